@@ -92,13 +92,5 @@ tutti_test_program(tutti-HarnessTests harness)
 add_dependencies(tutti-HarnessTests tutti-HarnessSpecimens)
 add_test(NAME tutti-HarnessTests COMMAND tutti-HarnessTests)
 
-# Plain MPI programs. tools/mpi.c runs them with the layer preloaded.
-foreach(abi openmpi mpich)
-    if(${abi}_FOUND)
-        add_executable(layer_${abi} mpi/layer.c mpi/random_calls.c)
-        target_link_libraries(layer_${abi} PRIVATE PkgConfig::${abi} Threads::Threads m)
-        target_link_options(layer_${abi} PRIVATE LINKER:--as-needed)
-    endif()
-endforeach()
-
+add_subdirectory(mpi)
 add_subdirectory(tools)
