@@ -94,9 +94,9 @@ static void report_short(const struct tutti_fold_kernels *kernels)
     printf("ns, by bytes                     4       8      16      24      32      56      64     128     "
            "256    1024\n");
     for (size_t i = 0; i < TUTTI_COUNT_OF(types); i++)
-        short_row(tutti_type_name(types[i]), "sum", kernels->reduce[TUTTI_OP_SUM][types[i]], 2, 1);
-    tutti_fold_fn sum = kernels->reduce[TUTTI_OP_SUM][ncclFloat32];
-    short_row("float32", "avg", kernels->reduce[TUTTI_OP_AVG][ncclFloat32], 2, 1);
+        short_row(tutti_type_name(types[i]), "sum", kernels->reduce[types[i]][TUTTI_OP_SUM], 2, 1);
+    tutti_fold_fn sum = kernels->reduce[ncclFloat32][TUTTI_OP_SUM];
+    short_row("float32", "avg", kernels->reduce[ncclFloat32][TUTTI_OP_AVG], 2, 1);
     short_row("float32", "sum", sum, 2, 2);
     short_row("float32", "sum", sum, 8, 1);
     short_row("float32", "sum", sum, MOST_BLOCKS, MOST_BLOCKS);
@@ -108,15 +108,15 @@ static void report_short(const struct tutti_fold_kernels *kernels)
 static void report_types(const struct tutti_fold_kernels *kernels)
 {
     printf("GB/s, 32 KiB blocks, 2 / 3 / 8 sources\n%-9s", "");
-    for (enum tutti_op op = 0; op < TUTTI_OP_COUNT; op++)
+    for (enum tutti_op op = 0; op < TUTTI_NCCL_OP_COUNT; op++)
         printf("%15s", tutti_op_name(op));
     for (ncclDataType_t type = 0; type < ncclNumTypes; type++) {
         printf("\n%-9s", tutti_type_name(type));
-        for (enum tutti_op op = 0; op < TUTTI_OP_COUNT; op++) {
+        for (enum tutti_op op = 0; op < TUTTI_NCCL_OP_COUNT; op++) {
             static const int sources[] = { 2, 3, 8 };
             printf("   ");
             for (size_t i = 0; i < TUTTI_COUNT_OF(sources); i++)
-                printf("%4.0f", fold_rate(kernels->reduce[op][type],
+                printf("%4.0f", fold_rate(kernels->reduce[type][op],
                                           (struct shape){ .bytes = 32 * TUTTI_KIB, sources[i], 1 }));
         }
     }
@@ -145,7 +145,7 @@ static void report_shapes(const struct tutti_fold_kernels *kernels)
     printf("GB/s, by KiB                    1      4     32    128   1024  16384\n");
     for (const struct shape *shape = shapes; shape < shapes + TUTTI_COUNT_OF(shapes); shape++) {
         if (shape->sources > 1) {
-            shape_row("sum", kernels->reduce[TUTTI_OP_SUM][ncclFloat32], *shape);
+            shape_row("sum", kernels->reduce[ncclFloat32][TUTTI_OP_SUM], *shape);
             continue;
         }
         shape_row("copy", kernels->copy, *shape);
@@ -221,7 +221,7 @@ static bool cores_take(pthread_attr_t *other_core)
 
 static void report_shared(const struct tutti_fold_kernels *kernels)
 {
-    tutti_fold_fn sum = kernels->reduce[TUTTI_OP_SUM][ncclFloat32];
+    tutti_fold_fn sum = kernels->reduce[ncclFloat32][TUTTI_OP_SUM];
     struct rally rallies[] = {
         { .kernels = { copy_with_libc, copy_with_libc }, .turns = { TURN_SEND, TURN_RECEIVE } },
         { .kernels = { kernels->copy, kernels->copy }, .turns = { TURN_SEND, TURN_RECEIVE } },

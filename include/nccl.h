@@ -64,7 +64,12 @@ typedef enum {
     ncclNumResults = 9
 } ncclResult_t;
 
+/* tutti.h has more, and C++ allows values past the last only with a fixed underlying type. */
+#if defined(__cplusplus) && __cplusplus >= 201103L
+typedef enum : unsigned {
+#else
 typedef enum {
+#endif
     ncclInt8 = 0,
     ncclChar = 0,
     ncclUint8 = 1,

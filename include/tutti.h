@@ -50,6 +50,63 @@ ncclResult_t tutti_rank_kind_set(tutti_rank_kind kind);
  * Ranks on other machines are asked, which can take a second. */
 ncclResult_t tutti_comm_failed_ranks(ncclComm_t comm, int *ranks, int *count);
 
+/* ---- More types and operators, for every call that takes one ---- */
+
+#define TUTTI_INT16 ((ncclDataType_t)20)
+#define TUTTI_UINT16 ((ncclDataType_t)21)
+#define TUTTI_BOOL ((ncclDataType_t)22)       /* one byte. It takes the logical operators */
+#define TUTTI_COMPLEX64 ((ncclDataType_t)23)  /* two float32. These two take ncclSum and ncclProd */
+#define TUTTI_COMPLEX128 ((ncclDataType_t)24) /* two float64 */
+/* Pairs: a C struct of a value and an int32_t index. They take TUTTI_MAX_LOC and TUTTI_MIN_LOC. */
+#define TUTTI_INT16_INDEX ((ncclDataType_t)25)
+#define TUTTI_INT32_INDEX ((ncclDataType_t)26)
+#define TUTTI_INT64_INDEX ((ncclDataType_t)27)
+#define TUTTI_FLOAT32_INDEX ((ncclDataType_t)28)
+#define TUTTI_FLOAT64_INDEX ((ncclDataType_t)29)
+
+/* For integers. A logical operator takes any value but 0 for true, and gives 0 or 1. */
+#define TUTTI_LOGICAL_AND ((ncclRedOp_t)0x7fff0000)
+#define TUTTI_LOGICAL_OR ((ncclRedOp_t)0x7fff0001)
+#define TUTTI_LOGICAL_XOR ((ncclRedOp_t)0x7fff0002)
+#define TUTTI_BITWISE_AND ((ncclRedOp_t)0x7fff0003)
+#define TUTTI_BITWISE_OR ((ncclRedOp_t)0x7fff0004)
+#define TUTTI_BITWISE_XOR ((ncclRedOp_t)0x7fff0005)
+/* The pair with the greatest or least value, and among those the least index. */
+#define TUTTI_MAX_LOC ((ncclRedOp_t)0x7fff0006)
+#define TUTTI_MIN_LOC ((ncclRedOp_t)0x7fff0007)
+
+/* ---- More collectives. They are ordered, grouped and captured like NCCL's ---- */
+
+/* No rank's stream gets past it until every rank's has come to it. With a NULL stream it blocks. */
+ncclResult_t tutti_barrier(ncclComm_t comm, cudaStream_t stream);
+
+/* Rank r gets the reduction of ranks 0 to r. `op` is not from ncclRedOpCreatePreMulSum(). */
+ncclResult_t tutti_scan(const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype,
+                        ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream);
+/* The same for ranks 0 to r - 1. Rank 0's `recvbuff` is not used. */
+ncclResult_t tutti_exscan(const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype,
+                          ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream);
+
+/* The rest have blocks of different lengths. Arrays have a count, or a displacement, in elements for each
+ * rank, and are free again on return. A call is in place if a rank's single block is its own block of the
+ * other buffer. */
+
+/* The arrays and the buffer with all the blocks are used only at the root. */
+ncclResult_t tutti_gather_v(const void *sendbuff, size_t sendcount, void *recvbuff, const size_t recvcounts[],
+                            const size_t rdispls[], ncclDataType_t datatype, int root, ncclComm_t comm,
+                            cudaStream_t stream);
+ncclResult_t tutti_scatter_v(const void *sendbuff, const size_t sendcounts[], const size_t sdispls[],
+                             void *recvbuff, size_t recvcount, ncclDataType_t datatype, int root,
+                             ncclComm_t comm, cudaStream_t stream);
+/* `recvcounts` is the same on all ranks. */
+ncclResult_t tutti_all_gather_v(const void *sendbuff, void *recvbuff, const size_t recvcounts[],
+                                const size_t rdispls[], ncclDataType_t datatype, ncclComm_t comm,
+                                cudaStream_t stream);
+/* Likewise, and the blocks of `sendbuff` lie end to end. */
+ncclResult_t tutti_reduce_scatter_v(const void *sendbuff, void *recvbuff, const size_t recvcounts[],
+                                    ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                                    cudaStream_t stream);
+
 /* ---- Host streams ----
  *
  * On a host rank a call with a NULL stream returns when this rank's part is done. With a host stream

@@ -53,7 +53,19 @@ static inline ncclResult_t tutti_check_range(const char *function, const char *n
 
 static inline ncclResult_t tutti_check_type(const char *function, ncclDataType_t datatype)
 {
-    return tutti_check_range(function, "datatype", (int)datatype, 0, ncclNumTypes - 1);
+    if (TUTTI_UNLIKELY((unsigned)datatype >= TUTTI_TYPE_LIMIT || !tutti_type_bytes(datatype)))
+        return TUTTI_REFUSE(function, "datatype is %d, but must be from 0 to %d or a type of tutti.h",
+                            (int)datatype, ncclNumTypes - 1);
+    return ncclSuccess;
+}
+
+static inline ncclResult_t tutti_check_operator(const char *function, ncclDataType_t datatype,
+                                                enum tutti_op op)
+{
+    if (TUTTI_UNLIKELY(!tutti_type_takes(datatype, op)))
+        return TUTTI_REFUSE(function, "op is %s, which datatype %s does not take", tutti_op_name(op),
+                            tutti_type_name(datatype));
+    return ncclSuccess;
 }
 
 #endif

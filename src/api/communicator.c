@@ -86,6 +86,7 @@ static ncclResult_t create_operator(const char *function, ncclRedOp_t *op, void 
     TUTTI_TRY(tutti_check_pointer(function, "op", op));
     TUTTI_TRY(tutti_check_pointer(function, "scalar", scalar));
     TUTTI_TRY(tutti_check_type(function, datatype));
+    TUTTI_TRY(tutti_check_operator(function, datatype, TUTTI_OP_PREMULSUM));
     TUTTI_TRY(
         tutti_check_range(function, "residence", (int)residence, ncclScalarDevice, ncclScalarHostImmediate));
     struct tutti_handle handle = { .kind = TUTTI_HANDLE_OPERATOR, .type = datatype };

@@ -12,7 +12,7 @@ static double network_us(const struct tutti_call *call, double bytes)
     if (team->machines.count == 1 ||
         (!tutti_kind_is_collective(kind) && !tutti_team_is_remote(team, call->signature.root)))
         return 0;
-    if (tutti_kind_is_collective(kind) && kind != TUTTI_ALL_TO_ALL_V)
+    if (tutti_kind_is_collective(kind) && tutti_shape_of(kind).form != TUTTI_FORM_RAGGED)
         return tutti_tour_predict_us(&team->machines, call->signature, LINK);
     return LINK.latency_us + bytes / LINK.bytes_per_us;
 }
@@ -24,7 +24,8 @@ double tutti_call_estimate_us(const struct tutti_call *call, int ranks)
     double bytes = (double)tutti_signature_block_bytes(signature); /* that this rank gives and gets */
     if (tutti_kind_is_collective(signature.kind)) {
         struct tutti_shape shape = tutti_shape_of(signature.kind);
-        bytes *= tutti_side_steps(shape.sources, ranks) + tutti_side_steps(shape.dests, ranks);
+        bytes *=
+            call->extents ? 0 : tutti_side_steps(shape.sources, ranks) + tutti_side_steps(shape.dests, ranks);
     }
     for (int i = 0; call->extents && i < 2 * ranks; i++)
         bytes += (double)call->extents[i].bytes;

@@ -138,7 +138,7 @@ static ncclResult_t hold_call(struct group *group, ncclComm_t comm, const struct
         size_t bytes = 2 * (size_t)comm->team.size * sizeof *call.extents;
         void *copy = malloc(bytes);
         if (!copy)
-            return TUTTI_FAIL_ERRNO(ENOMEM, "keep the counts of ncclAlltoAllv");
+            return TUTTI_FAIL_ERRNO(ENOMEM, "keep the counts of a call");
         call.extents = memcpy(copy, call.extents, bytes);
     }
     calls->entries[calls->count++] = call;

@@ -8,7 +8,7 @@ ncclResult_t tutti_handles_add(struct tutti_handles *handles, struct tutti_handl
 {
     static _Atomic uint64_t issued;
     TUTTI_TRY(TUTTI_ARRAY_RESERVE(handles->entries, handles->capacity, handles->count + 1));
-    *id = handle.id = ncclNumOps + (int)(issued++ % (ncclMaxRedOp - ncclNumOps));
+    *id = handle.id = ncclNumOps + (int)(issued++ % (TUTTI_LOGICAL_AND - ncclNumOps));
     handles->entries[handles->count++] = handle;
     return ncclSuccess;
 }

@@ -26,8 +26,7 @@ struct tutti_call {
      * in the first bytes of `scalar`. */
     const void *scalar_address;
     uint64_t scalar;
-    /* ncclAlltoAllv: a send block for each rank, then a receive block for each rank.
-     * Valid only until the executor's submit function returns. */
+    /* Of an uneven call. Valid only until the executor's submit function returns. */
     const struct tutti_extent *extents;
     const struct tutti_flow *flow; /* NULL unless a GPU rank relays the call in columns */
 };

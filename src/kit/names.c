@@ -19,7 +19,7 @@ static const char *const types[ncclNumTypes][3] = {
     [ncclFloat8e5m2] = { "fp8_e5m2", "ncclFloat8e5m2", "f8e5m2" },
 };
 
-static const char *const ops[TUTTI_OP_COUNT][3] = {
+static const char *const ops[TUTTI_NCCL_OP_COUNT][3] = {
     [TUTTI_OP_SUM] = { "sum", "ncclSum" }, [TUTTI_OP_PROD] = { "prod", "ncclProd" },
     [TUTTI_OP_MAX] = { "max", "ncclMax" }, [TUTTI_OP_MIN] = { "min", "ncclMin" },
     [TUTTI_OP_AVG] = { "avg", "ncclAvg" }, [TUTTI_OP_PREMULSUM] = { "mulsum", "premulsum" },
@@ -46,7 +46,7 @@ static const char *const memories[TUTTI_KIT_MEMORY_COUNT][3] = {
 };
 
 const struct tutti_kit_names tutti_kit_types = { ncclNumTypes, types };
-const struct tutti_kit_names tutti_kit_ops = { TUTTI_OP_COUNT, ops };
+const struct tutti_kit_names tutti_kit_ops = { TUTTI_NCCL_OP_COUNT, ops };
 const struct tutti_kit_names tutti_kit_collectives = { TUTTI_KIT_COLLECTIVE_COUNT, collectives };
 const struct tutti_kit_names tutti_kit_memories = { TUTTI_KIT_MEMORY_COUNT, memories };
 

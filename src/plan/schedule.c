@@ -234,6 +234,38 @@ static void collect_answers(struct builder *builder)
     }
 }
 
+/* ---- Scans ---- */
+
+static void add_scan_sources(struct builder *builder, int count)
+{
+    int rank = builder->request->rank;
+    begin_move(builder, builder->request->block_bytes, true);
+    for (int source = builder->staging.chained && rank ? rank - 1 : 0; source < count; source++)
+        add_source(builder,
+                   source == rank ? own(builder, TUTTI_BUFFER_SEND, 0) : cell(builder, source, rank));
+}
+
+/* A rank posts its own block for all later ranks or, in a chain, its total so far for the next. */
+static void scan_blocks(struct builder *builder)
+{
+    int rank = builder->request->rank, sources = tutti_scan_sources(builder->shape, rank);
+    bool posts = rank + 1 < builder->request->ranks;
+    bool posts_result = posts && builder->staging.chained && sources > rank;
+    if (posts && !builder->staging.chained) {
+        add_copy(builder, builder->request->block_bytes, own(builder, TUTTI_BUFFER_SEND, 0),
+                 cell(builder, rank, 0));
+    } else if (posts && !posts_result) {
+        add_scan_sources(builder, rank + 1);
+        add_dest(builder, cell(builder, rank, 0));
+    }
+    if (sources == 0)
+        return;
+    add_scan_sources(builder, sources);
+    add_dest(builder, own(builder, TUTTI_BUFFER_RECV, 0));
+    if (posts_result)
+        add_dest(builder, cell(builder, rank, 0));
+}
+
 /* ---- Direct: each step is done once, on the buffers themselves ---- */
 
 static void add_direct_step(struct builder *builder, struct tutti_step step, struct tutti_extent part)
@@ -295,7 +327,11 @@ void tutti_schedule_build(const struct tutti_schedule_request *request, struct t
     schedule->chunk_bytes = builder.staging.chunk_bytes;
     schedule->record_bytes = tutti_staging_record_bytes(&builder.staging);
     count_rounds(schedule, builder.staging.part_bytes);
-    if (builder.staging.sliced) {
+    if (builder.shape.form == TUTTI_FORM_RAGGED) {
+        schedule->posts = (builder.shape.sources == TUTTI_SIDE_ROOT) == (request->rank == request->root);
+    } else if (tutti_shape_scans(builder.shape)) {
+        scan_blocks(&builder);
+    } else if (builder.staging.sliced) {
         post_slices(&builder);
         answer_slice(&builder);
         collect_answers(&builder);

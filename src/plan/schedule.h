@@ -86,12 +86,15 @@ static inline size_t tutti_move_bytes(const struct tutti_move *move, size_t done
 struct tutti_schedule_request {
     enum tutti_kind kind;
     int ranks, rank, root;
-    size_t block_bytes;                 /* ncclAlltoAllv: of the largest block between any two ranks */
-    const struct tutti_extent *extents; /* ncclAlltoAllv: this rank's send blocks, then its receive blocks */
+    size_t block_bytes;                 /* of the longest */
+    const struct tutti_extent *extents; /* if they are listed */
     bool crowded;                       /* ranks share cores, so total work and waits count most */
-    bool direct;                        /* not for an all-to-all in place, nor for ncclAlltoAllv */
+    bool direct;                        /* only for even blocks, and not for an all-to-all in place */
+    bool is_plain;                      /* as tutti_reduction_is_plain() says */
 };
 
+/* Ragged blocks have no place in cells. For those with a root it gives one round without moves, which keeps a
+ * rank that only sends from running too far ahead. */
 void tutti_schedule_build(const struct tutti_schedule_request *request, struct tutti_schedule *schedule);
 
 #endif

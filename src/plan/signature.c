@@ -5,7 +5,7 @@
 
 const char *tutti_kind_name(enum tutti_kind kind)
 {
-#define NAME(kind, name, sources, dests) name,
+#define NAME(kind, name, ...) name,
     static const char *const names[] = { TUTTI_COLLECTIVES(NAME) "ncclSend", "ncclRecv" };
 #undef NAME
     return kind < TUTTI_KIND_COUNT ? names[kind] : "communicator set-up";
@@ -15,14 +15,17 @@ struct tutti_signature_text tutti_signature_describe(struct tutti_signature sign
 {
     struct tutti_signature_text described;
     enum tutti_kind kind = signature.kind;
-    if (kind >= TUTTI_KIND_COUNT || signature.op == TUTTI_OP_REFUSED) {
+    if (kind >= TUTTI_KIND_COUNT || kind == TUTTI_BARRIER || signature.op == TUTTI_OP_REFUSED) {
         snprintf(described.text, sizeof described.text, "%s%s", tutti_kind_name(kind),
                  signature.op == TUTTI_OP_REFUSED ? "(refused for an invalid argument)" : "");
         return described;
     }
 
-    char count[32] = "", op[16] = "", rank[24] = "";
-    if (kind != TUTTI_ALL_TO_ALL_V)
+    char count[56] = "", op[16] = "", rank[24] = "";
+    if (tutti_shape_of(kind).form == TUTTI_FORM_LISTED)
+        snprintf(count, sizeof count, "counts up to %" PRIu64 ", digest %08" PRIx32 ", ", signature.count,
+                 (uint32_t)signature.root);
+    else if (tutti_shape_of(kind).form != TUTTI_FORM_RAGGED)
         snprintf(count, sizeof count, "count %" PRIu64 ", ", signature.count);
     if (!tutti_kind_is_collective(kind)) {
         snprintf(rank, sizeof rank, ", peer %d", signature.root);

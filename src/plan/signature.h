@@ -10,8 +10,8 @@
 
 /* Fields that a kind does not use are 0, so signatures compare as two words. */
 struct tutti_signature {
-    uint64_t count; /* elements in a block; 0 in ncclAlltoAllv */
-    int32_t root;   /* or the peer of a send or receive */
+    uint64_t count; /* elements in a block: the longest if they are listed, and 0 if they are ragged */
+    int32_t root;   /* or the peer of a send or receive, or a digest of listed lengths */
     uint8_t kind;   /* enum tutti_kind */
     uint8_t type;   /* ncclDataType_t */
     uint16_t op;    /* enum tutti_op; in a send or receive, a count below TUTTI_REFUSAL_COUNTS */
@@ -30,7 +30,10 @@ static inline struct tutti_signature tutti_signature_refused(enum tutti_kind kin
 /* Whether a collective has nothing to do but be announced. */
 static inline bool tutti_signature_is_empty(struct tutti_signature signature)
 {
-    return signature.count == 0 && (signature.kind != TUTTI_ALL_TO_ALL_V || signature.op == TUTTI_OP_REFUSED);
+    if (TUTTI_LIKELY(signature.count))
+        return false;
+    enum tutti_form form = tutti_shape_of((enum tutti_kind)signature.kind).form;
+    return (form != TUTTI_FORM_RAGGED && form != TUTTI_FORM_BARE) || signature.op == TUTTI_OP_REFUSED;
 }
 
 /* Everything but the count. */

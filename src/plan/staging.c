@@ -27,7 +27,8 @@ size_t tutti_staging_bytes(int ranks)
 /* Slicing costs a second wait, and spares each rank reading the whole of every other's block. */
 static bool is_worth_slicing(const struct tutti_schedule_request *request, struct tutti_shape shape)
 {
-    if (!tutti_shape_reduces(shape) || shape.dests == TUTTI_SIDE_EACH || request->ranks == 1)
+    if (!tutti_shape_reduces(shape) || shape.dests == TUTTI_SIDE_EACH || tutti_shape_scans(shape) ||
+        request->ranks == 1)
         return false;
     size_t read_bytes = request->block_bytes * (size_t)(request->ranks - 1);
     /* A lone root reads the least in all, and slicing only shares that out among idle cores. */
@@ -58,8 +59,10 @@ struct tutti_staging tutti_staging_choose(const struct tutti_schedule_request *r
     struct tutti_staging staging = { .ranks = request->ranks, .part_bytes = request->block_bytes };
     staging.sliced = is_worth_slicing(request, shape);
     staging.multicast = !staging.sliced && shape.dests != TUTTI_SIDE_EACH;
-    staging.route =
-        tutti_shape_has_root(shape) && !staging.sliced ? TUTTI_ROUTE_OUTBOX : TUTTI_ROUTE_EXCHANGE;
+    /* A chain reads the least, but each of its links is a wait. */
+    staging.chained = tutti_shape_scans(shape) && request->is_plain && request->block_bytes > 2 * TUTTI_KIB;
+    bool flows_one_way = tutti_shape_scans(shape) || (tutti_shape_has_root(shape) && !staging.sliced);
+    staging.route = flows_one_way ? TUTTI_ROUTE_OUTBOX : TUTTI_ROUTE_EXCHANGE;
     if (staging.sliced)
         staging.part_bytes = tutti_staging_slice_bytes(request->block_bytes, request->ranks);
 

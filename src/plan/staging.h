@@ -14,6 +14,7 @@ struct tutti_staging {
     /* Each rank reduces one slice of the block for all, and answers in the cells that brought the inputs.
      * Otherwise every destination reads every source's chunk. */
     bool sliced;
+    bool chained;   /* in a scan, each rank reads only the total of the rank before it */
     bool multicast; /* a rank writes one cell for all its readers, instead of one for each */
     int ranks;
     size_t part_bytes; /* what passes through a cell over all rounds: a slice or a block */

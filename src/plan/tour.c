@@ -25,11 +25,18 @@ size_t tutti_tour_vector_bytes(const struct tutti_machines *machines)
                      2 * sizeof(uint64_t) * chunks_in_vector(machines, tutti_shape_of(TUTTI_ALL_TO_ALL)));
 }
 
+static struct tutti_shape travelling_shape(struct tutti_signature call)
+{
+    struct tutti_shape shape = tutti_shape_of(call.kind);
+    return shape.form == TUTTI_FORM_RAGGED ? tutti_shape_of(TUTTI_ALL_TO_ALL_V)
+           : tutti_shape_scans(shape)      ? tutti_shape_of(TUTTI_ALL_GATHER)
+                                           : shape;
+}
+
 static size_t unit_bytes(struct tutti_signature call)
 {
-    return tutti_shape_reduces(tutti_shape_of(call.kind))
-               ? tutti_type_bytes(tutti_accumulator_type(call.type))
-               : 1;
+    return tutti_shape_reduces(travelling_shape(call)) ? tutti_type_bytes(tutti_accumulator_type(call.type))
+                                                       : 1;
 }
 
 static void choose_legs(struct tutti_tour *tour, size_t chunk_bytes, bool is_widened)
@@ -56,11 +63,12 @@ static void choose_legs(struct tutti_tour *tour, size_t chunk_bytes, bool is_wid
 
 struct tutti_tour tutti_tour_plan(const struct tutti_machines *machines, struct tutti_signature call)
 {
-    struct tutti_shape shape = tutti_shape_of(call.kind);
+    enum { WIDEST_ELEMENT_BYTES = 16 };
+    struct tutti_shape shape = travelling_shape(call);
     struct tutti_tour tour = {
         .machines = machines,
         .shape = shape,
-        .root = machines->of_rank[call.root],
+        .root = machines->of_rank[tutti_shape_has_root(shape) ? call.root : 0],
         .block_length = tutti_shape_reduces(shape) ? call.count : tutti_signature_block_bytes(call),
         .has_blocks = shape.sources == TUTTI_SIDE_EACH || shape.dests == TUTTI_SIDE_EACH,
     };
@@ -68,11 +76,11 @@ struct tutti_tour tutti_tour_plan(const struct tutti_machines *machines, struct 
         tour.levels++;
 
     size_t room_bytes = tutti_tour_vector_bytes(machines) / chunks_in_vector(machines, shape);
-    size_t word_bytes = call.kind == TUTTI_ALL_TO_ALL_V ? sizeof(uint64_t) : 0;
+    size_t word_bytes = shape.form == TUTTI_FORM_RAGGED ? sizeof(uint64_t) : 0;
     room_bytes -= word_bytes;
-    size_t longest =
-        tutti_round_down(room_bytes, room_bytes < TUTTI_KIB ? sizeof(uint64_t) : TUTTI_LINE_BYTES) /
-        unit_bytes(call);
+    size_t longest = tutti_round_down(room_bytes, room_bytes < TUTTI_KIB ? WIDEST_ELEMENT_BYTES - word_bytes
+                                                                         : TUTTI_LINE_BYTES) /
+                     unit_bytes(call);
     tour.chunk_length = tutti_min(tour.block_length, longest);
     tour.vector_bytes =
         (tour.chunk_length * unit_bytes(call) + word_bytes) * chunks_in_vector(machines, shape);

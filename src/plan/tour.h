@@ -56,8 +56,8 @@ struct tutti_hop {
 /* The most that a round's vector takes. */
 size_t tutti_tour_vector_bytes(const struct tutti_machines *machines);
 
-/* In an ncclAlltoAllv, `call` counts the bytes of the largest block. Each chunk there has a word before it.
- */
+/* A scan travels as an allgather, and listed blocks as if all were the longest. Ragged ones travel as an
+ * all-to-all with a word before each chunk, and `call` then counts the bytes of the longest. */
 struct tutti_tour tutti_tour_plan(const struct tutti_machines *machines, struct tutti_signature call);
 
 static inline int tutti_tour_hop_count(const struct tutti_tour *tour)

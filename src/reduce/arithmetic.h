@@ -147,6 +147,11 @@ TUTTI_ARITHMETIC float tutti_average_divisor(int n)
         return tutti_##T##_widen(element);                                   \
     }
 
+TUTTI_ARITHMETIC bool tutti_truths_combine(enum tutti_op op, bool a, bool b)
+{
+    return op == TUTTI_OP_LAND ? a & b : op == TUTTI_OP_LOR ? a | b : a ^ b;
+}
+
 /* `Wrapping` is unsigned and `Quotient` has the sign of `Integer`; both are at least as wide as int. */
 #define TUTTI_DEFINE_INTEGER(T, Integer, Wrapping, Quotient)                                           \
     TUTTI_DEFINE_FORMAT(T, Integer, Integer, element, total)                                           \
@@ -154,6 +159,10 @@ TUTTI_ARITHMETIC float tutti_average_divisor(int n)
     {                                                                                                  \
         if (op == TUTTI_OP_MAX || op == TUTTI_OP_MIN)                                                  \
             return (Integer)((op == TUTTI_OP_MAX ? a > b : a < b) ? a : b);                            \
+        if (op >= TUTTI_OP_BAND)                                                                       \
+            return (Integer)(op == TUTTI_OP_BAND ? a & b : op == TUTTI_OP_BOR ? a | b : a ^ b);        \
+        if (op >= TUTTI_OP_LAND)                                                                       \
+            return (Integer)tutti_truths_combine(op, a != 0, b != 0);                                  \
         return (Integer)(op == TUTTI_OP_PROD ? (Wrapping)a * (Wrapping)b : (Wrapping)a + (Wrapping)b); \
     }                                                                                                  \
     TUTTI_ARITHMETIC Integer tutti_##T##_weight(enum tutti_op op, int n, uint64_t scalar)              \
@@ -208,6 +217,65 @@ TUTTI_ARITHMETIC float tutti_average_divisor(int n)
                        TUTTI_DEVICE_OR_HOST(__nv_cvt_float_to_fp8(total, __NV_SATFINITE, cuda_format),   \
                                             tutti_minifloat_narrow(format, total)))
 
+/* For a struct, whose recipe has no step but to combine. */
+#define TUTTI_DEFINE_STRUCT(T, ...)                                                                      \
+    typedef struct {                                                                                     \
+        __VA_ARGS__                                                                                      \
+    } tutti_##T##_element, tutti_##T##_accumulator;                                                      \
+    TUTTI_ARITHMETIC tutti_##T##_element tutti_##T##_widen(tutti_##T##_element element)                  \
+    {                                                                                                    \
+        return element;                                                                                  \
+    }                                                                                                    \
+    TUTTI_ARITHMETIC tutti_##T##_element tutti_##T##_narrow(tutti_##T##_element total)                   \
+    {                                                                                                    \
+        return total;                                                                                    \
+    }                                                                                                    \
+    TUTTI_ARITHMETIC int tutti_##T##_weight(enum tutti_op op, int n, uint64_t scalar)                    \
+    {                                                                                                    \
+        return (void)op, (void)n, (void)scalar, 1;                                                       \
+    }                                                                                                    \
+    TUTTI_ARITHMETIC tutti_##T##_element tutti_##T##_weigh(enum tutti_op op, tutti_##T##_element value,  \
+                                                           int weight)                                   \
+    {                                                                                                    \
+        return (void)op, (void)weight, value;                                                            \
+    }                                                                                                    \
+    TUTTI_ARITHMETIC tutti_##T##_element tutti_##T##_finish(enum tutti_op op, tutti_##T##_element total, \
+                                                            int n)                                       \
+    {                                                                                                    \
+        return (void)op, (void)n, total;                                                                 \
+    }
+
+/* `Part` is the suffix of a float type. */
+#define TUTTI_DEFINE_COMPLEX(T, Part)                                                                 \
+    TUTTI_DEFINE_STRUCT(T, tutti_##Part##_element re, im;)                                            \
+    TUTTI_ARITHMETIC tutti_##T##_element tutti_##T##_combine(enum tutti_op op, tutti_##T##_element a, \
+                                                             tutti_##T##_element b)                   \
+    {                                                                                                 \
+        tutti_##T##_element c = { tutti_##Part##_combine(op, a.re, b.re),                             \
+                                  tutti_##Part##_combine(op, a.im, b.im) };                           \
+        if (op == TUTTI_OP_PROD) {                                                                    \
+            c.re = tutti_##Part##_combine(TUTTI_OP_SUM, c.re, -c.im);                                 \
+            c.im = tutti_##Part##_combine(TUTTI_OP_SUM, tutti_##Part##_combine(op, a.re, b.im),       \
+                                          tutti_##Part##_combine(op, a.im, b.re));                    \
+        }                                                                                             \
+        return c;                                                                                     \
+    }
+
+/* Padding is spelled out, so that a result has all the bits of the pair that wins. */
+#define TUTTI_DEFINE_PAIR(T, ...)                                                                       \
+    TUTTI_DEFINE_STRUCT(T, __VA_ARGS__)                                                                 \
+    TUTTI_ARITHMETIC tutti_##T##_element tutti_##T##_combine(enum tutti_op op, tutti_##T##_element a,   \
+                                                             tutti_##T##_element b)                     \
+    {                                                                                                   \
+        bool a_is_nan = isnan((double)a.value), b_is_nan = isnan((double)b.value);                      \
+        bool is_tied = a.value == b.value || (a_is_nan && b_is_nan);                                    \
+        bool b_is_better = a_is_nan || (op == TUTTI_OP_MAXLOC ? b.value > a.value : b.value < a.value); \
+        return (is_tied ? b.index < a.index : b_is_better) ? b : a;                                     \
+    }
+
+TUTTI_DEFINE_INTEGER(Bool, uint8_t, uint32_t, uint32_t)
+TUTTI_DEFINE_INTEGER(Int16, int16_t, uint32_t, int32_t)
+TUTTI_DEFINE_INTEGER(Uint16, uint16_t, uint32_t, uint32_t)
 TUTTI_DEFINE_INTEGER(Int8, int8_t, uint32_t, int32_t)
 TUTTI_DEFINE_INTEGER(Uint8, uint8_t, uint32_t, uint32_t)
 TUTTI_DEFINE_INTEGER(Int32, int32_t, uint32_t, int32_t)
@@ -226,5 +294,12 @@ TUTTI_DEFINE_FLOAT(Bfloat16, uint16_t, float, f, tutti_float_from_bits((uint32_t
                                         tutti_bfloat16_narrow(total)))
 TUTTI_DEFINE_FLOAT8(Float8e4m3, tutti_e4m3, __NV_E4M3)
 TUTTI_DEFINE_FLOAT8(Float8e5m2, tutti_e5m2, __NV_E5M2)
+TUTTI_DEFINE_COMPLEX(Complex64, Float32)
+TUTTI_DEFINE_COMPLEX(Complex128, Float64)
+TUTTI_DEFINE_PAIR(Int16Index, int16_t value, padding; int32_t index;)
+TUTTI_DEFINE_PAIR(Int32Index, int32_t value, index;)
+TUTTI_DEFINE_PAIR(Int64Index, int64_t value; int32_t index, padding;)
+TUTTI_DEFINE_PAIR(Float32Index, float value; int32_t index;)
+TUTTI_DEFINE_PAIR(Float64Index, double value; int32_t index, padding;)
 
 #endif

@@ -1,7 +1,7 @@
 /* kernels.c: a fold for every type and operator. Built once for each CPU path, which TUTTI_PATH_NAME names.
  */
 #include "reduce/conversions.h"
-#include "reduce/float_mode.h"
+#include "reduce/elementwise.h"
 #include "reduce/pair.h"
 
 TUTTI_INLINE void reduce(struct tutti_rule rule, const struct tutti_fold *fold, tutti_fold_fn self,
@@ -37,20 +37,26 @@ TUTTI_INLINE void reduce(struct tutti_rule rule, const struct tutti_fold *fold, 
     {                                                                                       \
         reduce(RULE(T, OP), fold, reduce_##T##_##OP, strips_##T##_##OP, pieces_##T##_##OP); \
     }
-#define TABLE_ENTRY(T, OP) [TUTTI_OP_##OP][nccl##T] = reduce_##T##_##OP,
 
-#define OPERATORS(X, T) X(T, SUM) X(T, PROD) X(T, MAX) X(T, MIN) X(T, AVG) X(T, PREMULSUM)
-#define DEFINE_KERNELS(T, name, bytes) OPERATORS(DEFINE_KERNEL, T)
-#define TABLE_ENTRIES(T, name, bytes) OPERATORS(TABLE_ENTRY, T)
+/* NCCL's types and operators have vector code of their own, and the rest follow the recipe. */
+#define BEYOND_NUMBER(T)
+#define BEYOND_INTEGER(T) TUTTI_BIT_OPS(TUTTI_DEFINE_ELEMENTWISE, T)
+#define DEFINE_NCCL_KERNELS(T, id, name, bytes, alignment, family) \
+    TUTTI_NUMBER_OPS(DEFINE_KERNEL, T) BEYOND_##family(T)
+#define DEFINE_ADDED_KERNELS(T, id, name, bytes, alignment, family) \
+    TUTTI_##family##_OPS(TUTTI_DEFINE_ELEMENTWISE, T)
+TUTTI_NCCL_TYPES(DEFINE_NCCL_KERNELS)
+TUTTI_ADDED_TYPES(DEFINE_ADDED_KERNELS)
 
-TUTTI_TYPES(DEFINE_KERNELS)
+#define TABLE_ENTRY(T, OP) [TUTTI_OP_##OP] = reduce_##T##_##OP,
+#define TABLE_ROW(T, id, name, bytes, alignment, family) [id] = { TUTTI_##family##_OPS(TABLE_ENTRY, T) },
 
 void TUTTI_PATH_COPY(const struct tutti_fold *fold);
 
 const struct tutti_fold_kernels TUTTI_PATH_KERNELS = {
     .name = TUTTI_PATH_NAME,
     .copy = TUTTI_PATH_COPY,
-    .reduce = { TUTTI_TYPES(TABLE_ENTRIES) },
+    .reduce = { TUTTI_TYPES(TABLE_ROW) },
     .widen = tutti_run_widen,
     .narrow = tutti_run_narrow,
 };

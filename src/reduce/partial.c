@@ -18,14 +18,14 @@ static void fold(const struct tutti_partial *partial, enum tutti_op op, struct t
     blocks.dests = &dest;
     blocks.dest_count = 1;
     blocks.bytes = count * tutti_type_bytes(type);
-    partial->kernels->reduce[op][type](&blocks);
+    partial->kernels->reduce[type][op](&blocks);
 }
 
 /* Turns scalars into weights of the accumulator's type, and gives the operator that applies them. */
 static enum tutti_op weigh(const struct tutti_partial *partial, uint64_t *scalars, int count)
 {
     ncclDataType_t type = tutti_accumulator_type(partial->type);
-    if (partial->op < TUTTI_OP_AVG)
+    if (!tutti_op_scales(partial->op))
         return partial->op;
     if (partial->op == TUTTI_OP_AVG && type != ncclFloat32 && type != ncclFloat64)
         return TUTTI_OP_SUM;
@@ -83,20 +83,20 @@ void tutti_partial_begin(const struct tutti_partial *partial, const void *const 
 void tutti_partial_merge(const struct tutti_partial *partial, const void *left, const void *right,
                          void *totals, size_t count)
 {
-    fold(partial, partial->op < TUTTI_OP_AVG ? partial->op : TUTTI_OP_SUM,
+    fold(partial, tutti_op_scales(partial->op) ? TUTTI_OP_SUM : partial->op,
          (struct tutti_fold){ (const void *[]){ left, right }, .source_count = 2 }, totals, count);
 }
 
 static void divide(const struct tutti_partial *partial, const void *totals, void *quotients, size_t count)
 {
-#define DIVIDE(T, name, bytes)                                                                         \
-    case nccl##T:                                                                                      \
+#define DIVIDE(T, id, ...)                                                                             \
+    case (int)(id):                                                                                    \
         for (size_t i = 0; i < count; i++)                                                             \
             ((tutti_##T##_accumulator *)quotients)[i] =                                                \
                 tutti_##T##_finish(TUTTI_OP_AVG, ((const tutti_##T##_accumulator *)totals)[i], ranks); \
         break;
     const int ranks = partial->ranks;
-    switch (partial->type) {
+    switch ((int)partial->type) {
         TUTTI_TYPES(DIVIDE) /* NOLINT(bugprone-branch-clone): some types have the same accumulator */
     default:
         break;
@@ -107,7 +107,7 @@ static __attribute__((noinline)) void end(const struct tutti_partial *partial, c
                                           const char *bias, char *results, size_t count)
 {
     union {
-        uint64_t any[STRIP_ELEMENTS];
+        tutti_Complex128_element widest[STRIP_ELEMENTS];
         float floats[2][STRIP_ELEMENTS];
     } strip;
     size_t element_bytes = tutti_type_bytes(partial->type);

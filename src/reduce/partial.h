@@ -15,7 +15,7 @@ struct tutti_partial {
 /* Whether an element is its own total, and a total its own result. */
 static inline bool tutti_partial_is_plain(const struct tutti_partial *partial)
 {
-    return tutti_accumulator_type(partial->type) == partial->type && partial->op < TUTTI_OP_AVG;
+    return tutti_reduction_is_plain(partial->type, partial->op);
 }
 
 /* Folds some ranks' elements in order. `scalars` has PreMulSum's, or room, for each source, and is

@@ -133,6 +133,33 @@ TUTTI_TEST_RANKS(Arguments, OfOperators, TWO_RANKS)
     comm_exercise(self);
 }
 
+TUTTI_TEST_RANKS(Arguments, OfWhatTuttiAdds, TWO_RANKS)
+{
+    double data[8] = { 0 };
+    ncclComm_t comm = self->comm;
+    ncclRedOp_t op;
+    ASSERT_NAMED(ncclAllReduce(data, data, 1, ncclFloat, TUTTI_BITWISE_OR, comm, self->stream), "bor");
+    ASSERT_NAMED(ncclAllReduce(data, data, 1, TUTTI_COMPLEX64, ncclMax, comm, self->stream), "complex64");
+    ASSERT_NAMED(ncclAllReduce(data, data, 1, ncclInt, TUTTI_MAX_LOC, comm, self->stream), "op");
+    ASSERT_NAMED(ncclAllReduce(data, data, 1, TUTTI_FLOAT64_INDEX + 1, ncclSum, comm, self->stream),
+                 "datatype");
+    ASSERT_NAMED(ncclAllReduce(data, data, 1, TUTTI_INT32_INDEX, TUTTI_MIN_LOC + 1, comm, self->stream),
+                 "op");
+    ASSERT_NAMED(ncclRedOpCreatePreMulSum(&op, data, TUTTI_COMPLEX128, ncclScalarHostImmediate, comm),
+                 "datatype");
+    TUTTI_ASSERT_OK(ncclRedOpCreatePreMulSum(&op, data, ncclDouble, ncclScalarHostImmediate, comm));
+    ASSERT_NAMED(tutti_scan(data, data, 1, ncclDouble, op, comm, self->stream), "op");
+    ASSERT_NAMED(tutti_barrier(NULL, self->stream), "comm");
+    ASSERT_NAMED(tutti_gather_v(data, 1, data + 4, ones, places, ncclDouble, 2, comm, self->stream), "root");
+    ASSERT_NAMED(tutti_scatter_v(data, ones, places, NULL, 1, ncclDouble, 0, comm, self->stream), "recvbuff");
+    ASSERT_NAMED(tutti_all_gather_v(data, data + 4, ones, NULL, ncclDouble, comm, self->stream), "rdispls");
+    ASSERT_NAMED(tutti_all_gather_v(data + !self->rank, data, ones, places, ncclDouble, comm, self->stream),
+                 "overlap");
+    ASSERT_NAMED(tutti_reduce_scatter_v(data, data + 4, NULL, ncclDouble, ncclSum, comm, self->stream),
+                 "recvcounts");
+    comm_exercise(self);
+}
+
 TUTTI_TEST_RANKS(Arguments, OfQueriesAndRegistration, TWO_RANKS)
 {
     int number;

@@ -10,7 +10,7 @@ static void every_fold_add(struct batch *batch, size_t count)
 {
     struct tutti_kit_call call = { .count = count };
     for (call.type = 0; call.type < ncclNumTypes; call.type++) {
-        for (call.op = 0; call.op < TUTTI_OP_COUNT; call.op++) {
+        for (call.op = 0; call.op < TUTTI_NCCL_OP_COUNT; call.op++) {
             for (call.values = 0; call.values <= TUTTI_KIT_EXTREME; call.values++) {
                 call.collective = batch->count % 3 ? TUTTI_KIT_ALL_REDUCE : TUTTI_KIT_ALL_REDUCE_BIAS;
                 batch_add(batch, call);

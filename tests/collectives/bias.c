@@ -43,7 +43,7 @@ TUTTI_TEST_RANKS(AllReduce, BiasOfEveryTypeAndOperator, SWEEP)
 {
     struct batch batch = batch_create(self, (struct batch_options){ 0 });
     for (ncclDataType_t type = 0; type < ncclNumTypes; type++)
-        for (enum tutti_op op = 0; op < TUTTI_OP_COUNT; op++)
+        for (enum tutti_op op = 0; op < TUTTI_NCCL_OP_COUNT; op++)
             bias_calls_add(&batch, type, op, 131);
     bias_calls_add(&batch, ncclFloat16, TUTTI_OP_AVG, 393216);
     batch_run(&batch);

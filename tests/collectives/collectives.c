@@ -22,8 +22,8 @@ static void small_calls_add(struct batch *batch, struct scenario scenario)
     bool every_op = scenario.every_pair && tutti_kit_collective_reduces(call.collective);
     int turn = batch->self->ranks;
     for (call.type = 0; call.type < ncclNumTypes; call.type++) {
-        for (int i = 0; i < (every_op ? TUTTI_OP_COUNT : 1); i++, turn++) {
-            call.op = (enum tutti_op)(turn % TUTTI_OP_COUNT);
+        for (int i = 0; i < (every_op ? TUTTI_NCCL_OP_COUNT : 1); i++, turn++) {
+            call.op = (enum tutti_op)(turn % TUTTI_NCCL_OP_COUNT);
             call.count = counts[turn % (int)TUTTI_COUNT_OF(counts)];
             call.root = turn;
             batch_add(batch, call);

@@ -165,6 +165,62 @@ TUTTI_TEST_RANKS(Disagreement, BetweenAlltoAllvCounts, EXACTLY(2), PROCESSES, QU
     trial_destroy(&trial);
 }
 
+/* A rank that only gives learns at its next call. */
+static void uneven_failure_check(struct tutti_test_rank *self, struct trial *trial, ncclResult_t result,
+                                 const char *text)
+{
+    result = awaited(self, result);
+    TUTTI_ASSERT_RESULT(result == ncclSuccess ? trial_run(trial, self, MEETING) : result, ncclInvalidUsage);
+    TUTTI_ASSERT_CONTAINS(ncclGetLastError(NULL), text);
+    broken_comm_end(self, ncclInvalidUsage);
+    trial_destroy(trial);
+}
+
+TUTTI_TEST_RANKS(Disagreement, BetweenGatheredCounts, EXACTLY(2), PROCESSES, QUIET)
+{
+    struct trial trial = trial_create(self, false);
+    const size_t places[] = { 0, 2 }, takes[] = { 0, 3 };
+    uneven_failure_check(self, &trial,
+                         tutti_gather_v(trial.space.send.data, 0, trial.space.recv.data, takes, places,
+                                        ncclInt, 0, self->comm, self->stream),
+                         "rank 1 has sendcounts[0] = 0, but rank 0 has recvcounts[1] = 3");
+}
+
+TUTTI_TEST_RANKS(Disagreement, OnTheOrderOfListedCounts, EXACTLY(2), PROCESSES, QUIET)
+{
+    struct trial trial = trial_create(self, false);
+    const size_t counts[] = { 1, 2, 1 };
+    uneven_failure_check(self, &trial,
+                         tutti_reduce_scatter_v(trial.space.send.data, trial.space.recv.data,
+                                                counts + self->rank, ncclInt, ncclSum, self->comm,
+                                                self->stream),
+                         "rank 1 called tutti_reduce_scatter_v(counts up to 2");
+}
+
+/* The block that rank 1 scatters has the length that rank 0 gathers. */
+TUTTI_TEST_RANKS(Disagreement, OnWhichRaggedCall, EXACTLY(2), PROCESSES, QUIET)
+{
+    struct trial trial = trial_create(self, false);
+    const size_t places[] = { 0, 1 }, counts[] = { 1, 1 };
+    void *send = trial.space.send.data, *recv = trial.space.recv.data;
+    ncclResult_t result =
+        self->rank ? tutti_scatter_v(send, counts, places, recv, 1, ncclInt, 1, self->comm, self->stream)
+                   : tutti_gather_v(send, 1, recv, counts, places, ncclInt, 0, self->comm, self->stream);
+    TUTTI_ASSERT(self->rank || awaited(self, result) != ncclSuccess);
+    uneven_failure_check(self, &trial, result, "rank 1 called tutti_scatter_v(int32, root 1)");
+}
+
+TUTTI_TEST_RANKS(Disagreement, FarBehindARankThatOnlyGives, EXACTLY(2), PROCESSES, HOST, QUIET)
+{
+    struct trial trial = trial_create(self, false);
+    ncclResult_t result = ncclSuccess;
+    for (int call = 0; call < 5000 && result == ncclSuccess; call++)
+        result = self->rank ? tutti_gather_v(&call, 1, NULL, NULL, NULL, ncclInt, 0, self->comm, NULL)
+                            : tutti_barrier(self->comm, NULL);
+    uneven_failure_check(self, &trial, result,
+                         "rank 0 called tutti_barrier, but rank 1 called tutti_gather_v");
+}
+
 /* With nobody reacting, the stream is held for 10 s, and the output then cannot pass for a result. */
 TUTTI_TEST_RANKS(Disagreement, AnIgnoredFailureSpoilsTheOutput, EXACTLY(2), PROCESSES, GPU, QUIET)
 {

@@ -95,7 +95,7 @@ void batch_add_random(struct batch *batch, uint64_t seed, int most_bits)
     struct tutti_kit_call call = {
         .collective = (enum tutti_kit_collective)(tutti_kit_random(seed, 0) % TUTTI_KIT_COLLECTIVE_COUNT),
         .type = (ncclDataType_t)(tutti_kit_random(seed, 1) % ncclNumTypes),
-        .op = (enum tutti_op)(tutti_kit_random(seed, 2) % TUTTI_OP_COUNT),
+        .op = (enum tutti_op)(tutti_kit_random(seed, 2) % TUTTI_NCCL_OP_COUNT),
         .root = (int)(tutti_kit_random(seed, 3) % TUTTI_MAX_RANKS),
         .in_place = tutti_kit_random(seed, 4) % 2,
         .old_name = tutti_kit_random(seed, 5) % 2,

@@ -145,7 +145,7 @@ TUTTI_TEST(Fold, TouchesNothingOutsideTheBlocks)
         fold_at_page_ends(kernels->copy, 1, page, page_bytes, 1);
         FOR_EACH_TYPE (type)
             FOR_EACH_OP (op)
-                fold_at_page_ends(kernels->reduce[op][type], 2, page, page_bytes, tutti_type_bytes(type));
+                fold_at_page_ends(kernels->reduce[type][op], 2, page, page_bytes, tutti_type_bytes(type));
     }
     munmap(page - page_bytes, 3 * page_bytes);
 }

@@ -100,7 +100,7 @@ static void arena_fill(const struct fold_trial *trial, const struct layout *layo
 typedef uint64_t element_fold_fn(ncclDataType_t type, enum tutti_op op, int n, const uint64_t *inputs,
                                  const uint64_t *scalars, const uint64_t *bias);
 
-#define DEFINE_RECIPE(T, name, bytes)                                                                 \
+#define DEFINE_RECIPE(T, ...)                                                                         \
     static uint64_t recipe_##T(ncclDataType_t type, enum tutti_op op, int n, const uint64_t *inputs,  \
                                const uint64_t *scalars, const uint64_t *bias)                         \
     {                                                                                                 \
@@ -116,10 +116,10 @@ typedef uint64_t element_fold_fn(ncclDataType_t type, enum tutti_op op, int n, c
         tutti_##T##_element result = tutti_##T##_narrow(total);                                       \
         return element_read((const char *)&result, tutti_type_bytes(type), 0);                        \
     }
-TUTTI_TYPES(DEFINE_RECIPE)
+TUTTI_NCCL_TYPES(DEFINE_RECIPE)
 
-#define RECIPE_ENTRY(T, name, bytes) recipe_##T,
-static element_fold_fn *const recipes[] = { TUTTI_TYPES(RECIPE_ENTRY) };
+#define RECIPE_ENTRY(T, ...) recipe_##T,
+static element_fold_fn *const recipes[] = { TUTTI_NCCL_TYPES(RECIPE_ENTRY) };
 
 static void arena_fold_by_element(const struct fold_trial *trial, const struct layout *layout, char *arena,
                                   element_fold_fn *fold)
@@ -165,7 +165,7 @@ static void arena_fold_by_kernel(const struct fold_trial *trial, const struct la
         .dest_count = trial->dests,
         .streamed_dests = trial->streamed_dests,
     };
-    tutti_fold_fn kernel = trial->copies ? kernels->copy : kernels->reduce[trial->op][trial->type];
+    tutti_fold_fn kernel = trial->copies ? kernels->copy : kernels->reduce[trial->type][trial->op];
     if (trial->call)
         trial->call(trial, kernel, &fold);
     else

@@ -29,7 +29,7 @@ struct fold_trial {
 void fold_trial_run(const struct fold_trial *trial);
 
 #define FOR_EACH_TYPE(type) for (ncclDataType_t type = 0; type < ncclNumTypes; type++)
-#define FOR_EACH_OP(op) for (enum tutti_op op = 0; op < TUTTI_OP_COUNT; op++)
+#define FOR_EACH_OP(op) for (enum tutti_op op = 0; op < TUTTI_NCCL_OP_COUNT; op++)
 #define FOR_EACH_CPU_PATH(path) for (enum tutti_cpu_path path = 0; path <= tutti_cpu_path_best(); path++)
 
 #endif

@@ -45,11 +45,10 @@ static uint64_t draw(uint64_t below)
 
 static size_t block_words(const struct simulated_call *call, int source, int dest)
 {
-    if (call->kind != TUTTI_ALL_TO_ALL_V)
+    if (call->kind != TUTTI_REDUCE_SCATTER_V && call->kind != TUTTI_ALL_GATHER_V)
         return call->words;
-    uint64_t pair =
-        call->in_place ? (uint64_t)(source + 1) * (uint64_t)(dest + 1) : (uint64_t)source << 16 | dest;
-    return tutti_kit_random(call->words, pair) % (call->words + 1);
+    return tutti_kit_random(call->words, (uint64_t)(call->kind == TUTTI_ALL_GATHER_V ? source : dest)) %
+           (call->words + 1);
 }
 
 static uint64_t input(int call, int rank, enum tutti_buffer buffer, size_t index)
@@ -57,14 +56,21 @@ static uint64_t input(int call, int rank, enum tutti_buffer buffer, size_t index
     return tutti_kit_random((uint64_t)call << 32 | (uint64_t)rank << 2 | buffer, index);
 }
 
+static uint64_t combine(uint64_t left, uint64_t right)
+{
+    return tutti_hash_chain(3 * left, right);
+}
+
 static bool sends_a_block_to_each(enum tutti_kind kind)
 {
-    return kind == TUTTI_REDUCE_SCATTER || kind == TUTTI_SCATTER || kind >= TUTTI_ALL_TO_ALL;
+    return kind == TUTTI_REDUCE_SCATTER || kind == TUTTI_SCATTER || kind == TUTTI_ALL_TO_ALL ||
+           kind == TUTTI_REDUCE_SCATTER_V;
 }
 
 static bool gets_a_block_from_each(enum tutti_kind kind)
 {
-    return kind == TUTTI_ALL_GATHER || kind == TUTTI_GATHER || kind >= TUTTI_ALL_TO_ALL;
+    return kind == TUTTI_ALL_GATHER || kind == TUTTI_GATHER || kind == TUTTI_ALL_TO_ALL ||
+           kind == TUTTI_ALL_GATHER_V;
 }
 
 static uint64_t expected_word(int number, int rank, int block, size_t index)
@@ -75,18 +81,20 @@ static uint64_t expected_word(int number, int rank, int block, size_t index)
         return input(number, block, TUTTI_BUFFER_SEND, sent_index);
     if (call->kind == TUTTI_BROADCAST || call->kind == TUTTI_SCATTER)
         return input(number, call->root, TUTTI_BUFFER_SEND, sent_index);
-    uint64_t total = 0;
-    for (int source = 0; source < world.given.ranks; source++)
-        total = tutti_hash_chain(total, input(number, source, TUTTI_BUFFER_SEND, sent_index));
-    return call->kind == TUTTI_ALL_REDUCE_BIAS
-               ? tutti_hash_chain(total, input(number, rank, TUTTI_BUFFER_BIAS, index))
-               : total;
+    uint64_t total = input(number, 0, TUTTI_BUFFER_SEND, sent_index);
+    int sources = call->kind == TUTTI_SCAN ? rank + 1 : call->kind == TUTTI_EXSCAN ? rank : world.given.ranks;
+    for (int source = 1; source < sources; source++)
+        total = combine(total, input(number, source, TUTTI_BUFFER_SEND, sent_index));
+    return call->kind == TUTTI_ALL_REDUCE_BIAS ? combine(total, input(number, rank, TUTTI_BUFFER_BIAS, index))
+                                               : total;
 }
 
 static bool result_is_right(int number, int rank)
 {
     const struct simulated_call *call = &world.given.calls[number];
     if ((call->kind == TUTTI_REDUCE || call->kind == TUTTI_GATHER) && rank != call->root)
+        return true;
+    if (call->kind == TUTTI_EXSCAN && rank == 0)
         return true;
     const uint64_t *result = world.ranks[rank].buffers[number].of[TUTTI_BUFFER_RECV];
     for (int block = 0; block < (gets_a_block_from_each(call->kind) ? world.given.ranks : 1); block++)
@@ -136,11 +144,11 @@ static void words_fold(const struct tutti_fold *fold, bool reduces)
         uint64_t total = 0;
         for (int s = 0; s < fold->source_count; s++) {
             uint64_t word = ((const uint64_t *)fold->sources[s])[i];
-            total = reduces ? tutti_hash_chain(total, word) : word;
+            total = reduces && s ? combine(total, word) : word;
         }
         for (int d = 0; d < fold->dest_count; d++)
             ((uint64_t *)fold->dests[d])[i] =
-                fold->biases ? tutti_hash_chain(total, ((const uint64_t *)fold->biases[d])[i]) : total;
+                fold->biases ? combine(total, ((const uint64_t *)fold->biases[d])[i]) : total;
     }
     interrupt();
 }
@@ -162,8 +170,10 @@ static void call_start(struct simulated_rank *rank)
     int ranks = world.given.ranks, own = rank->team.rank;
     for (int peer = 0; peer < ranks; peer++) {
         size_t offset = (size_t)peer * call->words * WORD;
-        extents[peer] = (struct tutti_extent){ offset, block_words(call, own, peer) * WORD };
-        extents[ranks + peer] = (struct tutti_extent){ offset, block_words(call, peer, own) * WORD };
+        extents[peer] = (struct tutti_extent){ sends_a_block_to_each(call->kind) ? offset : 0,
+                                               block_words(call, own, peer) * WORD };
+        extents[ranks + peer] = (struct tutti_extent){ gets_a_block_from_each(call->kind) ? offset : 0,
+                                                       block_words(call, peer, own) * WORD };
         for (int buffer = 0; buffer < TUTTI_BUFFER_COUNT; buffer++)
             rank->runner.bases[tutti_base_of_peer(peer, buffer)] =
                 (char *)world.ranks[peer].buffers[rank->call].of[buffer];
@@ -173,9 +183,11 @@ static void call_start(struct simulated_rank *rank)
                                               .rank = own,
                                               .root = call->root,
                                               .block_bytes = call->words * WORD,
-                                              .extents = call->kind == TUTTI_ALL_TO_ALL_V ? extents : NULL,
+                                              .extents =
+                                                  call->kind >= TUTTI_REDUCE_SCATTER_V ? extents : NULL,
                                               .crowded = world.given.crowded,
-                                              .direct = call->direct };
+                                              .direct = call->direct,
+                                              .is_plain = world.given.seed / 2 % 2 };
     tutti_schedule_build(&request, &rank->schedule);
     TUTTI_ASSERT((size_t)rank->schedule.move_count <= tutti_schedule_max_moves(ranks));
     TUTTI_ASSERT((size_t)rank->schedule.operand_count <= tutti_schedule_max_operands(ranks));

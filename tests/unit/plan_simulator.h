@@ -7,9 +7,12 @@
 
 #include "plan/schedule.h"
 
+/* The kinds from here on have no moves. */
+enum { SIMULATED_KINDS = TUTTI_BARRIER };
+
 struct simulated_call {
     enum tutti_kind kind;
-    size_t words; /* in a block; in an ncclAlltoAllv, the most */
+    size_t words; /* in a block; if they are listed, the most */
     int root;
     bool in_place, direct;
 };

@@ -5,12 +5,12 @@
 
 static bool can_be_direct(struct simulated_call call)
 {
-    return call.kind != TUTTI_ALL_TO_ALL_V && !(call.kind == TUTTI_ALL_TO_ALL && call.in_place);
+    return call.kind <= TUTTI_ALL_TO_ALL && !(call.kind == TUTTI_ALL_TO_ALL && call.in_place);
 }
 
 static struct simulated_call random_call(uint64_t seed, int ranks, size_t most_words)
 {
-    struct simulated_call call = { .kind = (enum tutti_kind)(tutti_kit_random(seed, 0) % TUTTI_SEND),
+    struct simulated_call call = { .kind = (enum tutti_kind)(tutti_kit_random(seed, 0) % SIMULATED_KINDS),
                                    .root = (int)(tutti_kit_random(seed, 1) % (uint64_t)ranks),
                                    .in_place = tutti_kit_random(seed, 2) % 2 };
     call.words = 1 + (tutti_kit_random(seed, 3) % most_words >> tutti_kit_random(seed, 4) % 16);
@@ -35,7 +35,7 @@ TUTTI_TEST(Plans, RandomSequences)
 /* Enough rounds to come back to every cell, and to wrap the outboxes. */
 TUTTI_TEST(Plans, EachCollectiveOverManyRounds)
 {
-    for (int trial = 0; trial < 4 * TUTTI_SEND; trial++) {
+    for (int trial = 0; trial < 4 * SIMULATED_KINDS; trial++) {
         struct simulated_call call = { (enum tutti_kind)(trial / 4), 290001, .root = 1,
                                        .in_place = trial & 1 };
         struct simulation simulation = { 3, trial & 2, &call, 1, tutti_test_seed() + (uint64_t)trial, false };
@@ -46,12 +46,13 @@ TUTTI_TEST(Plans, EachCollectiveOverManyRounds)
 TUTTI_TEST(Plans, RanksThatOnlySendRunFarAhead)
 {
     enum { CALLS = 3000 };
-    static const enum tutti_kind one_way[] = { TUTTI_BROADCAST, TUTTI_SCATTER, TUTTI_GATHER, TUTTI_REDUCE };
+    static const enum tutti_kind one_way[] = { TUTTI_BROADCAST, TUTTI_SCATTER, TUTTI_GATHER, TUTTI_REDUCE,
+                                               TUTTI_SCAN };
     static struct simulated_call calls[CALLS];
     for (int ranks = 2; ranks <= 4; ranks++) {
         for (size_t i = 0; i < CALLS; i++)
             calls[i] =
-                (struct simulated_call){ one_way[i / 400 % 4], i % 5 ? 1 + i % 3 : i, .root = i > 2000 };
+                (struct simulated_call){ one_way[i / 400 % 5], i % 5 ? 1 + i % 3 : i, .root = i > 2000 };
         TUTTI_ASSERT_EQ(simulation_run((struct simulation){ ranks, false, calls, CALLS, 1, false }),
                         SIMULATION_RIGHT);
     }
@@ -59,8 +60,9 @@ TUTTI_TEST(Plans, RanksThatOnlySendRunFarAhead)
 
 TUTTI_TEST(Plans, TheMostRanks)
 {
-    struct simulated_call calls[TUTTI_SEND + 1] = { [TUTTI_SEND] = { TUTTI_REDUCE, 40, .root = 7 } };
-    for (enum tutti_kind kind = 0; kind < TUTTI_SEND; kind++)
+    struct simulated_call calls[SIMULATED_KINDS + 1] = { [SIMULATED_KINDS] = { TUTTI_REDUCE, 40,
+                                                                               .root = 7 } };
+    for (enum tutti_kind kind = 0; (int)kind < SIMULATED_KINDS; kind++)
         calls[kind] = (struct simulated_call){ kind, kind == TUTTI_ALL_REDUCE_BIAS ? 9 : 1, .root = 1000 };
     struct simulation simulation = { TUTTI_MAX_RANKS, false, calls, TUTTI_COUNT_OF(calls), 1, false };
     TUTTI_ASSERT_EQ(simulation_run(simulation), SIMULATION_RIGHT);

@@ -51,7 +51,7 @@ static void sweep(const struct thread *thread)
     const struct tutti_perf_options *options = thread->worker->options;
     enum tutti_kit_collective collective = options->collective;
     struct range types = range_of(options->type, ncclNumTypes, true);
-    struct range ops = range_of(options->op, TUTTI_OP_COUNT, tutti_kit_collective_reduces(collective));
+    struct range ops = range_of(options->op, TUTTI_NCCL_OP_COUNT, tutti_kit_collective_reduces(collective));
     struct range roots = range_of(options->root, options->ranks, tutti_kit_collective_has_root(collective));
     int machines[TUTTI_MAX_RANKS];
     tutti_require(tutti_comm_machines(thread->worker->ranks->comm, machines), "find the machines");

@@ -67,7 +67,7 @@ enum tutti_memory_kind {
 
 enum tutti_role { TUTTI_ROLE_SEND, TUTTI_ROLE_RECV, TUTTI_ROLE_BIAS, TUTTI_ROLE_SCALAR, TUTTI_ROLE_COUNT };
 
-/* One rank's call. In a slot it is followed by an ncclAlltoAllv's extents and, where all ranks are workers,
+/* One rank's call. In a slot it is followed by an uneven call's extents and, where all ranks are workers,
  * by a reference for each role and worker. */
 struct tutti_descriptor {
     struct tutti_signature signature;
@@ -77,7 +77,7 @@ struct tutti_descriptor {
     uint64_t references[TUTTI_ROLE_COUNT];
 };
 
-/* Two calls that a kernel found to disagree. For a block of an ncclAlltoAllv, the counts are its bytes. */
+/* Two calls that a kernel found to disagree. For a ragged block, the counts are its bytes. */
 struct tutti_refusal {
     struct tutti_signature signatures[2];
     uint64_t sequences[2];

@@ -45,10 +45,12 @@ static struct parts parts_of(const struct tutti_cuda_job *job, enum tutti_role r
         return (
             struct parts){ call->scalar_address, NULL, 1, { 0, call->scalar_address ? element_bytes : 0 } };
     }
-    if (signature.kind == TUTTI_ALL_TO_ALL_V) {
+    if (tutti_shape_is_uneven(shape)) {
         parts.listed = call->extents + (role == TUTTI_ROLE_SEND ? 0 : ranks);
-        parts.count = ranks;
-        for (int i = 0; i < ranks; i++)
+        parts.count =
+            tutti_distinct_extents(shape, role == TUTTI_ROLE_SEND ? shape.dests : shape.sources, ranks);
+        parts.whole.bytes = 0;
+        for (int i = 0; i < parts.count; i++)
             if (parts.listed[i].bytes)
                 parts.whole.bytes =
                     tutti_max(parts.whole.bytes, parts.listed[i].offset_bytes + parts.listed[i].bytes);
@@ -135,12 +137,12 @@ static ncclResult_t launch_kernel(struct tutti_cuda_lane *lane, const struct tut
     launch->block_bytes = signature.count * launch->element_bytes;
     share_tiles(launch, shape);
 
-    bool is_ragged = signature.kind == TUTTI_ALL_TO_ALL_V;
-    enum tutti_kernel kernel = is_ragged                    ? TUTTI_KERNEL_ALL_TO_ALL_V
+    bool lists_swaps = tutti_shape_is_uneven(shape) && !tutti_shape_reduces(shape);
+    enum tutti_kernel kernel = lists_swaps                  ? TUTTI_KERNEL_ALL_TO_ALL_V
                                : tutti_shape_swaps(shape)   ? TUTTI_KERNEL_ALL_TO_ALL
                                : tutti_shape_reduces(shape) ? TUTTI_KERNEL_FOLD + signature.type
                                                             : TUTTI_KERNEL_SPREAD;
-    return tutti_cuda_launch(cuda, lane, kernel, is_ragged ? SIZE_MAX : launch->tiles,
+    return tutti_cuda_launch(cuda, lane, kernel, lists_swaps ? SIZE_MAX : launch->tiles,
                              (size_t)cuda->team->size * sizeof(struct tutti_operands), launch);
 }
 
@@ -163,7 +165,7 @@ static void mark(const struct tutti_cuda *cuda, enum stage stage)
 static bool can_go_direct(const struct tutti_cuda_job *jobs, int count)
 {
     if (count != jobs->cuda->team->size || jobs->cuda->crew->workers != 1 || count > TUTTI_DIRECT_RANKS ||
-        jobs->call->signature.kind == TUTTI_ALL_TO_ALL_V)
+        jobs->call->extents)
         return false;
     for (const struct tutti_cuda_job *job = jobs->next; job; job = job->next)
         if (!tutti_signature_equal(job->call->signature, jobs->call->signature) ||
@@ -226,7 +228,7 @@ static ncclResult_t post(struct tutti_cuda_lane *lane, struct tutti_cuda_job *jo
     job->slot = choose_slot(lane, job->cuda);
     struct tutti_descriptor *slot = tutti_board_slot(&crew->area.board, rank, job->slot);
     fill_slot(lane, job, slot, &descriptor, sizeof descriptor);
-    if (descriptor.signature.kind == TUTTI_ALL_TO_ALL_V)
+    if (job->call->extents)
         fill_slot(lane, job, slot + 1, job->call->extents, 2 * (size_t)ranks * sizeof(struct tutti_extent));
     if (crew->workers > 1)
         fill_slot(lane, job, tutti_slot_references(slot, ranks), references,

@@ -14,13 +14,14 @@ __asm__(".pushsection .rodata\n"
         "tutti_kernel_image: .incbin \"" TUTTI_KERNEL_IMAGE "\"\n"
         ".popsection");
 
-#define FOLD_NAME(suffix, name, bytes) [TUTTI_KERNEL_FOLD + nccl##suffix] = "tutti_fold_" #suffix,
+#define FOLD_NAME(suffix, id, ...) [TUTTI_KERNEL_FOLD + (id)] = "tutti_fold_" #suffix,
 static const char *const kernel_names[TUTTI_KERNEL_COUNT] = { [TUTTI_KERNEL_SPREAD] = "tutti_spread",
                                                               [TUTTI_KERNEL_ALL_TO_ALL] = "tutti_all_to_all",
                                                               [TUTTI_KERNEL_ALL_TO_ALL_V] =
                                                                   "tutti_all_to_all_v",
                                                               [TUTTI_KERNEL_TRANSFER] = "tutti_transfer",
                                                               [TUTTI_KERNEL_RELEASE] = "tutti_release",
+                                                              [TUTTI_KERNEL_BLEND] = "tutti_blend",
                                                               TUTTI_TYPES(FOLD_NAME) };
 
 static pthread_mutex_t devices_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -134,6 +135,8 @@ static ncclResult_t load_kernels(struct tutti_device *device)
     for (int kernel = TUTTI_KERNEL_COUNT - 1; kernel >= 0; kernel--) {
         CUfunction function;
         int blocks;
+        if (!kernel_names[kernel])
+            continue;
         TUTTI_TRY(TUTTI_CU(cuModuleGetFunction, &function, module, kernel_names[kernel]));
         TUTTI_TRY(
             TUTTI_CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &blocks, function, TUTTI_BLOCK_THREADS, 0));

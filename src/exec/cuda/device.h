@@ -2,15 +2,17 @@
 #ifndef TUTTI_EXEC_CUDA_DEVICE_H
 #define TUTTI_EXEC_CUDA_DEVICE_H
 
+#include "base/types.h"
 #include "exec/cuda/driver.h"
 
 enum tutti_kernel {
     TUTTI_KERNEL_FOLD, /* plus an ncclDataType_t */
-    TUTTI_KERNEL_SPREAD = ncclNumTypes,
+    TUTTI_KERNEL_SPREAD = TUTTI_TYPE_LIMIT,
     TUTTI_KERNEL_ALL_TO_ALL,
     TUTTI_KERNEL_ALL_TO_ALL_V,
     TUTTI_KERNEL_TRANSFER,
     TUTTI_KERNEL_RELEASE,
+    TUTTI_KERNEL_BLEND,
     TUTTI_KERNEL_COUNT
 };
 

@@ -47,6 +47,7 @@ struct tutti_cuda_launch {
     int workers; /* 1, or all ranks */
     struct tutti_workspace *workspace;
     struct tutti_operands *operands; /* for each rank; only workers have them */
+    struct tutti_extent *blocks;     /* likewise, of a reduction's listed send blocks */
     struct tutti_swap *swaps;
 };
 
@@ -55,7 +56,7 @@ struct tutti_collective_launch {
     struct tutti_signature signature;
     uint64_t sequence;
     size_t element_bytes, block_bytes;
-    /* This worker's tiles, or 0 in an ncclAlltoAllv, where the kernel counts them. In an all-to-all workers
+    /* This worker's tiles, or 0 in an uneven copy, where the kernel counts them. In an all-to-all workers
      * take turns with the swaps; otherwise each has a run of tiles. */
     uint32_t block_tiles, first_tile, tiles;
     /* Where this worker's descriptor is, and most likely everyone's; or -1 if they are all here. */
@@ -76,6 +77,12 @@ struct tutti_transfer_launch {
     struct tutti_cuda_launch common;
     int count;
     struct tutti_launched_transfer transfers[TUTTI_LAUNCH_TRANSFERS];
+};
+
+/* Copies the bytes at which `mask` is not 0. */
+struct tutti_blend_launch {
+    struct tutti_cuda_move move;
+    const char *mask;
 };
 
 /* An all-to-all has a swap for each two ranks, and one for each rank alone. */

@@ -26,7 +26,8 @@ static ncclResult_t create_workspace(struct tutti_cuda *cuda)
 {
     int served_ranks = tutti_cuda_is_worker(cuda) ? cuda->team->size : 0;
     size_t operands_offset = sizeof(struct tutti_workspace);
-    size_t swaps_offset = operands_offset + (size_t)served_ranks * sizeof(struct tutti_operands);
+    size_t blocks_offset = operands_offset + (size_t)served_ranks * sizeof(struct tutti_operands);
+    size_t swaps_offset = blocks_offset + (size_t)served_ranks * sizeof(struct tutti_extent);
     size_t swaps = tutti_max((size_t)tutti_swap_count(served_ranks), TUTTI_LAUNCH_TRANSFERS);
     CUdeviceptr base;
     cuda->workspace_bytes = swaps_offset + swaps * sizeof(struct tutti_swap);
@@ -37,6 +38,7 @@ static ncclResult_t create_workspace(struct tutti_cuda *cuda)
         .workers = cuda->crew->workers,
         .workspace = (void *)tutti_device_pointer(base),
         .operands = (void *)tutti_device_pointer(base + operands_offset),
+        .blocks = (void *)tutti_device_pointer(base + blocks_offset),
         .swaps = (void *)tutti_device_pointer(base + swaps_offset),
     };
     return zero(base, sizeof(struct tutti_workspace));

@@ -106,9 +106,14 @@ static void add_collective(struct fill *fill, struct tutti_cuda *cuda, const str
     struct tutti_signature signature = call->signature;
     CUdeviceptr recv = tutti_mappings_resolve(&cuda->mappings, call->references[TUTTI_ROLE_RECV],
                                               tutti_cuda_is_worker(cuda) ? team->rank : TUTTI_LEADER);
-    int blocks = tutti_recv_blocks(tutti_shape_of(signature.kind), team->size, signature.root, team->rank);
-    add_part(fill, recv, (struct tutti_extent){ 0, (size_t)blocks * tutti_signature_block_bytes(signature) });
-    for (int peer = 0; signature.kind == TUTTI_ALL_TO_ALL_V && peer < team->size; peer++)
+    struct tutti_shape shape = tutti_shape_of(signature.kind);
+    if (!tutti_shape_is_uneven(shape)) {
+        int blocks = tutti_recv_blocks(shape, team->size, signature.root, team->rank);
+        add_part(fill, recv,
+                 (struct tutti_extent){ 0, (size_t)blocks * tutti_signature_block_bytes(signature) });
+        return;
+    }
+    for (int peer = 0; peer < tutti_distinct_extents(shape, shape.sources, team->size); peer++)
         add_part(fill, recv, ((const struct tutti_extent *)(call + 1))[team->size + peer]);
 }
 

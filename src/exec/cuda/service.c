@@ -128,7 +128,7 @@ static void report_refusal(struct tutti_team *team, const struct tutti_refusal *
     int sender = calls[1].kind == TUTTI_SEND;
     if (!tutti_kind_is_collective(calls[0].kind))
         tutti_team_fail_transfer(team, calls[sender], calls[!sender]);
-    else if (calls[0].kind == TUTTI_ALL_TO_ALL_V && calls[1].kind == TUTTI_ALL_TO_ALL_V &&
+    else if (tutti_shape_of(calls[0].kind).form == TUTTI_FORM_RAGGED && calls[1].kind == calls[0].kind &&
              calls[0].count != calls[1].count)
         tutti_team_fail_uneven(team, calls[0], (int[]){ ranks[0], ranks[1] },
                                (size_t[]){ calls[0].count, calls[1].count });

@@ -278,7 +278,8 @@ static ncclResult_t queue_group(struct tutti_cuda_job *jobs, const struct tutti_
 /* So that a program written for host ranks means the same on a machine with a GPU. */
 static bool blocks(const struct tutti_cuda_job *job)
 {
-    return !job->call->stream && (job->buffers[TUTTI_ROLE_SEND].kind == TUTTI_MEMORY_PAGEABLE ||
+    return !job->call->stream && (job->call->signature.kind == TUTTI_BARRIER ||
+                                  job->buffers[TUTTI_ROLE_SEND].kind == TUTTI_MEMORY_PAGEABLE ||
                                   job->buffers[TUTTI_ROLE_RECV].kind == TUTTI_MEMORY_PAGEABLE ||
                                   job->buffers[TUTTI_ROLE_BIAS].kind == TUTTI_MEMORY_PAGEABLE);
 }

@@ -56,7 +56,6 @@ static char *lane_init(struct tutti_lane *lane, const struct tutti_channels *cha
     char *start = area + pair * pair_bytes(team->size);
     *lane = (struct tutti_lane){ .report = (struct tutti_lane_report *)start,
                                  .ring = start + TUTTI_APART_BYTES,
-                                 .peers_ring = tutti_ring_for_rank(source + dest - team->rank),
                                  .cursor = team->control->byte_origin,
                                  .known_report = team->control->byte_origin,
                                  .stamp = tutti_hash_chain(team->key.secret[0], pair) };
@@ -67,7 +66,7 @@ static char *lane_init(struct tutti_lane *lane, const struct tutti_channels *cha
 }
 
 bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *team, char *area,
-                         tutti_fold_fn copy, size_t cached_bytes)
+                         tutti_fold_fn copy, size_t cached_bytes, bool is_for_collectives)
 {
     size_t capacity = ring_bytes(team->size);
     *channels = (struct tutti_channels){
@@ -88,6 +87,8 @@ bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *tea
         channel->batons[!own] = lane_init(&channel->in, channels, area, peer, team->rank);
         channel->batons[own] = lane_init(&channel->out, channels, area, team->rank, peer);
         atomic_init(&channel->holds[own], true);
+        channel->in.peers_ring = channel->out.peers_ring =
+            is_for_collectives ? TUTTI_RING_FOR_COLLECTIVES : tutti_ring_for_rank(peer);
     }
     return channels->peers != NULL;
 }
@@ -187,12 +188,11 @@ static char *claim(const struct tutti_channels *channels, struct tutti_channel *
     return in_ring(channels, lane, start);
 }
 
-enum tutti_progress tutti_channels_send(struct tutti_channels *channels, const struct tutti_call *call)
+enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer, const char *from,
+                                      size_t message_bytes, uint64_t label)
 {
-    struct tutti_channel *channel = &channels->peers[call->signature.root];
+    struct tutti_channel *channel = &channels->peers[peer];
     struct tutti_lane *lane = &channel->out;
-    size_t message_bytes = tutti_signature_block_bytes(call->signature);
-    tutti_call_post(&channel->last_sent, call->signature);
     if (lane->done_bytes == 0)
         lane->baton = take_baton(channels, channel, message_bytes);
 
@@ -202,9 +202,8 @@ enum tutti_progress tutti_channels_send(struct tutti_channels *channels, const s
         if (!record)
             return progress;
         if (bytes)
-            copy_bytes(channels, record + payload_offset(bytes), (const char *)call->send + lane->done_bytes,
-                       bytes, POSTED);
-        ((struct header *)record)->label = tutti_message_label(call->signature);
+            copy_bytes(channels, record + payload_offset(bytes), from + lane->done_bytes, bytes, POSTED);
+        ((struct header *)record)->label = label;
         tutti_stamp_post(record, lane->stamp);
         tutti_doorbell_ring(channels->team, lane->peers_ring);
         if (count_fragment(lane, bytes, message_bytes))
@@ -212,6 +211,14 @@ enum tutti_progress tutti_channels_send(struct tutti_channels *channels, const s
         if (tutti_team_is_interrupted(channels->team))
             return TUTTI_FAILED;
     }
+}
+
+enum tutti_progress tutti_channels_send(struct tutti_channels *channels, const struct tutti_call *call)
+{
+    struct tutti_signature signature = call->signature;
+    tutti_call_post(&channels->peers[signature.root].last_sent, signature);
+    return tutti_channel_put(channels, signature.root, call->send, tutti_signature_block_bytes(signature),
+                             tutti_message_label(signature));
 }
 
 /* ---- Receiving ---- */
@@ -246,34 +253,35 @@ static void release_from_ring(const struct tutti_channels *channels, struct tutt
 enum tutti_progress tutti_message_refuse(struct tutti_team *team, struct tutti_signature receive,
                                          uint64_t label)
 {
-    struct tutti_signature send = { .count = label / 16 / TUTTI_REFUSAL_COUNTS,
+    struct tutti_signature send = { .count = label / TUTTI_TYPE_LIMIT / TUTTI_REFUSAL_COUNTS,
                                     .root = team->rank,
                                     .kind = TUTTI_SEND,
-                                    .type = label % 16,
-                                    .op = label / 16 % TUTTI_REFUSAL_COUNTS };
+                                    .type = label % TUTTI_TYPE_LIMIT,
+                                    .op = label / TUTTI_TYPE_LIMIT % TUTTI_REFUSAL_COUNTS };
     tutti_team_fail_transfer(team, send, receive);
     return TUTTI_FAILED;
 }
 
-enum tutti_progress tutti_channels_recv(struct tutti_channels *channels, const struct tutti_call *call,
-                                        int spins)
+enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer, char *to,
+                                       size_t message_bytes, size_t limit, uint64_t *label, int spins)
 {
-    struct tutti_channel *channel = &channels->peers[call->signature.root];
+    struct tutti_channel *channel = &channels->peers[peer];
     struct tutti_lane *lane = &channel->in;
-    size_t message_bytes = tutti_signature_block_bytes(call->signature);
-
     for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {
         const char *record;
         for (int left = spins; !(record = find(channels, channel)); tutti_cpu_relax())
             if (left-- == 0)
                 return progress;
-        uint64_t label = ((const struct header *)record)->label;
-        if (TUTTI_UNLIKELY(label != tutti_message_label(call->signature)))
-            return tutti_message_refuse(channels->team, call->signature, label);
+        if (TUTTI_UNLIKELY(((const struct header *)record)->label != *label)) {
+            *label = ((const struct header *)record)->label;
+            return TUTTI_FAILED;
+        }
 
         size_t bytes = next_payload_bytes(channels, lane, message_bytes);
+        if (TUTTI_UNLIKELY(lane->done_bytes + bytes > limit))
+            return progress;
         if (bytes)
-            copy_bytes(channels, (char *)call->recv + lane->done_bytes, record + payload_offset(bytes), bytes,
+            copy_bytes(channels, to + lane->done_bytes, record + payload_offset(bytes), bytes,
                        message_bytes > channels->cached_bytes ? STREAMED : CACHED);
         if (lane->baton == NO_BATON)
             release_from_ring(channels, lane, bytes);
@@ -289,4 +297,16 @@ enum tutti_progress tutti_channels_recv(struct tutti_channels *channels, const s
         atomic_store_explicit(&channel->holds[lane->baton], true, memory_order_release);
     }
     return TUTTI_DONE;
+}
+
+enum tutti_progress tutti_channels_recv(struct tutti_channels *channels, const struct tutti_call *call,
+                                        int spins)
+{
+    struct tutti_signature signature = call->signature;
+    uint64_t expected = tutti_message_label(signature), label = expected;
+    enum tutti_progress progress =
+        tutti_channel_take(channels, signature.root, call->recv, tutti_signature_block_bytes(signature),
+                           SIZE_MAX, &label, spins);
+    return TUTTI_LIKELY(label == expected) ? progress
+                                           : tutti_message_refuse(channels->team, signature, label);
 }

@@ -51,7 +51,7 @@ struct tutti_channels {
 /* A message's count, its sender's refusals, and its type. */
 static inline uint64_t tutti_message_label(struct tutti_signature signature)
 {
-    return (signature.count * TUTTI_REFUSAL_COUNTS + signature.op) * 16 + signature.type;
+    return (signature.count * TUTTI_REFUSAL_COUNTS + signature.op) * TUTTI_TYPE_LIMIT + signature.type;
 }
 
 /* Fails the team for a message whose label is not the receive's. */
@@ -61,8 +61,15 @@ enum tutti_progress tutti_message_refuse(struct tutti_team *team, struct tutti_s
 size_t tutti_channels_area_bytes(int ranks);
 /* Returns false if memory runs out. tutti_channels_free() is due either way. */
 bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *team, char *area,
-                         tutti_fold_fn copy, size_t cached_bytes);
+                         tutti_fold_fn copy, size_t cached_bytes, bool is_for_collectives);
 void tutti_channels_free(struct tutti_channels *channels);
+
+/* These start or continue a message, once the previous one of its direction is done. A take stops short of
+ * byte `limit`. It fails, and gives the message's label, if that is not `*label`. */
+enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer, const char *from,
+                                      size_t bytes, uint64_t label);
+enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer, char *to, size_t bytes,
+                                       size_t limit, uint64_t *label, int spins);
 
 /* Each starts or continues a call, once the previous one of its direction and peer is done. */
 enum tutti_progress tutti_channels_send(struct tutti_channels *channels, const struct tutti_call *call);

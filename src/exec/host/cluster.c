@@ -84,7 +84,7 @@ struct tutti_cluster *tutti_cluster_create(struct tutti_team *team, char *area,
     cluster->carriers = (int)tutti_min((size_t)machines->fewest_ranks, TUTTI_MOST_CARRIERS);
     cluster->ranks = machines->roster + machines->starts[cluster->machine];
     cluster->vector_bytes = tutti_tour_vector_bytes(machines);
-    cluster->sources = calloc((size_t)cluster->neighbours, sizeof *cluster->sources);
+    cluster->sources = calloc((size_t)team->size, sizeof *cluster->sources);
     cluster->scalars = calloc((size_t)cluster->neighbours, sizeof *cluster->scalars);
     /* A socket's own buffers keep the link busy, and filling them further only slows TCP down. */
     cluster->tours_overlap = !team->remote->contacts[team->rank].endpoint.runs_on_sockets;
@@ -131,7 +131,8 @@ void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call 
     cluster->stamp = *stamp;
     *stamp += tour->rounds;
     cluster->reduces = tutti_shape_reduces(tour->shape);
-    cluster->is_uneven = signature.kind == TUTTI_ALL_TO_ALL_V;
+    cluster->scans = tutti_shape_scans(tutti_shape_of(signature.kind));
+    cluster->is_ragged = tour->shape.form == TUTTI_FORM_RAGGED;
     cluster->is_short = tour->vector_bytes <= TUTTI_SHORT_VECTOR_BYTES;
     cluster->streams = streams;
     cluster->element_bytes = cluster->reduces ? tutti_type_bytes(signature.type) : 1;
@@ -144,11 +145,11 @@ void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call 
 
     bool is_biased = signature.kind == TUTTI_ALL_REDUCE_BIAS,
          is_plain = !cluster->reduces || tutti_partial_is_plain(&cluster->partial);
-    cluster->sends_by_chunk = tour->has_blocks && !cluster->is_uneven && machines->most_ranks == 1 &&
+    cluster->sends_by_chunk = tour->has_blocks && !cluster->is_ragged && machines->most_ranks == 1 &&
                               2 * machines->ranks <= TUTTI_TRIP_PARCELS &&
                               tour->chunk_length * cluster->total_bytes >= LONG_CHUNK_BYTES;
-    cluster->is_direct =
-        cluster->neighbours == 1 && is_plain && !is_biased && (!tour->has_blocks || cluster->sends_by_chunk);
+    cluster->is_direct = cluster->neighbours == 1 && !call->extents && !cluster->scans && is_plain &&
+                         !is_biased && (!tour->has_blocks || cluster->sends_by_chunk);
     cluster->finishes_early = !is_plain && !is_biased && tour->legs[1];
     cluster->begun = cluster->collected = 0;
 }
@@ -202,7 +203,7 @@ static bool begin_round(struct tutti_cluster *cluster)
     bool carries = round.carrier == cluster->place;
     if ((carries || cluster->send_blocks) && !can_start(cluster, &round))
         return false;
-    if (cluster->send_blocks && (!carries || cluster->is_uneven)) {
+    if (cluster->send_blocks && (!carries || cluster->call.extents)) {
         tutti_vector_post_input(cluster, &round);
         tutti_stamp_post(tutti_round_cell(cluster, &round, cluster->place), cluster->stamp + round.index);
     }

@@ -15,7 +15,7 @@ struct tutti_cluster *tutti_cluster_create(struct tutti_team *team, char *area,
                                            const struct tutti_fold_kernels *kernels);
 void tutti_cluster_destroy(struct tutti_cluster *cluster);
 
-/* For a call that is not empty. An ncclAlltoAllv's signature counts the bytes of the team's largest block.
+/* For a call that is not empty. A ragged one's signature counts the bytes of the team's longest block.
  * It uses stamps from `*stamp` on, and moves that past them. With `streams`, results bypass the cache. */
 void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call *call, uint64_t *stamp,
                          bool streams);

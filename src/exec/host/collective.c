@@ -10,9 +10,14 @@
 /* The last-level cache that a team can count on. What processors report is often that of the whole socket. */
 #define CACHE_BYTES (32 * TUTTI_MIB)
 
+static size_t ragged_offset(int ranks)
+{
+    return tutti_round_up(tutti_runner_area_bytes(ranks) + tutti_reach_area_bytes(ranks), TUTTI_APART_BYTES);
+}
+
 size_t tutti_collective_area_bytes(int ranks)
 {
-    return tutti_max(tutti_runner_area_bytes(ranks) + tutti_reach_area_bytes(ranks),
+    return tutti_max(ragged_offset(ranks) + tutti_channels_area_bytes(ranks),
                      tutti_cluster_area_bytes(ranks));
 }
 
@@ -40,11 +45,14 @@ bool tutti_collective_init(struct tutti_collective *collective, struct tutti_tea
         collective->runner.team = team;
         collective->cached_bytes =
             CACHE_BYTES / (size_t)tutti_machine_size(&team->machines, team->machines.of_rank[team->rank]);
-        return collective->sizes && (collective->cluster = tutti_cluster_create(team, area, kernels));
+        return collective->sizes && collective->mapped &&
+               (collective->cluster = tutti_cluster_create(team, area, kernels));
     }
     return collective->notes && collective->sizes && collective->mapped &&
            tutti_runner_init(&collective->runner, team, area, kernels->copy) &&
            tutti_schedule_cache_init(&collective->schedules, team) &&
+           tutti_ragged_init(&collective->ragged, team, area + ragged_offset(team->size), kernels->copy,
+                             collective->cached_bytes) &&
            tutti_reach_init(&collective->reach, team, area + tutti_runner_area_bytes(team->size));
 }
 
@@ -52,6 +60,7 @@ void tutti_collective_free(struct tutti_collective *collective)
 {
     if (collective->cluster)
         tutti_cluster_destroy(collective->cluster);
+    tutti_ragged_free(&collective->ragged);
     tutti_reach_free(&collective->reach);
     tutti_schedule_cache_free(&collective->schedules);
     tutti_runner_free(&collective->runner);
@@ -86,7 +95,7 @@ TUTTI_INLINE void start_data(struct tutti_collective *collective, const struct t
 {
     struct tutti_runner *runner = &collective->runner;
     collective->stage = TUTTI_STAGE_LAST;
-    runner->reduce = collective->kernels->reduce[call->signature.op][call->signature.type];
+    runner->reduce = collective->kernels->reduce[call->signature.type][call->signature.op];
     runner->streams = streams;
     tutti_runner_start(runner, schedule, call->send, call->recv, call->bias);
 }
@@ -115,7 +124,10 @@ static bool should_stream(const struct tutti_collective *collective, const struc
 
 static void start_call_data(struct tutti_collective *collective, const struct tutti_call *call, bool direct)
 {
-    start_data(collective, call, tutti_schedule_cache_get(&collective->schedules, call->signature, direct),
+    struct tutti_schedule_cache *cache = &collective->schedules;
+    start_data(collective, call,
+               call->extents ? tutti_schedule_cache_listed(cache, call->signature, call->extents)
+                             : tutti_schedule_cache_get(cache, call->signature, direct),
                should_stream(collective, call));
 }
 
@@ -223,7 +235,7 @@ static bool after_mapping(struct tutti_collective *collective, const struct tutt
     return work_directly(collective, call);
 }
 
-/* ---- ncclAlltoAllv ---- */
+/* ---- Ragged blocks ---- */
 
 static void start_sizes(struct tutti_collective *collective, const struct tutti_call *call)
 {
@@ -252,15 +264,30 @@ static bool after_sizes(struct tutti_collective *collective, const struct tutti_
         largest_bytes = tutti_max(largest_bytes, collective->sizes[peer].largest_bytes);
         total_bytes += sent_bytes + call->extents[peer].bytes;
     }
-    bool streams = total_bytes > collective->cached_bytes && call->send != call->recv;
+    struct tutti_call in_bytes = *call;
+    in_bytes.signature.count = largest_bytes, in_bytes.signature.type = ncclUint8;
+    start_on_cluster(collective, &in_bytes,
+                     total_bytes > collective->cached_bytes && call->send != call->recv);
+    return true;
+}
+
+static bool start_messages(struct tutti_collective *collective, const struct tutti_call *call)
+{
+    collective->stage = TUTTI_STAGE_RAGGED;
+    return tutti_ragged_start(&collective->ragged, call, collective->runner.stamp);
+}
+
+static bool start_ragged(struct tutti_collective *collective, const struct tutti_call *call)
+{
     if (collective->cluster) {
-        struct tutti_call in_bytes = *call;
-        in_bytes.signature.count = largest_bytes, in_bytes.signature.type = ncclUint8;
-        start_on_cluster(collective, &in_bytes, streams);
+        start_sizes(collective, call);
+    } else if (tutti_shape_has_root(tutti_shape_of(call->signature.kind))) {
+        collective->stage = TUTTI_STAGE_PACE;
+        tutti_runner_start(&collective->runner,
+                           tutti_schedule_cache_get(&collective->schedules, call->signature, false), NULL,
+                           NULL, NULL);
     } else {
-        start_data(collective, call,
-                   tutti_schedule_cache_uneven(&collective->schedules, call->extents, largest_bytes),
-                   streams);
+        return start_messages(collective, call);
     }
     return true;
 }
@@ -274,6 +301,8 @@ static bool start_next_stage(struct tutti_collective *collective, const struct t
         return after_notes(collective, call);
     case TUTTI_STAGE_MAPPED:
         return after_mapping(collective, call);
+    case TUTTI_STAGE_PACE:
+        return start_messages(collective, call);
     case TUTTI_STAGE_COLUMN:
         return after_column(collective, call->flow);
     default:
@@ -281,8 +310,11 @@ static bool start_next_stage(struct tutti_collective *collective, const struct t
     }
 }
 
-TUTTI_INLINE enum tutti_progress advance_stage(struct tutti_collective *collective, int spins)
+TUTTI_INLINE enum tutti_progress advance_stage(struct tutti_collective *collective,
+                                               const struct tutti_call *call, int spins)
 {
+    if (collective->stage == TUTTI_STAGE_RAGGED)
+        return tutti_ragged_advance(&collective->ragged, call, spins, &collective->runner.awaited_peer);
     return TUTTI_UNLIKELY(collective->cluster) ? tutti_cluster_advance(collective->cluster)
                                                : tutti_runner_advance(&collective->runner, spins);
 }
@@ -290,15 +322,34 @@ TUTTI_INLINE enum tutti_progress advance_stage(struct tutti_collective *collecti
 enum tutti_progress tutti_collective_advance(struct tutti_collective *collective,
                                              const struct tutti_call *call, int spins)
 {
-    enum tutti_progress progress = advance_stage(collective, spins);
-    while (progress == TUTTI_DONE && collective->stage != TUTTI_STAGE_LAST) {
+    enum tutti_progress progress = advance_stage(collective, call, spins);
+    while (progress == TUTTI_DONE && collective->stage > TUTTI_STAGE_RAGGED) {
         if (!start_next_stage(collective, call))
             return TUTTI_FAILED;
-        progress = advance_stage(collective, spins);
+        progress = advance_stage(collective, call, spins);
         if (progress == TUTTI_STUCK)
             return TUTTI_MOVED;
     }
     return progress;
+}
+
+/* Returns false if the team is interrupted. */
+static bool start_first_stage(struct tutti_collective *collective, const struct tutti_call *call, bool large)
+{
+    enum tutti_form form = tutti_shape_of(call->signature.kind).form;
+    bool offers = large && form == TUTTI_FORM_EVEN;
+    if (form == TUTTI_FORM_RAGGED)
+        return start_ragged(collective, call);
+    if (form == TUTTI_FORM_BARE) /* a tour needs something to carry */
+        start_records(collective, TUTTI_STAGE_LAST, TUTTI_ALL_GATHER, collective->mapped,
+                      collective->cluster != NULL);
+    else if (collective->cluster)
+        start_on_cluster(collective, call, should_stream(collective, call));
+    else if (offers || call->signature.op == TUTTI_OP_PREMULSUM)
+        start_notes(collective, call, offers);
+    else
+        return work_staged(collective, call);
+    return true;
 }
 
 enum tutti_progress tutti_collective_start(struct tutti_collective *collective, const struct tutti_call *call,
@@ -310,24 +361,16 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
     collective->offered = false;
 
     bool large = widest_bytes(signature, team->size) >= collective->direct_bytes;
-    if (TUTTI_UNLIKELY(tutti_signature_is_empty(signature)))
-        return TUTTI_DONE;
-    if (TUTTI_UNLIKELY(signature.kind == TUTTI_ALL_TO_ALL_V)) {
-        start_sizes(collective, call);
-    } else if (TUTTI_UNLIKELY(large || signature.op == TUTTI_OP_PREMULSUM)) {
-        if (collective->cluster)
-            start_on_cluster(collective, call, should_stream(collective, call));
-        else
-            start_notes(collective, call, large);
-    } else if (TUTTI_UNLIKELY(call->flow)) {
-        if (!work_staged(collective, call))
-            return TUTTI_FAILED;
-    } else {
+    if (TUTTI_LIKELY(signature.count && !large && signature.op != TUTTI_OP_PREMULSUM && !call->flow &&
+                     !call->extents)) {
         start_data(collective, call, tutti_schedule_cache_get(&collective->schedules, signature, false),
                    false);
         return tutti_runner_advance(&collective->runner, spins);
     }
-    return tutti_collective_advance(collective, call, spins);
+    if (tutti_signature_is_empty(signature))
+        return TUTTI_DONE;
+    return start_first_stage(collective, call, large) ? tutti_collective_advance(collective, call, spins)
+                                                      : TUTTI_FAILED;
 }
 
 void tutti_collective_abandon(struct tutti_collective *collective)

@@ -1,21 +1,24 @@
 /* collective.h: a host rank's collective under way, as a short series of schedules.
  *
- * Most calls are one staged schedule. Large ones, PreMulSum and ncclAlltoAllv first exchange notes on what
- * only each rank knows: its buffers, its scalar, its counts. */
+ * Most calls are one staged schedule. Large ones, PreMulSum and, between machines, ragged ones first exchange
+ * notes on what only each rank knows: its buffers, its scalar, its counts. */
 #ifndef TUTTI_EXEC_HOST_COLLECTIVE_H
 #define TUTTI_EXEC_HOST_COLLECTIVE_H
 
 #include "exec/host/cluster.h"
+#include "exec/host/ragged.h"
 #include "exec/host/reach.h"
 #include "exec/host/runner.h"
 #include "exec/host/schedule_cache.h"
 
 enum tutti_stage {
     TUTTI_STAGE_LAST,   /* the data's staged schedule, or the barrier that ends direct work */
+    TUTTI_STAGE_RAGGED, /* also the last, and needs no schedule */
+    TUTTI_STAGE_PACE,   /* before that, if the call has a root */
     TUTTI_STAGE_COLUMN, /* of a flow, but for its last */
     TUTTI_STAGE_NOTES,  /* every rank's note to all */
     TUTTI_STAGE_MAPPED, /* whether every rank could map the heaps in the notes */
-    TUTTI_STAGE_SIZES   /* ncclAlltoAllv's counts */
+    TUTTI_STAGE_SIZES   /* a ragged call's counts, between machines */
 };
 
 struct tutti_note {
@@ -38,6 +41,7 @@ struct tutti_collective {
     struct tutti_cluster *cluster; /* takes the runner's place if the team has several machines */
     struct tutti_schedule_cache schedules;
     struct tutti_reach reach;
+    struct tutti_ragged ragged;
     /* By rank, and gathered in place. */
     struct tutti_note *notes;
     struct tutti_size_note *sizes;

@@ -25,7 +25,7 @@ ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_
         if (host->transfers && (host->distant || !team->remote) &&
             tutti_collective_init(&host->collective, team, area, kernels) &&
             tutti_channels_init(&host->channels, team, area + tutti_collective_area_bytes(team->size),
-                                kernels->copy, host->collective.cached_bytes)) {
+                                kernels->copy, host->collective.cached_bytes, false)) {
             *created = host;
             return ncclSuccess;
         }

@@ -13,7 +13,8 @@ struct tutti_flow tutti_flow_plan(const struct tutti_team *team, struct tutti_si
                                               .ranks = team->size,
                                               .block_bytes = tutti_signature_block_bytes(call),
                                               .crowded = team->cores.crowded };
-    if (!tutti_kind_is_collective(call.kind) || call.kind == TUTTI_ALL_TO_ALL_V || request.block_bytes == 0)
+    if (!tutti_kind_is_collective(call.kind) || tutti_shape_of(call.kind).form != TUTTI_FORM_EVEN ||
+        request.block_bytes == 0)
         return (struct tutti_flow){ 0 };
     struct tutti_staging staging = tutti_staging_choose(&request);
     if (team->remote) {

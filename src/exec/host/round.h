@@ -61,7 +61,7 @@ struct tutti_cluster {
     uint64_t stamp; /* of its first round */
     size_t element_bytes, total_bytes, block_bytes;
     int send_blocks, recv_blocks;
-    bool reduces, is_uneven, is_short, streams;
+    bool reduces, scans, is_ragged, is_short, streams;
     bool sends_by_chunk;     /* no message spans two chunks */
     bool is_direct;          /* the vector is in the call's own buffers */
     bool finishes_early;     /* totals become results before they are spread */
@@ -79,7 +79,7 @@ struct tutti_cluster {
     bool tours_overlap;
     char *area;
     size_t vector_bytes;
-    const void **sources; /* for each neighbour */
+    const void **sources; /* for each rank */
     uint64_t *scalars;
     struct tutti_trip trips[TUTTI_ROUNDS_AT_ONCE];
 };

@@ -7,8 +7,9 @@ static const struct tutti_signature never_asked_for = { .kind = TUTTI_KIND_COUNT
 bool tutti_schedule_cache_init(struct tutti_schedule_cache *cache, const struct tutti_team *team)
 {
     *cache = (struct tutti_schedule_cache){ .team = team, .latest = cache->entries };
-    bool allocated = true;
-    for (int i = 0; i < TUTTI_CACHED_SCHEDULES; i++) {
+    cache->listed_extents = malloc(2 * (size_t)team->size * sizeof *cache->listed_extents);
+    bool allocated = cache->listed_extents != NULL;
+    for (int i = 0; i <= TUTTI_CACHED_SCHEDULES; i++) {
         struct tutti_schedule *schedule = &cache->entries[i].schedule;
         cache->entries[i].signature = never_asked_for;
         schedule->moves = malloc(tutti_schedule_max_moves(team->size) * sizeof *schedule->moves);
@@ -20,24 +21,28 @@ bool tutti_schedule_cache_init(struct tutti_schedule_cache *cache, const struct 
 
 void tutti_schedule_cache_free(struct tutti_schedule_cache *cache)
 {
-    for (int i = 0; i < TUTTI_CACHED_SCHEDULES; i++) {
+    for (int i = 0; i <= TUTTI_CACHED_SCHEDULES; i++) {
         free(cache->entries[i].schedule.moves);
         free(cache->entries[i].schedule.operands);
     }
+    free(cache->listed_extents);
 }
 
-static const struct tutti_schedule *build(struct tutti_schedule_cache *cache,
+static const struct tutti_schedule *build(const struct tutti_team *team, struct tutti_cached_schedule *entry,
                                           struct tutti_signature signature,
-                                          struct tutti_schedule_request request)
+                                          const struct tutti_extent *extents, bool direct)
 {
-    struct tutti_cached_schedule *entry = &cache->entries[cache->oldest];
-    cache->oldest = (cache->oldest + 1) % TUTTI_CACHED_SCHEDULES;
-    cache->latest = entry;
+    struct tutti_schedule_request request = { signature.kind,
+                                              team->size,
+                                              team->rank,
+                                              signature.root,
+                                              tutti_signature_block_bytes(signature),
+                                              extents,
+                                              team->cores.crowded,
+                                              direct,
+                                              tutti_reduction_is_plain(signature.type, signature.op) };
     entry->signature = signature;
-    entry->direct = request.direct;
-    request.ranks = cache->team->size;
-    request.rank = cache->team->rank;
-    request.crowded = cache->team->cores.crowded;
+    entry->direct = direct;
     tutti_schedule_build(&request, &entry->schedule);
 
     static const char *const routes[] = { "exchange", "outbox", "direct" };
@@ -58,18 +63,20 @@ const struct tutti_schedule *tutti_schedule_cache_search(struct tutti_schedule_c
             return &entry->schedule;
         }
     }
-    return build(cache, signature,
-                 (struct tutti_schedule_request){ .kind = signature.kind,
-                                                  .root = signature.root,
-                                                  .block_bytes = tutti_signature_block_bytes(signature),
-                                                  .direct = direct });
+    cache->latest = &cache->entries[cache->oldest];
+    cache->oldest = (cache->oldest + 1) % TUTTI_CACHED_SCHEDULES;
+    return build(cache->team, cache->latest, signature, NULL, direct);
 }
 
-const struct tutti_schedule *tutti_schedule_cache_uneven(struct tutti_schedule_cache *cache,
-                                                         const struct tutti_extent *extents,
-                                                         size_t largest_bytes)
+const struct tutti_schedule *tutti_schedule_cache_listed(struct tutti_schedule_cache *cache,
+                                                         struct tutti_signature signature,
+                                                         const struct tutti_extent *extents)
 {
-    return build(cache, never_asked_for,
-                 (struct tutti_schedule_request){
-                     .kind = TUTTI_ALL_TO_ALL_V, .block_bytes = largest_bytes, .extents = extents });
+    struct tutti_cached_schedule *entry = &cache->entries[TUTTI_CACHED_SCHEDULES];
+    size_t bytes = 2 * (size_t)cache->team->size * sizeof *extents;
+    if (tutti_signature_equal(entry->signature, signature) &&
+        memcmp(cache->listed_extents, extents, bytes) == 0)
+        return &entry->schedule;
+    memcpy(cache->listed_extents, extents, bytes);
+    return build(cache->team, entry, signature, extents, false);
 }

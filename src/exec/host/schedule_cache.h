@@ -17,7 +17,8 @@ struct tutti_schedule_cache {
     const struct tutti_team *team;
     struct tutti_cached_schedule *latest;
     int oldest;
-    struct tutti_cached_schedule entries[TUTTI_CACHED_SCHEDULES];
+    struct tutti_cached_schedule entries[TUTTI_CACHED_SCHEDULES + 1]; /* the last is for listed blocks */
+    struct tutti_extent *listed_extents;
 };
 
 /* Returns false if memory runs out. tutti_schedule_cache_free() is due either way. */
@@ -27,10 +28,9 @@ void tutti_schedule_cache_free(struct tutti_schedule_cache *cache);
 /* Each of these gives a schedule that lasts until the next is asked for. */
 const struct tutti_schedule *tutti_schedule_cache_search(struct tutti_schedule_cache *cache,
                                                          struct tutti_signature signature, bool direct);
-/* For ncclAlltoAllv, whose signature does not determine its schedule. */
-const struct tutti_schedule *tutti_schedule_cache_uneven(struct tutti_schedule_cache *cache,
-                                                         const struct tutti_extent *extents,
-                                                         size_t largest_bytes);
+const struct tutti_schedule *tutti_schedule_cache_listed(struct tutti_schedule_cache *cache,
+                                                         struct tutti_signature signature,
+                                                         const struct tutti_extent *extents);
 
 static inline const struct tutti_schedule *
 tutti_schedule_cache_get(struct tutti_schedule_cache *cache, struct tutti_signature signature, bool direct)

@@ -54,7 +54,7 @@ static void start_message(struct tutti_cluster *cluster, struct tutti_trip *trip
         parcel->sends = message->sends;
         parcel->data = tutti_view_at(cluster, view, round->length, run.first);
         parcel->room_bytes = (end - run.first) * view.unit_bytes;
-        parcel->bytes = cluster->is_uneven ? trip->packed_bytes[message->machine] : parcel->room_bytes;
+        parcel->bytes = cluster->is_ragged ? trip->packed_bytes[message->machine] : parcel->room_bytes;
         tutti_wire_start(team->remote->wire, parcel);
         run.first = end;
     } while (run.first < run.end);
@@ -62,7 +62,7 @@ static void start_message(struct tutti_cluster *cluster, struct tutti_trip *trip
 
 static void start_hop(struct tutti_cluster *cluster, struct tutti_trip *trip)
 {
-    size_t length = trip->round.length + (cluster->is_uneven ? sizeof(uint64_t) : 0);
+    size_t length = trip->round.length + (cluster->is_ragged ? sizeof(uint64_t) : 0);
     trip->hop = tutti_tour_hop(&cluster->tour, length, cluster->machine, trip->hop_index);
     trip->parcel_count = 0;
     for (int i = 0; i < trip->hop.count; i++)

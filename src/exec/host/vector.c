@@ -1,7 +1,7 @@
 /* vector.c: between the ranks' buffers and their machine's vector. */
 #include "exec/host/round.h"
 
-/* In an ncclAlltoAllv each chunk follows a word that gives its bytes. */
+/* In a ragged call each chunk follows a word that gives its bytes. */
 typedef uint64_t length_word;
 
 static void copy(const struct tutti_cluster *cluster, void *to, const void *from, size_t bytes,
@@ -30,15 +30,20 @@ static struct tutti_view in_buffer(const struct tutti_cluster *cluster, const st
 
 static size_t cell_stride(const struct tutti_cluster *cluster, const struct tutti_round *round)
 {
-    return round->length * cluster->element_bytes + (cluster->is_uneven ? sizeof(length_word) : 0);
+    return round->length * cluster->element_bytes + (cluster->is_ragged ? sizeof(length_word) : 0);
 }
 
-/* This round's part of a block of an ncclAlltoAllv. */
-static struct tutti_extent part_of(struct tutti_extent block, const struct tutti_round *round)
+/* This round's part of a send block or a receive block. */
+static struct tutti_extent part_of(const struct tutti_cluster *cluster, const struct tutti_round *round,
+                                   bool receives, int block)
 {
-    size_t left_bytes = block.bytes - tutti_min(block.bytes, round->done_bytes);
-    return (struct tutti_extent){ block.offset_bytes + round->done_bytes,
-                                  tutti_min(left_bytes, round->length) };
+    const struct tutti_extent *extents = cluster->call.extents;
+    struct tutti_extent extent =
+        extents ? extents[(receives ? cluster->team->size : 0) + block]
+                : (struct tutti_extent){ (size_t)block * cluster->block_bytes, cluster->block_bytes };
+    size_t left_bytes = extent.bytes - tutti_min(extent.bytes, round->done_bytes);
+    return (struct tutti_extent){ extent.offset_bytes + round->done_bytes,
+                                  tutti_min(left_bytes, round->length * cluster->element_bytes) };
 }
 
 void tutti_vector_post_input(const struct tutti_cluster *cluster, const struct tutti_round *round)
@@ -48,14 +53,11 @@ void tutti_vector_post_input(const struct tutti_cluster *cluster, const struct t
     char *to = tutti_round_data(cluster, cell);
     cell->scalar = tutti_call_scalar(call);
     for (int block = 0; block < cluster->send_blocks; block++, to += cell_stride(cluster, round)) {
-        struct tutti_extent part = { (size_t)block * cluster->block_bytes + round->done_bytes,
-                                     round->length * cluster->element_bytes };
-        if (cluster->is_uneven) {
-            part = part_of(call->extents[block], round);
+        struct tutti_extent part = part_of(cluster, round, false, block);
+        if (cluster->is_ragged)
             memcpy(to, &(length_word){ part.bytes }, sizeof(length_word));
-        }
         if (part.bytes)
-            copy(cluster, to + (cluster->is_uneven ? sizeof(length_word) : 0),
+            copy(cluster, to + (cluster->is_ragged ? sizeof(length_word) : 0),
                  (const char *)call->send + part.offset_bytes, part.bytes, false);
     }
 }
@@ -64,7 +66,7 @@ void tutti_vector_post_input(const struct tutti_cluster *cluster, const struct t
 static const char *input_of(const struct tutti_cluster *cluster, const struct tutti_round *round, int place,
                             int block)
 {
-    if (place == cluster->place && !cluster->is_uneven)
+    if (place == cluster->place && !cluster->call.extents)
         return (const char *)cluster->call.send + (size_t)block * cluster->block_bytes + round->done_bytes;
     return tutti_round_data(cluster, tutti_round_cell(cluster, round, place)) +
            (size_t)block * cell_stride(cluster, round);
@@ -138,7 +140,7 @@ static size_t record_bytes(const struct tutti_cluster *cluster, const struct tut
                            const char *record)
 {
     length_word bytes;
-    if (!cluster->is_uneven)
+    if (!cluster->is_ragged)
         return round->length;
     memcpy(&bytes, record, sizeof bytes);
     return sizeof bytes + tutti_min(bytes, round->length);
@@ -192,16 +194,11 @@ static void collect_records(const struct tutti_cluster *cluster, const struct tu
 {
     const struct tutti_machines *machines = cluster->machines;
     const struct tutti_call *call = &cluster->call;
-    size_t word_bytes = cluster->is_uneven ? sizeof(length_word) : 0;
+    size_t word_bytes = cluster->is_ragged ? sizeof(length_word) : 0;
     for (int machine = 0; machine < machines->count; machine++) {
         const char *record = records_of(cluster, round, results, machine);
         for (int index = machines->starts[machine]; index < machines->starts[machine + 1]; index++) {
-            int source = machines->roster[index];
-            struct tutti_extent part =
-                cluster->is_uneven
-                    ? part_of(call->extents[machines->ranks + source], round)
-                    : (struct tutti_extent){ (size_t)source * cluster->block_bytes + round->done_bytes,
-                                             round->length };
+            struct tutti_extent part = part_of(cluster, round, true, machines->roster[index]);
             for (int place = 0; place < cluster->neighbours;
                  place++, record += record_bytes(cluster, round, record))
                 if (place == cluster->place && part.bytes)
@@ -211,13 +208,28 @@ static void collect_records(const struct tutti_cluster *cluster, const struct tu
     }
 }
 
+static void collect_scan(const struct tutti_cluster *cluster, const struct tutti_round *round,
+                         struct tutti_view blocks)
+{
+    struct tutti_signature signature = cluster->call.signature;
+    int count = tutti_scan_sources(tutti_shape_of(signature.kind), cluster->team->rank);
+    if (count == 0)
+        return;
+    for (int source = 0; source < count; source++)
+        cluster->sources[source] = tutti_view_at(cluster, blocks, round->length,
+                                                 (size_t)cluster->machines->places[source] * round->length);
+    void *to = (char *)cluster->call.recv + round->done_bytes;
+    cluster->kernels->reduce[signature.type][signature.op](&(struct tutti_fold){
+        cluster->sources, &to, .bytes = round->length, .source_count = count, .dest_count = 1 });
+}
+
 void tutti_vector_collect(const struct tutti_cluster *cluster, const struct tutti_round *round,
                           struct tutti_view results)
 {
     const struct tutti_machines *machines = cluster->machines;
     const struct tutti_call *call = &cluster->call;
-    if (cluster->tour.legs[0] == TUTTI_LEG_PAIRS) {
-        collect_records(cluster, round, results);
+    if (cluster->scans || cluster->tour.legs[0] == TUTTI_LEG_PAIRS) {
+        (cluster->scans ? collect_scan : collect_records)(cluster, round, results);
         return;
     }
     bool is_total = cluster->reduces && !cluster->finishes_early &&
@@ -227,12 +239,15 @@ void tutti_vector_collect(const struct tutti_cluster *cluster, const struct tutt
         const char *from =
             tutti_view_at(cluster, results, round->length,
                           cluster->tour.has_blocks ? (size_t)machines->places[owner] * round->length : 0);
-        char *to = (char *)call->recv + (size_t)block * cluster->block_bytes + round->done_bytes;
+        struct tutti_extent part = part_of(cluster, round, true, block);
+        if (part.bytes == 0)
+            continue;
+        char *to = (char *)call->recv + part.offset_bytes;
         if (is_total)
             tutti_partial_end(&cluster->partial, from,
                               call->bias ? (const char *)call->bias + round->done_bytes : NULL, to,
-                              round->length);
+                              part.bytes / cluster->element_bytes);
         else
-            copy(cluster, to, from, round->length * cluster->element_bytes, true);
+            copy(cluster, to, from, part.bytes, true);
     }
 }

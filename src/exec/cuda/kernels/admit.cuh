@@ -81,8 +81,8 @@ __device__ __noinline__ bool descriptors_admit(const tutti_collective_launch &la
     return true;
 }
 
-/* Lists this worker's swaps of an ncclAlltoAllv. False in a thread that finds any block's two ends to differ
- * in length. */
+/* Lists this worker's swaps of an uneven copy, which is an all-to-all with some empty blocks. False in a
+ * thread that finds any block's two ends to differ in length. */
 __device__ inline bool extents_admit(const tutti_collective_launch &launch)
 {
     const tutti_operands *table = launch.common.operands;
@@ -115,6 +115,16 @@ __device__ inline bool extents_admit(const tutti_collective_launch &launch)
         }
     });
     return agrees;
+}
+
+/* Brings a reduction's listed blocks across the bus. Ranks whose signatures agree have the same. */
+__device__ inline bool blocks_admit(const tutti_collective_launch &launch)
+{
+    const tutti_extent *extents = launch.common.operands[launch.common.rank].extents;
+    if (launch.signature.kind == TUTTI_REDUCE_SCATTER_V)
+        for (int rank = threadIdx.x; rank < launch.common.board.ranks; rank += TUTTI_BLOCK_THREADS)
+            launch.common.blocks[rank] = board_read<tutti_extent>(&extents[rank]);
+    return true;
 }
 
 #endif

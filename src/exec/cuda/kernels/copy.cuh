@@ -67,7 +67,7 @@ struct StepPair {
     __device__ StepPair(const tutti_collective_launch &launch, int index)
     {
         int ranks = launch.common.board.ranks, a = index % ranks, b = (a + index / ranks) % ranks;
-        tutti_shape shape = tutti_shape_of((tutti_kind)launch.signature.kind);
+        tutti_shape shape = tutti_shape_of(TUTTI_ALL_TO_ALL);
         steps[0] = tutti_step_at(shape, ranks, 0, a, b);
         steps[1] = tutti_step_at(shape, ranks, 0, b, a);
         count = a == b ? 1 : 2;

@@ -10,39 +10,32 @@
     {                                                                                    \
         return tutti_##T##_##function(given...);                                         \
     }
-#define FORMAT(T, name, bytes)                       \
-    struct T {                                       \
-        using Element = tutti_##T##_element;         \
-        using Accumulator = tutti_##T##_accumulator; \
-        FORWARD(T, widen)                            \
-        FORWARD(T, weight)                           \
-        FORWARD(T, weigh)                            \
-        FORWARD(T, combine)                          \
-        FORWARD(T, finish)                           \
-        FORWARD(T, narrow)                           \
+#define OP_CASE(T, OP)  \
+    case TUTTI_OP_##OP: \
+        return body(TUTTI_OP_##OP);
+#define FORMAT(T, id, name, bytes, alignment, family)                                \
+    struct T {                                                                       \
+        using Element = tutti_##T##_element;                                         \
+        using Accumulator = tutti_##T##_accumulator;                                 \
+        FORWARD(T, widen)                                                            \
+        FORWARD(T, weight)                                                           \
+        FORWARD(T, weigh)                                                            \
+        FORWARD(T, combine)                                                          \
+        FORWARD(T, finish)                                                           \
+        FORWARD(T, narrow)                                                           \
+        /* Calls body(op) from a branch in which `op` is a constant. */              \
+        template <typename Body>                                                     \
+        __device__ static __forceinline__ void with_constant(tutti_op op, Body body) \
+        {                                                                            \
+            switch (op) {                                                            \
+                TUTTI_##family##_OPS(OP_CASE, T) default : __builtin_unreachable();  \
+            }                                                                        \
+        }                                                                            \
     };
 TUTTI_TYPES(FORMAT)
 #undef FORMAT
+#undef OP_CASE
 #undef FORWARD
-
-/* Calls body(op) from a branch in which `op` is a constant. */
-template <typename Body> __device__ __forceinline__ void with_constant(tutti_op op, Body body)
-{
-    switch (op) {
-    case TUTTI_OP_SUM:
-        return body(TUTTI_OP_SUM);
-    case TUTTI_OP_PROD:
-        return body(TUTTI_OP_PROD);
-    case TUTTI_OP_MAX:
-        return body(TUTTI_OP_MAX);
-    case TUTTI_OP_MIN:
-        return body(TUTTI_OP_MIN);
-    case TUTTI_OP_AVG:
-        return body(TUTTI_OP_AVG);
-    default:
-        return body(TUTTI_OP_PREMULSUM);
-    }
-}
 
 /* One thread's running totals for one pass. */
 template <typename T, typename Word, int COUNT> struct Totals {
@@ -63,7 +56,7 @@ template <typename T, typename Word, int COUNT> struct Totals {
 
     __device__ __forceinline__ void absorb(tutti_op op, const StepTile &tile, int source, const Words &pass)
     {
-        with_constant(op, [&](tutti_op known) {
+        T::with_constant(op, [&](tutti_op known) {
             auto weight = T::weight(known, tile.source_count, tile.sources[source].scalar);
             if (source == 0)
                 apply(pass, [&](auto, auto value) { return T::weigh(known, value, weight); });
@@ -146,6 +139,25 @@ __device__ __forceinline__ void fold_tile(tutti_signature signature, const StepT
         done = tile.bytes & ~(uint32_t)(sizeof(uint4) - 1);
     }
     fold_words<T, Element, 4>(op, biased, tile, done);
+}
+
+/* A scan has a fold for each rank. The last rank's comes first, since in place it overwrites a source that no
+ * other needs. */
+template <typename T> __device__ __forceinline__ void fold_step(tutti_signature signature, StepTile tile)
+{
+    tutti_shape shape = tutti_shape_of((tutti_kind)signature.kind);
+    bool scans = tutti_shape_scans(shape);
+    if (scans) {
+        tile.source_count = tutti_scan_sources(shape, tile.dest_count - 1);
+        tile.dests += tile.dest_count - 1;
+        tile.dest_count = 1;
+    }
+    for (; tile.source_count > 0; tile.source_count--, tile.dests--) {
+        fold_tile<T>(signature, tile);
+        if (!scans)
+            return;
+        __syncthreads();
+    }
 }
 
 #endif

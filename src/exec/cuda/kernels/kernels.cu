@@ -47,23 +47,23 @@ __device__ __forceinline__ void collective_run(const tutti_collective_launch &la
         flag_write(&board.mailboxes[launch.common.rank].served, TUTTI_FLAG_DONE);
 }
 
-/* A collective whose blocks are all of one length: calls work(table, tile) for each tile. */
+/* A collective whose steps all have as many tiles: calls work(table, tile) for each tile. */
 template <typename Work>
 __device__ __forceinline__ void collective_run_tiles(const tutti_collective_launch &launch, Work work)
 {
     collective_run(
-        launch, [] { return true; },
+        launch, [&] { return blocks_admit(launch); },
         [&](const tutti_operands *table) {
             grid_share(launch.common.workspace, launch.tiles,
                        [&](uint32_t tile) { work(table, launch.first_tile + tile); });
         });
 }
 
-#define FOLD_KERNEL(T, name, bytes)                                                    \
+#define FOLD_KERNEL(T, ...)                                                            \
     KERNEL(tutti_fold_##T, tutti_collective_launch)                                    \
     {                                                                                  \
         collective_run_tiles(launch, [&](const tutti_operands *table, uint32_t tile) { \
-            fold_tile<T>(launch.signature, StepTile(launch, table, tile));             \
+            fold_step<T>(launch.signature, StepTile(launch, table, tile));             \
         });                                                                            \
     }
 TUTTI_TYPES(FOLD_KERNEL)
@@ -119,4 +119,13 @@ KERNEL(tutti_transfer, tutti_transfer_launch)
     if (grid_leave(workspace) && (int)threadIdx.x < launch.count && workspace->served[threadIdx.x][0])
         for (tutti_posting *posting : workspace->served[threadIdx.x])
             flag_write(&posting->flag, TUTTI_FLAG_DONE);
+}
+
+KERNEL(tutti_blend, tutti_blend_launch)
+{
+    size_t stride = (size_t)gridDim.x * TUTTI_BLOCK_THREADS;
+    for (size_t i = (size_t)blockIdx.x * TUTTI_BLOCK_THREADS + threadIdx.x; i < launch.move.bytes;
+         i += stride)
+        if (launch.mask[i])
+            launch.move.to[i] = launch.move.from[i];
 }

@@ -64,9 +64,12 @@ struct StepTile {
         dests = table + step.first_dest;
         source_count = step.source_count;
         dest_count = step.dest_count;
-        send_offset = step.send_block * launch.block_bytes + offset;
+        tutti_extent sent = shape.form == TUTTI_FORM_LISTED
+                                ? launch.common.blocks[step.send_block]
+                                : tutti_extent{ step.send_block * launch.block_bytes, launch.block_bytes };
+        send_offset = sent.offset_bytes + offset;
         recv_offset = step.recv_block * launch.block_bytes + offset;
-        bytes = tile_bytes(launch.block_bytes, offset);
+        bytes = tile_bytes(sent.bytes, offset);
     }
 
     /* All its addresses, ORed: the lowest bit set is the alignment that they share. */
