@@ -93,4 +93,5 @@ add_dependencies(tutti-HarnessTests tutti-HarnessSpecimens)
 add_test(NAME tutti-HarnessTests COMMAND tutti-HarnessTests)
 
 add_subdirectory(mpi)
+add_subdirectory(mpi/coll)
 add_subdirectory(tools)
