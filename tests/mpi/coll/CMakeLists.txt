@@ -16,6 +16,10 @@ function(link_programs folder executable)
     endforeach()
 endfunction()
 
+# Open MPI's launcher sleeps for much of a short test, while MPICH's ranks keep every core busy.
+set(openmpi_jobs 2)
+set(mpich_jobs 1)
+
 set(first_abi "")
 foreach(abi openmpi mpich)
     if(${abi}_FOUND)
@@ -27,7 +31,7 @@ foreach(abi openmpi mpich)
             set(first_abi ${abi})
             link_programs(${CMAKE_RUNTIME_OUTPUT_DIRECTORY} coll_${abi})
         endif()
-        add_test(NAME testlist-${abi}
-            COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/run_list.py ${PROJECT_BINARY_DIR} ${abi} ${testlist})
+        add_test(NAME testlist-${abi} COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/run_list.py
+            -j ${${abi}_jobs} ${PROJECT_BINARY_DIR} ${abi} ${testlist})
     endif()
 endforeach()

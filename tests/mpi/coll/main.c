@@ -1,5 +1,6 @@
 /* Plain MPI programs for the lines of a testlist. The name that this one is started under picks the test. */
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "buffers.h"
@@ -31,6 +32,15 @@ static const struct program *program_named(const char *name)
     report_fatal("no test has this name; start it through one of its links, such as allred");
 }
 
+/* Lists written for MPICH select one of its own algorithms, and an MPICH that lacks it fails in MPI_Init. The
+ * layer serves these calls, so the choice has no bearing on the test. */
+static void drop_ipc_read(const char *variable)
+{
+    const char *algorithm = getenv(variable);
+    if (algorithm && strcmp(algorithm, "ipc_read") == 0)
+        unsetenv(variable);
+}
+
 static void run_pass(const struct program *program, const struct options *options,
                      const struct communicators *all)
 {
@@ -47,6 +57,8 @@ int main(int argc, char **argv)
     const struct program *program = program_named(program_invocation_short_name);
     options_parse(&options, argv + 1, program->takes);
     visibility_apply();
+    drop_ipc_read("MPIR_CVAR_BCAST_POSIX_INTRA_ALGORITHM");
+    drop_ipc_read("MPIR_CVAR_ALLTOALL_POSIX_INTRA_ALGORITHM");
     MPI_Init(&argc, &argv);
     visibility_report();
 

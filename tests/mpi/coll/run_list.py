@@ -71,7 +71,9 @@ def launch(test: Test) -> tuple[int | None, str]:
     # Open MPI's launchers race to create their files if they share a temporary folder.
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+", errors="replace") as log:
         environment = test.environment | {"TMPDIR": folder}
-        job = subprocess.Popen(test.command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        job = subprocess.Popen(
+            test.command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
         status = None
         try:
             status = job.wait(test.seconds)

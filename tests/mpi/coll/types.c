@@ -82,25 +82,21 @@ COMPLEXES(COMPLEX_FUNCTIONS)
 PAIRS(PAIR_FUNCTIONS)
 
 #define IS_SIGNED(T) ((T)-1 < (T)1)
-#define EXACT_BITS(T)                    \
-    _Generic((T)0, float                 \
-             : FLT_MANT_DIG, double      \
-             : DBL_MANT_DIG, long double \
-             : LDBL_MANT_DIG, default : 8 * (int)sizeof(T) - IS_SIGNED(T))
+/* No floating-point type is credited with more than a double's precision. */
+#define FLOATING_BITS(T) (sizeof(T) == sizeof(float) ? FLT_MANT_DIG : DBL_MANT_DIG)
+#define EXACT_BITS(T) ((T)0.5 != 0 ? FLOATING_BITS(T) : 8 * (int)sizeof(T) - IS_SIGNED(T))
 
-#define ROW(text, handle, id, group, T, Whole, value_bytes) \
-    {                                                       \
-        text,                                               \
-        handle,                                             \
-        group,                                              \
-        IS_SIGNED(T),                                       \
-        (group) == GROUP_LOGICAL ? 1 : EXACT_BITS(T),       \
-        sizeof(Whole),                                      \
-        _Alignof(Whole),                                    \
-        value_bytes,                                        \
-        store##id,                                          \
-        equal##id                                           \
-    },
+#define ROW(text, mpi_handle, id, its_group, T, Whole, its_value_bytes) \
+    { .name = text,                                                     \
+      .handle = mpi_handle,                                             \
+      .group = its_group,                                               \
+      .is_signed = IS_SIGNED(T),                                        \
+      .exact_bits = (its_group) == GROUP_LOGICAL ? 1 : EXACT_BITS(T),   \
+      .bytes = sizeof(Whole),                                           \
+      .alignment = _Alignof(Whole),                                     \
+      .value_bytes = its_value_bytes,                                   \
+      .store = store##id,                                               \
+      .are_equal = equal##id },
 #define REAL_ROW(name, T, group) ROW(#name, name, _##name, GROUP_##group, T, T, sizeof(T))
 #define COMPLEX_ROW(name, T) ROW(#name, name, _##name, GROUP_COMPLEX, T, struct parts_##name, 2 * sizeof(T))
 #define PAIR_ROW(name, T) ROW(#name, name, _##name, GROUP_PAIR, T, struct parts_##name, sizeof(T))
