@@ -11,12 +11,15 @@
  * the root is rank 0. */
 struct versus_call {
     float *send, *receive;
-    int count;                        /* elements in a block */
-    const int *counts;                /* `count`, once for each rank */
-    size_t send_count, receive_count; /* elements that this rank gives and gets */
-    MPI_Datatype type;                /* with `typed_count`, a block as the copying collectives describe it */
+    int count;                                 /* elements in a block */
+    const int *counts, *places;                /* for each rank: `typed_count`, and where its block starts */
+    const int *plain_counts;                   /* `count`, for each rank */
+    const size_t *tutti_counts, *tutti_places; /* the same in elements */
+    size_t send_count, receive_count;          /* elements that this rank gives and gets */
+    MPI_Datatype type; /* with `typed_count`, a block as the copying collectives describe it */
     int typed_count;
-    bool is_layered; /* MPI's calls go through the MPI layer */
+    bool is_layered;      /* MPI's calls go through the MPI layer */
+    bool is_non_blocking; /* they are started, and then waited for */
     int rank, ranks;
     ncclComm_t comm;
 };
@@ -27,8 +30,8 @@ typedef int versus_function(const struct versus_call *call);
 /* ---- versus_operations.c ---- */
 
 enum versus_blocks { VERSUS_NONE, VERSUS_ONE, VERSUS_EACH_RANK };
-enum versus_origin { VERSUS_SUM, VERSUS_ROOT, VERSUS_RANK_OF_BLOCK, VERSUS_PARTNER };
-enum { VERSUS_MPI_FORMS = 2, VERSUS_OPERATIONS = 9 };
+enum versus_origin { VERSUS_SUM, VERSUS_ROOT, VERSUS_RANK_OF_BLOCK, VERSUS_PARTNER, VERSUS_SUM_SO_FAR };
+enum { VERSUS_MPI_FORMS = 2, VERSUS_NCCL_OPERATIONS = 9, VERSUS_OPERATIONS = 15 };
 
 struct versus_operation {
     const char *name;

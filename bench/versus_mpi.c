@@ -14,10 +14,12 @@ static const char usage[] =
     "usage: mpiexec -n RANKS versus_mpi [OPTIONS]\n"
     "Times float32 operations of Tutti and of MPI. A ratio above 1 means that Tutti is faster.\n"
     "  -o, --operations LIST  of allreduce, reduce-scatter, allgather, broadcast, alltoall, reduce,\n"
-    "                         gather, scatter, ping-pong (all)\n"
+    "                         gather, scatter, ping-pong (those), and scan, reduce-scatterv, allgatherv,\n"
+    "                         alltoallv, gatherv, scatterv; or all\n"
     "  -s, --sizes LIST       of a rank's larger buffer (8,1K,32K,1M,64M)\n"
     "  -m, --memory KIND      Tutti's buffers: malloc, or nccl for ncclMemAlloc (malloc)\n"
     "  -l, --layer            call Tutti through its MPI layer, which has to be preloaded\n"
+    "  -n, --non-blocking     use MPI's non-blocking collectives, and wait for each\n"
     "  -d, --derived          give MPI's copying collectives a type that swaps a block's halves\n"
     "  -t, --seconds TIME     for each operation and size (0.2)\n"
     "  -c, --csv              print CSV\n";
@@ -35,7 +37,7 @@ struct options {
     struct list operations, sizes;
     enum memory memory;
     double seconds;
-    bool csv, layer, derived;
+    bool csv, layer, derived, non_blocking;
 };
 
 static size_t parse_operation(const char *flag, const char *text)
@@ -44,6 +46,14 @@ static size_t parse_operation(const char *flag, const char *text)
     for (int i = 0; i < VERSUS_OPERATIONS; i++)
         names[i] = versus_operations[i].name;
     return tutti_args_choice(flag, text, names, VERSUS_OPERATIONS);
+}
+
+static struct list first_operations(size_t count)
+{
+    struct list list = { .count = count };
+    for (size_t i = 0; i < count; i++)
+        list.items[i] = i;
+    return list;
 }
 
 static size_t parse_size(const char *flag, const char *text)
@@ -74,6 +84,7 @@ static struct options parse_options(int argc, char **argv)
         { "seconds", required_argument, NULL, 't' },
         { "layer", no_argument, NULL, 'l' },
         { "derived", no_argument, NULL, 'd' },
+        { "non-blocking", no_argument, NULL, 'n' },
         { "csv", no_argument, NULL, 'c' },
         { "help", no_argument, NULL, 'h' },
         { 0 },
@@ -82,14 +93,14 @@ static struct options parse_options(int argc, char **argv)
         .sizes = { { 8, TUTTI_KIB, 32 * TUTTI_KIB, TUTTI_MIB, 64 * TUTTI_MIB }, 5 },
         .seconds = 0.2,
     };
-    for (size_t i = 0; i < VERSUS_OPERATIONS; i++)
-        options.operations.items[options.operations.count++] = i;
+    options.operations = first_operations(VERSUS_NCCL_OPERATIONS);
 
     char flag[TUTTI_FLAG_BYTES];
     for (int letter; (letter = tutti_args_next(argc, argv, known, flag)) != -1;) {
         switch (letter) {
         case 'o':
-            options.operations = parse_list(flag, optarg, parse_operation);
+            options.operations = strcmp(optarg, "all") == 0 ? first_operations(VERSUS_OPERATIONS)
+                                                            : parse_list(flag, optarg, parse_operation);
             break;
         case 's':
             options.sizes = parse_list(flag, optarg, parse_size);
@@ -105,6 +116,9 @@ static struct options parse_options(int argc, char **argv)
             break;
         case 'd':
             options.derived = true;
+            break;
+        case 'n':
+            options.non_blocking = true;
             break;
         case 'c':
             options.csv = true;
@@ -203,19 +217,24 @@ static MPI_Datatype swapped_halves(int count)
 static bool run_cell(const struct options *options, const struct versus_operation *operation,
                      size_t asked_bytes, struct versus_call mpi, struct versus_call tutti)
 {
-    int counts[TUTTI_MAX_RANKS];
+    int counts[TUTTI_MAX_RANKS], places[TUTTI_MAX_RANKS], plain_counts[TUTTI_MAX_RANKS];
+    size_t tutti_counts[TUTTI_MAX_RANKS], tutti_places[TUTTI_MAX_RANKS];
     size_t bytes = versus_call_size(&mpi, operation, asked_bytes);
-    versus_call_size(&tutti, operation, asked_bytes);
-    for (int i = 0; i < mpi.ranks; i++)
-        counts[i] = mpi.count;
-    mpi.counts = counts;
     mpi.type = options->derived ? swapped_halves(mpi.count) : MPI_FLOAT;
     mpi.typed_count = options->derived ? 1 : mpi.count;
-    struct versus_operation contest = *operation;
-    if (options->layer) {
-        tutti.type = mpi.type, tutti.typed_count = mpi.typed_count, tutti.is_layered = true;
-        contest.tutti = operation->mpi[0];
+    for (int i = 0; i < mpi.ranks; i++) {
+        counts[i] = mpi.typed_count, places[i] = i * mpi.typed_count, plain_counts[i] = mpi.count;
+        tutti_counts[i] = (size_t)mpi.count, tutti_places[i] = (size_t)i * (size_t)mpi.count;
     }
+    mpi.counts = counts, mpi.places = places, mpi.plain_counts = plain_counts;
+    mpi.tutti_counts = tutti_counts, mpi.tutti_places = tutti_places;
+    mpi.is_non_blocking = options->non_blocking;
+
+    float *send = tutti.send, *receive = tutti.receive;
+    tutti = mpi;
+    tutti.send = send, tutti.receive = receive, tutti.is_layered = options->layer;
+    struct versus_operation contest = *operation;
+    contest.tutti = options->layer ? operation->mpi[0] : operation->tutti;
 
     uint64_t budget_ns = (uint64_t)(options->seconds * TUTTI_SECOND_NS);
     struct versus_result result = versus_measure(&contest, &tutti, &mpi, bytes, budget_ns);

@@ -2,10 +2,17 @@
 #include "versus.h"
 
 #include <string.h>
+#include <tutti.h>
 
 #include "cli/args.h"
 
-#define CALL(name, ...) (c->is_layered ? MPI_##name : PMPI_##name)(__VA_ARGS__)
+static MPI_Request request;
+
+#define PICK(name) (c->is_layered ? MPI_##name : PMPI_##name)
+#define CALL(name, non_blocking_name, ...)                                                           \
+    (c->is_non_blocking                                                                              \
+         ? PICK(non_blocking_name)(__VA_ARGS__, &request) || PICK(Wait)(&request, MPI_STATUS_IGNORE) \
+         : PICK(name)(__VA_ARGS__))
 
 static int allreduce_tutti(const struct versus_call *c)
 {
@@ -14,7 +21,7 @@ static int allreduce_tutti(const struct versus_call *c)
 
 static int allreduce_mpi(const struct versus_call *c)
 {
-    return CALL(Allreduce, c->send, c->receive, c->count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    return CALL(Allreduce, Iallreduce, c->send, c->receive, c->count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
 }
 
 static int reduce_scatter_tutti(const struct versus_call *c)
@@ -24,12 +31,14 @@ static int reduce_scatter_tutti(const struct versus_call *c)
 
 static int reduce_scatter_block_mpi(const struct versus_call *c)
 {
-    return CALL(Reduce_scatter_block, c->send, c->receive, c->count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    return CALL(Reduce_scatter_block, Ireduce_scatter_block, c->send, c->receive, c->count, MPI_FLOAT,
+                MPI_SUM, MPI_COMM_WORLD);
 }
 
 static int reduce_scatter_mpi(const struct versus_call *c)
 {
-    return CALL(Reduce_scatter, c->send, c->receive, c->counts, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    return CALL(Reduce_scatter, Ireduce_scatter, c->send, c->receive, c->plain_counts, MPI_FLOAT, MPI_SUM,
+                MPI_COMM_WORLD);
 }
 
 static int allgather_tutti(const struct versus_call *c)
@@ -39,7 +48,7 @@ static int allgather_tutti(const struct versus_call *c)
 
 static int allgather_mpi(const struct versus_call *c)
 {
-    return CALL(Allgather, c->send, c->typed_count, c->type, c->receive, c->typed_count, c->type,
+    return CALL(Allgather, Iallgather, c->send, c->typed_count, c->type, c->receive, c->typed_count, c->type,
                 MPI_COMM_WORLD);
 }
 
@@ -50,7 +59,8 @@ static int broadcast_tutti(const struct versus_call *c)
 
 static int broadcast_mpi(const struct versus_call *c)
 {
-    return CALL(Bcast, c->rank == 0 ? c->send : c->receive, c->typed_count, c->type, 0, MPI_COMM_WORLD);
+    return CALL(Bcast, Ibcast, c->rank == 0 ? c->send : c->receive, c->typed_count, c->type, 0,
+                MPI_COMM_WORLD);
 }
 
 static int alltoall_tutti(const struct versus_call *c)
@@ -60,7 +70,7 @@ static int alltoall_tutti(const struct versus_call *c)
 
 static int alltoall_mpi(const struct versus_call *c)
 {
-    return CALL(Alltoall, c->send, c->typed_count, c->type, c->receive, c->typed_count, c->type,
+    return CALL(Alltoall, Ialltoall, c->send, c->typed_count, c->type, c->receive, c->typed_count, c->type,
                 MPI_COMM_WORLD);
 }
 
@@ -71,7 +81,7 @@ static int reduce_tutti(const struct versus_call *c)
 
 static int reduce_mpi(const struct versus_call *c)
 {
-    return CALL(Reduce, c->send, c->receive, c->count, MPI_FLOAT, MPI_SUM, 0, MPI_COMM_WORLD);
+    return CALL(Reduce, Ireduce, c->send, c->receive, c->count, MPI_FLOAT, MPI_SUM, 0, MPI_COMM_WORLD);
 }
 
 static int gather_tutti(const struct versus_call *c)
@@ -81,7 +91,7 @@ static int gather_tutti(const struct versus_call *c)
 
 static int gather_mpi(const struct versus_call *c)
 {
-    return CALL(Gather, c->send, c->typed_count, c->type, c->receive, c->typed_count, c->type, 0,
+    return CALL(Gather, Igather, c->send, c->typed_count, c->type, c->receive, c->typed_count, c->type, 0,
                 MPI_COMM_WORLD);
 }
 
@@ -92,8 +102,71 @@ static int scatter_tutti(const struct versus_call *c)
 
 static int scatter_mpi(const struct versus_call *c)
 {
-    return CALL(Scatter, c->send, c->typed_count, c->type, c->receive, c->typed_count, c->type, 0,
+    return CALL(Scatter, Iscatter, c->send, c->typed_count, c->type, c->receive, c->typed_count, c->type, 0,
                 MPI_COMM_WORLD);
+}
+
+static int scan_tutti(const struct versus_call *c)
+{
+    return tutti_scan(c->send, c->receive, c->count, ncclFloat, ncclSum, c->comm, NULL);
+}
+
+static int scan_mpi(const struct versus_call *c)
+{
+    return CALL(Scan, Iscan, c->send, c->receive, c->count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static int reduce_scatterv_tutti(const struct versus_call *c)
+{
+    return tutti_reduce_scatter_v(c->send, c->receive, c->tutti_counts, ncclFloat, ncclSum, c->comm, NULL);
+}
+
+static int allgatherv_tutti(const struct versus_call *c)
+{
+    return tutti_all_gather_v(c->send, c->receive, c->tutti_counts, c->tutti_places, ncclFloat, c->comm,
+                              NULL);
+}
+
+static int allgatherv_mpi(const struct versus_call *c)
+{
+    return CALL(Allgatherv, Iallgatherv, c->send, c->typed_count, c->type, c->receive, c->counts, c->places,
+                c->type, MPI_COMM_WORLD);
+}
+
+static int alltoallv_tutti(const struct versus_call *c)
+{
+    return ncclAlltoAllv(c->send, c->tutti_counts, c->tutti_places, c->receive, c->tutti_counts,
+                         c->tutti_places, ncclFloat, c->comm, NULL);
+}
+
+static int alltoallv_mpi(const struct versus_call *c)
+{
+    return CALL(Alltoallv, Ialltoallv, c->send, c->counts, c->places, c->type, c->receive, c->counts,
+                c->places, c->type, MPI_COMM_WORLD);
+}
+
+static int gatherv_tutti(const struct versus_call *c)
+{
+    return tutti_gather_v(c->send, c->count, c->receive, c->tutti_counts, c->tutti_places, ncclFloat, 0,
+                          c->comm, NULL);
+}
+
+static int gatherv_mpi(const struct versus_call *c)
+{
+    return CALL(Gatherv, Igatherv, c->send, c->typed_count, c->type, c->receive, c->counts, c->places,
+                c->type, 0, MPI_COMM_WORLD);
+}
+
+static int scatterv_tutti(const struct versus_call *c)
+{
+    return tutti_scatter_v(c->send, c->tutti_counts, c->tutti_places, c->receive, c->count, ncclFloat, 0,
+                           c->comm, NULL);
+}
+
+static int scatterv_mpi(const struct versus_call *c)
+{
+    return CALL(Scatterv, Iscatterv, c->send, c->counts, c->places, c->type, c->receive, c->typed_count,
+                c->type, 0, MPI_COMM_WORLD);
 }
 
 /* Ranks play ping-pong in pairs, all pairs at once. The even rank serves. */
@@ -154,6 +227,12 @@ const struct versus_operation versus_operations[VERSUS_OPERATIONS] = {
     { "gather",         ONE,  NONE, ONE,  EACH, VERSUS_RANK_OF_BLOCK, gather_tutti,    { gather_mpi } },
     { "scatter",        NONE, ONE,  EACH, ONE,  VERSUS_ROOT,          scatter_tutti,   { scatter_mpi } },
     { "ping-pong",      ONE,  ONE,  ONE,  ONE,  VERSUS_PARTNER,       ping_pong_tutti, { ping_pong_mpi } },
+    { "scan",           ONE,  ONE,  ONE,  ONE,  VERSUS_SUM_SO_FAR,    scan_tutti,      { scan_mpi } },
+    { "reduce-scatterv", EACH, ONE, EACH, ONE,  VERSUS_SUM,           reduce_scatterv_tutti, { reduce_scatter_mpi } },
+    { "allgatherv",     ONE,  EACH, ONE,  EACH, VERSUS_RANK_OF_BLOCK, allgatherv_tutti, { allgatherv_mpi } },
+    { "alltoallv",      EACH, EACH, EACH, EACH, VERSUS_RANK_OF_BLOCK, alltoallv_tutti, { alltoallv_mpi } },
+    { "gatherv",        ONE,  NONE, ONE,  EACH, VERSUS_RANK_OF_BLOCK, gatherv_tutti,   { gatherv_mpi } },
+    { "scatterv",       NONE, ONE,  EACH, ONE,  VERSUS_ROOT,          scatterv_tutti,  { scatterv_mpi } },
 };
 /* clang-format on */
 
@@ -189,9 +268,12 @@ static size_t count_wrong_in_block(const struct versus_call *call, const struct 
     const int source[] = { [VERSUS_SUM] = call->ranks * (call->ranks - 1) / 2,
                            [VERSUS_ROOT] = 0,
                            [VERSUS_RANK_OF_BLOCK] = block,
-                           [VERSUS_PARTNER] = partner(call) };
+                           [VERSUS_PARTNER] = partner(call),
+                           [VERSUS_SUM_SO_FAR] = call->rank * (call->rank + 1) / 2 };
     int rank_sum = source[operation->origin];
-    int terms = operation->origin == VERSUS_SUM ? call->ranks : 1;
+    int terms = operation->origin == VERSUS_SUM          ? call->ranks
+                : operation->origin == VERSUS_SUM_SO_FAR ? call->rank + 1
+                                                         : 1;
     size_t count = call->count;
     size_t first = operation->root_send == EACH ? count * call->rank : 0;
     const float *result = call->receive + count * block;

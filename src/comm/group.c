@@ -303,6 +303,13 @@ ncclResult_t tutti_group_end(void)
     return result;
 }
 
+void tutti_group_take(struct tutti_call *call)
+{
+    *call = current->host.entries[0];
+    current->host.count = current->comm_count = 0;
+    tutti_group_depth--;
+}
+
 static double estimate_us(const struct calls *calls)
 {
     double total = 0;

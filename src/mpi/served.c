@@ -1,23 +1,29 @@
 #include "mpi/served.h"
 
-#include <inttypes.h>
-#include <pthread.h>
+#include <dlfcn.h>
+#include <glob.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/process.h"
-#include "comm/create.h"
 #include "comm/group.h"
+#include "comm/id.h"
+#include "exec/cuda/guest.h"
+#include "link/remote.h"
+#include "mpi/progress.h"
 
 enum { MOST_COMMS = 256 };
+/* All ranks have just voted, so a longer set-up between machines means that they cannot reach each other. */
+static const uint64_t APART_TIMEOUT_NS = 15 * TUTTI_SECOND_NS;
 
-TUTTI_MPI_LOCAL struct tutti_mpi_lookup tutti_mpi_latest;
+TUTTI_MPI_LOCAL struct tutti_mpi_lookup tutti_mpi_lookups[1 << TUTTI_MPI_LOOKUP_BITS];
 _Atomic uint64_t tutti_mpi_era = 1;
+bool tutti_mpi_sees_gpus, tutti_mpi_is_gpu_aware;
 
-static int keyval = MPI_KEYVAL_INVALID, error_code = MPI_ERR_OTHER;
-static _Atomic uint64_t calls[2];
+static int keyval = MPI_KEYVAL_INVALID;
 static atomic_size_t live_comms;
+static bool sees_foreign_gpus;
+static atomic_bool network_is_unfit;
 
 /* Those that this thread is freeing. The program's callbacks may still use them, before or after forget(). */
 static TUTTI_MPI_LOCAL struct dying {
@@ -25,7 +31,7 @@ static TUTTI_MPI_LOCAL struct dying {
     struct dying *outer;
 } * dying;
 
-/* ---- Setting up ---- */
+/* ---- The process ---- */
 
 /* The two ABIs' handles differ in size, so not even passing calls on would work. */
 __attribute__((constructor)) static void require_own_abi(void)
@@ -40,22 +46,214 @@ __attribute__((constructor)) static void require_own_abi(void)
     _exit(EXIT_FAILURE);
 }
 
-/* A peer may need this rank's MPI to finish a send before it comes to the collective. A probe makes
- * no progress on MPI_COMM_SELF, or if it finds a message, so the tag varies. */
-static void let_mpi_progress(void)
+static bool is_loaded(const char *library)
 {
-    static TUTTI_MPI_LOCAL unsigned char tag;
-    int has_message;
-    PMPI_Iprobe(MPI_ANY_SOURCE, tag++, MPI_COMM_WORLD, &has_message, MPI_STATUS_IGNORE);
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    return handle && dlclose(handle) == 0;
 }
 
-static int forget(MPI_Comm handle, int key, void *comm, void *context)
+static int forget(MPI_Comm handle, int key, void *value, void *context);
+
+static void prepare(void)
+{
+    struct tutti_settings settings;
+    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget, &keyval, NULL);
+    tutti_mpi_types_prepare();
+    tutti_mpi_report_prepare();
+    if (tutti_settings_read(&settings) == ncclSuccess &&
+        settings.values[TUTTI_SETTING_DEVICE] == TUTTI_DEVICE_NONE)
+        return;
+    tutti_mpi_sees_gpus = tutti_guest_load();
+    /* An MPI that takes a GPU's memory has loaded its driver by now. */
+    sees_foreign_gpus = is_loaded("libhsa-runtime64.so.1") || is_loaded("libze_loader.so.1") ||
+                        (!tutti_mpi_sees_gpus && is_loaded("libcuda.so.1"));
+    int (*query)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
+    tutti_mpi_is_gpu_aware = tutti_mpi_sees_gpus && query && query();
+}
+
+int MPI_Finalize(void)
+{
+    tutti_mpi_counts_log();
+    tutti_mpi_requests_free();
+    /* Callbacks of the program's may make calls in there. Later ones are for MPI to refuse. */
+    int code = PMPI_Finalize();
+    tutti_mpi_era++;
+    return code;
+}
+
+/* ---- Setting up ---- */
+
+/* Each takes a descriptor, and some memory. */
+static bool has_too_many(void)
+{
+    return live_comms >= tutti_min((size_t)sysconf(_SC_OPEN_MAX) / 8, MOST_COMMS);
+}
+
+/* Ranks join these with a bitwise or. */
+struct ballot {
+    struct tutti_team_key key; /* rank 0's */
+    uint64_t machine_ones, machine_zeros, objects, objects_if_apart, lacks_gpus, has_not_started_cuda;
+};
+
+static bool all_agree(MPI_Comm handle, struct ballot *ballot)
+{
+    return PMPI_Allreduce(MPI_IN_PLACE, ballot, sizeof *ballot / sizeof(uint64_t), MPI_UINT64_T, MPI_BOR,
+                          handle) == MPI_SUCCESS &&
+           !ballot->objects;
+}
+
+/* The MPI underneath would use an adapter that libfabric does not. */
+static bool wastes_adapters(const struct tutti_team *team)
+{
+    glob_t adapters;
+    if (!team->remote || !team->remote->contacts[team->rank].endpoint.runs_on_sockets ||
+        glob("/sys/class/infiniband/*", 0, NULL, &adapters) != 0)
+        return false;
+    globfree(&adapters);
+    return true;
+}
+
+static bool share_root(MPI_Comm handle, struct tutti_comm_request *request)
+{
+    struct tutti_id id = { .magic = { 0 } };
+    if (request->rank == 0 && tutti_id_make(&id) != ncclSuccess)
+        id.magic[0] = 0;
+    if (PMPI_Bcast(&id, sizeof id, MPI_BYTE, 0, handle) != MPI_SUCCESS || !tutti_id_is_valid(&id))
+        return false;
+    request->key = id.key, request->root = id.root;
+    if (!tutti_setting_chosen(TUTTI_SETTING_TIMEOUT))
+        request->settings.values[TUTTI_SETTING_TIMEOUT] = APART_TIMEOUT_NS;
+    return true;
+}
+
+/* Gives a communicator on all ranks or on none. */
+static ncclComm_t comm_create(MPI_Comm handle, int device, struct ballot *ballot)
+{
+    ncclComm_t comm = NULL;
+    struct tutti_comm_request request = { "the MPI layer", &comm, tutti_group_thread(), .is_blocking = true,
+                                          .device = device };
+    PMPI_Comm_size(handle, &request.size);
+    PMPI_Comm_rank(handle, &request.rank);
+    ballot->machine_ones = tutti_machine_id(), ballot->machine_zeros = ~tutti_machine_id();
+    ballot->objects_if_apart |= network_is_unfit;
+    ballot->objects |=
+        tutti_settings_read(&request.settings) != ncclSuccess ||
+        (request.rank == 0 && tutti_random_fill(&ballot->key, sizeof ballot->key) != ncclSuccess);
+    if (!all_agree(handle, ballot))
+        return NULL;
+    request.key = ballot->key;
+    bool is_apart = ballot->machine_ones & ballot->machine_zeros;
+    if (is_apart && (ballot->objects_if_apart || !share_root(handle, &request)))
+        return NULL;
+    ballot->objects = tutti_comms_create(&request, 1) != ncclSuccess || wastes_adapters(&comm->team);
+    if (!all_agree(handle, ballot)) {
+        network_is_unfit |= is_apart;
+        if (comm)
+            ncclCommAbort(comm);
+        return NULL;
+    }
+    if (!comm->team.timeout_is_chosen) {
+        comm->team.timeout_ns = 0;
+        comm->team.lateness_logged = true;
+    }
+    return comm;
+}
+
+static struct tutti_mpi_served *set_up(MPI_Comm handle)
+{
+    int is_inter = 1, ranks = 0;
+    PMPI_Comm_test_inter(handle, &is_inter);
+    PMPI_Comm_size(handle, &ranks);
+    if (is_inter || ranks < 2 || ranks > TUTTI_MAX_RANKS)
+        return NULL;
+
+    struct tutti_mpi_served *served = malloc(sizeof *served);
+    struct ballot ballot = { .objects = !served || sees_foreign_gpus || has_too_many(),
+                             .objects_if_apart = tutti_mpi_is_gpu_aware,
+                             .lacks_gpus = !tutti_mpi_sees_gpus,
+                             .has_not_started_cuda = !tutti_mpi_sees_gpus || !tutti_guest_is_started() };
+    ncclComm_t comm = comm_create(handle, TUTTI_HOST_DEVICE, &ballot);
+    if (!comm || !served) {
+        free(served);
+        return NULL;
+    }
+    live_comms++;
+    comm->team.while_waiting = tutti_mpi_progress;
+    *served = (struct tutti_mpi_served){ comm,
+                                         handle,
+                                         .holders = 1,
+                                         .is_apart = comm->team.remote != NULL,
+                                         .may_use_gpus = !ballot.lacks_gpus && !comm->team.remote,
+                                         .has_started_cuda = !ballot.has_not_started_cuda };
+    return served;
+}
+
+struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, bool sets_up)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    int has_world = 0, is_over = 0, is_found = 0;
+    void *served = NULL;
+    /* A program that uses only MPI's sessions has no MPI_COMM_WORLD. */
+    PMPI_Initialized(&has_world);
+    PMPI_Finalized(&is_over);
+    if (handle == MPI_COMM_NULL || !has_world || is_over)
+        return NULL;
+    pthread_once(&once, prepare);
+    for (const struct dying *each = dying; each; each = each->outer)
+        if (each->handle == handle)
+            return NULL;
+    uint64_t era = tutti_mpi_era;
+    if (PMPI_Comm_get_attr(handle, keyval, (void *)&served, &is_found) != MPI_SUCCESS ||
+        (!is_found && !sets_up))
+        return NULL;
+    if (!is_found)
+        PMPI_Comm_set_attr(handle, keyval, served = set_up(handle));
+    tutti_mpi_lookups[TUTTI_MPI_HASH(handle, TUTTI_MPI_LOOKUP_BITS)] =
+        (struct tutti_mpi_lookup){ handle, served, era };
+    return served;
+}
+
+void tutti_mpi_twin_create(struct tutti_mpi_served *served, int device)
+{
+    struct ballot ballot = { .objects =
+                                 tutti_guest_stream_create(device, &served->twin_stream) != ncclSuccess };
+    served->twin = comm_create(served->handle, device, &ballot);
+    served->may_use_gpus = served->twin != NULL;
+}
+
+/* ---- Ending ---- */
+
+void tutti_mpi_twin_abandon(struct tutti_mpi_served *served)
+{
+    char message[TUTTI_MESSAGE_BYTES];
+    snprintf(message, sizeof message, "%s", tutti_error_last());
+    tutti_team_fail(&served->comm->team, ncclRemoteError, "%s", message);
+    ncclCommAbort(served->twin);
+    served->twin = NULL;
+    tutti_error_set(message);
+}
+
+void tutti_mpi_served_release(struct tutti_mpi_served *served)
+{
+    if (--served->holders)
+        return;
+    if (served->twin)
+        ncclCommDestroy(served->twin);
+    if (served->twin_stream)
+        tutti_guest_stream_destroy(served->twin_stream);
+    ncclCommDestroy(served->comm);
+    live_comms--;
+    free(served);
+}
+
+static int forget(MPI_Comm handle, int key, void *value, void *context)
 {
     (void)handle, (void)key, (void)context;
+    struct tutti_mpi_served *served = value;
     tutti_mpi_era++;
-    if (comm) {
-        ncclCommDestroy(comm);
-        live_comms--;
+    if (served) {
+        served->handle = MPI_COMM_WORLD;
+        tutti_mpi_served_release(served);
     }
     return MPI_SUCCESS;
 }
@@ -78,126 +276,4 @@ int MPI_Comm_free(MPI_Comm *comm)
 int MPI_Comm_disconnect(MPI_Comm *comm)
 {
     return release(comm, PMPI_Comm_disconnect);
-}
-
-static void prepare(void)
-{
-    int class;
-    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget, &keyval, NULL);
-    if (PMPI_Add_error_class(&class) == MPI_SUCCESS)
-        PMPI_Add_error_code(class, &error_code);
-}
-
-/* The MPI underneath may take GPU memory, and the layer does not. */
-static bool may_see_gpu_memory(const struct tutti_settings *settings)
-{
-    return settings->values[TUTTI_SETTING_DEVICE] != TUTTI_DEVICE_NONE &&
-           (access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0 ||
-            access("/dev/kfd", F_OK) == 0 || access("/dev/dri/renderD128", F_OK) == 0);
-}
-
-/* Each takes a descriptor, and some memory. */
-static bool has_too_many(void)
-{
-    return live_comms >= tutti_min((size_t)sysconf(_SC_OPEN_MAX) / 8, MOST_COMMS);
-}
-
-/* Ranks join these with a bitwise or. */
-struct ballot {
-    struct tutti_team_key key; /* rank 0's */
-    uint64_t machine_ones, machine_zeros, objects;
-};
-
-static bool all_agree(MPI_Comm handle, struct ballot *ballot)
-{
-    return PMPI_Allreduce(MPI_IN_PLACE, ballot, sizeof *ballot / sizeof(uint64_t), MPI_UINT64_T, MPI_BOR,
-                          handle) == MPI_SUCCESS &&
-           !ballot->objects && !(ballot->machine_ones & ballot->machine_zeros);
-}
-
-static ncclComm_t set_up(MPI_Comm handle)
-{
-    ncclComm_t comm = NULL;
-    struct tutti_comm_request request = { "the MPI layer", &comm, tutti_group_thread(), .is_blocking = true,
-                                          .device = TUTTI_HOST_DEVICE };
-    int is_inter = 1;
-    PMPI_Comm_test_inter(handle, &is_inter);
-    PMPI_Comm_size(handle, &request.size);
-    PMPI_Comm_rank(handle, &request.rank);
-    if (is_inter || request.size < 2 || request.size > TUTTI_MAX_RANKS)
-        return NULL;
-
-    struct ballot ballot = { .machine_ones = tutti_machine_id(), .machine_zeros = ~tutti_machine_id() };
-    ballot.objects = tutti_settings_read(&request.settings) != ncclSuccess ||
-                     may_see_gpu_memory(&request.settings) || has_too_many() ||
-                     (request.rank == 0 && tutti_random_fill(&ballot.key, sizeof ballot.key) != ncclSuccess);
-    if (!all_agree(handle, &ballot))
-        return NULL;
-    request.key = ballot.key;
-    ballot.objects = tutti_comms_create(&request, 1) != ncclSuccess;
-    if (!all_agree(handle, &ballot)) {
-        if (comm)
-            ncclCommAbort(comm);
-        return NULL;
-    }
-    live_comms++;
-    comm->team.while_waiting = let_mpi_progress;
-    if (!comm->team.timeout_is_chosen) {
-        comm->team.timeout_ns = 0;
-        comm->team.lateness_logged = true;
-    }
-    return comm;
-}
-
-ncclComm_t tutti_mpi_look_up(MPI_Comm handle)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    int has_world = 0, is_found = 0;
-    void *comm = NULL;
-    /* A program that uses only MPI's sessions has no MPI_COMM_WORLD. */
-    if (handle == MPI_COMM_NULL || PMPI_Initialized(&has_world) != MPI_SUCCESS || !has_world)
-        return NULL;
-    for (const struct dying *each = dying; each; each = each->outer)
-        if (each->handle == handle)
-            return NULL;
-    pthread_once(&once, prepare);
-    uint64_t era = tutti_mpi_era;
-    if (PMPI_Comm_get_attr(handle, keyval, (void *)&comm, &is_found) != MPI_SUCCESS)
-        return NULL;
-    if (!is_found)
-        PMPI_Comm_set_attr(handle, keyval, comm = set_up(handle));
-    tutti_mpi_latest = (struct tutti_mpi_lookup){ handle, comm, era };
-    return comm;
-}
-
-/* ---- Reporting ---- */
-
-ncclResult_t tutti_mpi_refuse(ncclComm_t comm, enum tutti_kind kind, ncclResult_t result)
-{
-    TUTTI_TRY(tutti_comm_enter("the MPI layer", comm));
-    return tutti_group_add_refusal(comm, kind, NULL, result);
-}
-
-int tutti_mpi_raise(MPI_Comm handle)
-{
-    char text[MPI_MAX_ERROR_STRING];
-    snprintf(text, sizeof text, "Tutti: %.*s", (int)sizeof text - 8, tutti_error_last());
-    PMPI_Add_error_string(error_code, text);
-    PMPI_Comm_call_errhandler(handle, error_code);
-    return error_code;
-}
-
-void tutti_mpi_count(bool is_served)
-{
-    calls[is_served]++;
-}
-
-int MPI_Finalize(void)
-{
-    tutti_info(TUTTI_SUBSYS_INIT, "the MPI layer served %" PRIu64 " calls and passed on %" PRIu64,
-               calls[true], calls[false]);
-    /* Callbacks of the program's may make calls in there. Later ones are for MPI to refuse. */
-    int code = PMPI_Finalize();
-    tutti_mpi_era++;
-    return code;
 }

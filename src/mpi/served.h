@@ -1,70 +1,64 @@
-/* served.h: the MPI communicators whose collectives Tutti serves.
- *
- * All ranks must serve a call or none. So unless they vote, that may depend only on what MPI requires to be
- * the same on all of them: the communicator, the root, the bytes, and a reduction's type and operator. */
+/* served.h: the MPI communicators whose collectives Tutti serves. */
 #ifndef TUTTI_MPI_SERVED_H
 #define TUTTI_MPI_SERVED_H
 
-#include <mpi.h>
-
 #include "comm/comm.h"
+#include "link/idle.h"
+#include "mpi/types.h"
 
 #define TUTTI_MPI_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
-/* The thread's latest lookup. It holds until any communicator is freed, since MPI then reuses the handle. */
+struct tutti_mpi_request;
+
+/* All ranks have the same flags. */
+struct tutti_mpi_served {
+    ncclComm_t comm;    /* of host ranks */
+    MPI_Comm handle;    /* MPI_COMM_WORLD once the program has freed it */
+    atomic_int holders; /* the handle, and each request */
+    bool is_apart;      /* on several machines */
+    bool may_use_gpus;
+    bool has_started_cuda; /* every rank had, at the latest vote */
+
+    /* The same ranks on their GPUs, from the first call that has a use for that. */
+    ncclComm_t twin;
+    cudaStream_t twin_stream;
+
+    /* progress.c's: the requests that are not done, in order. */
+    struct tutti_mpi_request *_Atomic first, *last;
+    struct tutti_mpi_served *next_busy;
+    struct tutti_stopwatch waited;
+};
+
+/* A thread's latest lookups hold until any communicator is freed, since MPI then reuses the handle. */
 struct tutti_mpi_lookup {
     MPI_Comm handle;
-    ncclComm_t comm;
+    struct tutti_mpi_served *served;
     uint64_t era;
 };
-extern TUTTI_MPI_LOCAL struct tutti_mpi_lookup tutti_mpi_latest;
-extern __attribute__((visibility("hidden"))) _Atomic uint64_t tutti_mpi_era;
+enum { TUTTI_MPI_LOOKUP_BITS = 3 };
+extern TUTTI_MPI_LOCAL struct tutti_mpi_lookup tutti_mpi_lookups[1 << TUTTI_MPI_LOOKUP_BITS];
+TUTTI_MPI_SHARED _Atomic uint64_t tutti_mpi_era;
 
-ncclComm_t tutti_mpi_look_up(MPI_Comm handle);
+/* Whether buffers may be in GPU memory, and whether the MPI underneath takes that. Valid after any lookup. */
+TUTTI_MPI_SHARED bool tutti_mpi_sees_gpus, tutti_mpi_is_gpu_aware;
 
-/* NULL if calls go to the MPI underneath. The first use of a communicator is collective. */
-static inline ncclComm_t tutti_mpi_served(MPI_Comm handle)
+struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, bool sets_up);
+
+/* NULL if calls go to the MPI underneath. Setting a communicator up is collective, and waits. */
+static inline struct tutti_mpi_served *tutti_mpi_served(MPI_Comm handle, bool sets_up)
 {
-    bool is_known = tutti_mpi_latest.handle == handle &&
-                    tutti_mpi_latest.era == atomic_load_explicit(&tutti_mpi_era, memory_order_relaxed);
-    return TUTTI_LIKELY(is_known) ? tutti_mpi_latest.comm : tutti_mpi_look_up(handle);
+    const struct tutti_mpi_lookup *known = &tutti_mpi_lookups[TUTTI_MPI_HASH(handle, TUTTI_MPI_LOOKUP_BITS)];
+    return TUTTI_LIKELY(known->handle == handle &&
+                        known->era == atomic_load_explicit(&tutti_mpi_era, memory_order_relaxed))
+               ? known->served
+               : tutti_mpi_look_up(handle, sets_up);
 }
 
-/* MPI reports a bad root in its own words. */
-static inline ncclComm_t tutti_mpi_served_from(MPI_Comm handle, int root)
-{
-    ncclComm_t comm = tutti_mpi_served(handle);
-    return comm && root >= 0 && root < comm->team.size ? comm : NULL;
-}
+void tutti_mpi_served_release(struct tutti_mpi_served *served);
 
-/* Makes a call that this rank cannot issue take its place in the order, so that no other pairs with it. */
-__attribute__((cold)) ncclResult_t tutti_mpi_refuse(ncclComm_t comm, enum tutti_kind kind,
-                                                    ncclResult_t result);
-
-#define TUTTI_MPI_PREPARE(call, step)                                     \
-    do {                                                                  \
-        ncclResult_t prepared_ = (step);                                  \
-        if (TUTTI_UNLIKELY(prepared_ != ncclSuccess))                     \
-            return tutti_mpi_refuse((call).comm, (call).kind, prepared_); \
-    } while (0)
-
-void tutti_mpi_count(bool is_served);
-/* Gives the last error to the communicator's handler. */
-__attribute__((cold)) int tutti_mpi_raise(MPI_Comm handle);
-
-/* Every entry point ends with one of these two. */
-static inline int tutti_mpi_passed_on(int code)
-{
-    if (TUTTI_UNLIKELY(tutti_info_enabled(TUTTI_SUBSYS_INIT)))
-        tutti_mpi_count(false);
-    return code;
-}
-
-static inline int tutti_mpi_finish(MPI_Comm handle, ncclResult_t result)
-{
-    if (TUTTI_UNLIKELY(tutti_info_enabled(TUTTI_SUBSYS_INIT)))
-        tutti_mpi_count(true);
-    return TUTTI_LIKELY(result == ncclSuccess) ? MPI_SUCCESS : tutti_mpi_raise(handle);
-}
+/* Collective. If that fails, no rank may use GPUs from then on. */
+void tutti_mpi_twin_create(struct tutti_mpi_served *served, int device);
+/* After a failure, which may hold its stream. */
+void tutti_mpi_twin_abandon(struct tutti_mpi_served *served);
 
 #endif

@@ -1,71 +1,128 @@
-/* view.h: an MPI buffer as plain bytes: its own memory where that is what it is, or else a packed copy. */
+/* view.h: the blocks of an MPI buffer as plain bytes: its own memory where that is what they are, or else a
+ * copy. */
 #ifndef TUTTI_MPI_VIEW_H
 #define TUTTI_MPI_VIEW_H
 
-#include "mpi/served.h"
+#include <stdlib.h>
 
-/* As zeros it is empty, and can be closed. */
-struct tutti_mpi_view {
-    char *data;
-    size_t bytes;
-    bool is_copy;
-    /* What it shows. */
+#include "mpi/types.h"
+
+/* A buffer as a call describes it. */
+struct tutti_mpi_side {
     char *buffer;
-    size_t count;
+    MPI_Count count; /* in each block, unless there are `counts` */
     MPI_Datatype type;
+    /* With no displacements the blocks lie end to end. */
+    const void *counts, *displacements;
+    bool is_large; /* those hold MPI_Count and MPI_Aint, rather than int */
 };
 
-/* The thread's latest predefined type without gaps. Other types' handles are reused. */
-struct tutti_mpi_plain_type {
-    MPI_Datatype type;
-    size_t bytes;
+/* In elements. */
+struct tutti_mpi_run {
+    MPI_Count first, count;
 };
-extern TUTTI_MPI_LOCAL struct tutti_mpi_plain_type tutti_mpi_latest_type;
 
-ncclResult_t tutti_mpi_view_make(struct tutti_mpi_view *view, bool needs_copy);
-ncclResult_t tutti_mpi_view_allocate(struct tutti_mpi_view *view);
-/* These copy the elements from `first` on. */
-ncclResult_t tutti_mpi_view_pack(const struct tutti_mpi_view *view, size_t first, size_t count);
-ncclResult_t tutti_mpi_view_unpack(const struct tutti_mpi_view *view, size_t first, size_t count);
-
-/* Shows `blocks` blocks of `count` elements, at an address that is a multiple of `alignment`. */
-TUTTI_INLINE ncclResult_t tutti_mpi_view_open(struct tutti_mpi_view *view, const void *buffer, int count,
-                                              MPI_Datatype type, int blocks, size_t alignment)
+static inline struct tutti_mpi_run tutti_mpi_block(const struct tutti_mpi_side *side, int block)
 {
-    if (TUTTI_UNLIKELY(count < 0))
-        return TUTTI_FAIL(ncclInvalidArgument, "a count is %d, which is negative", count);
-    size_t all = (size_t)count * (size_t)blocks;
-    *view = (struct tutti_mpi_view){
-        (char *)buffer, all * tutti_mpi_latest_type.bytes, false, (char *)buffer, all, type
-    };
-    bool is_misaligned = (uintptr_t)buffer & (alignment - 1);
-    if (TUTTI_LIKELY(type == tutti_mpi_latest_type.type && view->bytes && !is_misaligned))
-        return ncclSuccess;
-    return tutti_mpi_view_make(view, is_misaligned);
+    if (!side->counts)
+        return (struct tutti_mpi_run){ block * side->count, side->count };
+    const void *places = side->displacements;
+    return side->is_large ? (struct tutti_mpi_run){ places ? ((const MPI_Aint *)places)[block] : 0,
+                                                    ((const MPI_Count *)side->counts)[block] }
+                          : (struct tutti_mpi_run){ places ? ((const int *)places)[block] : 0,
+                                                    ((const int *)side->counts)[block] };
 }
 
-/* Until then a copy has no `data`. Its type may have up to INT_MAX bytes. */
+struct tutti_mpi_view {
+    char *data;   /* the copy, or the lowest of the blocks */
+    size_t bytes; /* of all its blocks, as `data` has them. With none, only `is_copy` is valid */
+    bool is_copy;
+    bool has_numbers; /* a reduction's elements, which keep their padding and need to be aligned */
+    char *scratch;
+    /* What it shows: the side's first `listed` blocks or, if that is 0, the `hull` that they lie in. */
+    const struct tutti_mpi_side *side;
+    int listed;
+    struct tutti_mpi_run hull;
+    struct tutti_mpi_type type;
+};
+
+static inline int tutti_mpi_view_runs(const struct tutti_mpi_view *view)
+{
+    return view->listed ? view->listed : 1;
+}
+
+static inline struct tutti_mpi_run tutti_mpi_view_run(const struct tutti_mpi_view *view, int index)
+{
+    return view->listed ? tutti_mpi_block(view->side, index) : view->hull;
+}
+
+/* As an integer, since the buffer may be MPI_BOTTOM. */
+static inline char *tutti_mpi_view_address(const struct tutti_mpi_view *view, MPI_Count element)
+{
+    return (char *)((uintptr_t)view->side->buffer + (uintptr_t)(element * view->type.extent));
+}
+
+static inline size_t tutti_mpi_view_element_bytes(const struct tutti_mpi_view *view)
+{
+    return view->has_numbers ? (size_t)view->type.extent : view->type.bytes;
+}
+
+/* Sets the hull of the side's `blocks` counted blocks, and gives the number of their elements. */
+ncclResult_t tutti_mpi_view_list(struct tutti_mpi_view *view, int first, int blocks, MPI_Count *elements);
+ncclResult_t tutti_mpi_view_convert(const struct tutti_mpi_view *view, bool packs);
+ncclResult_t tutti_mpi_view_allocate(struct tutti_mpi_view *view);
+
+/* Shows `blocks` blocks, from `first` on. A copy has no `data` until the view is ready. */
+TUTTI_INLINE ncclResult_t tutti_mpi_view_open(struct tutti_mpi_view *view, const struct tutti_mpi_side *side,
+                                              int first, int blocks, bool has_numbers, bool is_counted)
+{
+    view->data = view->scratch = NULL, view->bytes = 0, view->is_copy = false, view->listed = 0;
+    if (blocks == 0)
+        return ncclSuccess;
+    if (TUTTI_UNLIKELY(side->buffer == MPI_IN_PLACE))
+        return TUTTI_FAIL(ncclInvalidArgument, "MPI_IN_PLACE is not allowed for this buffer on this rank");
+    MPI_Count elements = side->count * blocks;
+    view->side = side;
+    view->hull = (struct tutti_mpi_run){ side->count * first, elements };
+    if (is_counted)
+        TUTTI_TRY(tutti_mpi_view_list(view, first, blocks, &elements));
+    if (TUTTI_UNLIKELY(elements <= 0))
+        return elements ? TUTTI_FAIL(ncclInvalidArgument, "a count is %lld, which is negative",
+                                     (long long)side->count)
+                        : ncclSuccess;
+    TUTTI_TRY(tutti_mpi_type_get(side->type, &view->type));
+    view->has_numbers = has_numbers;
+    view->bytes = (size_t)elements * tutti_mpi_view_element_bytes(view);
+    view->data = tutti_mpi_view_address(view, view->hull.first);
+    view->is_copy =
+        !view->type.is_plain ||
+        (has_numbers && (uintptr_t)view->data & (tutti_type_facts(view->type.number).alignment - 1U));
+    view->data = view->is_copy ? NULL : view->data;
+    return ncclSuccess;
+}
+
 TUTTI_INLINE ncclResult_t tutti_mpi_view_ready(struct tutti_mpi_view *view)
 {
-    return TUTTI_UNLIKELY(view->is_copy) ? tutti_mpi_view_allocate(view) : ncclSuccess;
+    return TUTTI_UNLIKELY(view->is_copy && !view->data) ? tutti_mpi_view_allocate(view) : ncclSuccess;
 }
 
-TUTTI_INLINE ncclResult_t tutti_mpi_view_load(const struct tutti_mpi_view *view, size_t first, size_t count)
+TUTTI_INLINE ncclResult_t tutti_mpi_view_load(const struct tutti_mpi_view *view)
 {
-    return TUTTI_UNLIKELY(view->is_copy) ? tutti_mpi_view_pack(view, first, count) : ncclSuccess;
+    return TUTTI_UNLIKELY(view->is_copy) ? tutti_mpi_view_convert(view, true) : ncclSuccess;
 }
 
-TUTTI_INLINE ncclResult_t tutti_mpi_view_store(const struct tutti_mpi_view *view, size_t first, size_t count)
+TUTTI_INLINE ncclResult_t tutti_mpi_view_store(const struct tutti_mpi_view *view)
 {
-    return TUTTI_UNLIKELY(view->is_copy) ? tutti_mpi_view_unpack(view, first, count) : ncclSuccess;
+    return TUTTI_UNLIKELY(view->is_copy) ? tutti_mpi_view_convert(view, false) : ncclSuccess;
 }
-
-void tutti_mpi_view_free(const struct tutti_mpi_view *view);
 
 TUTTI_INLINE void tutti_mpi_view_close(const struct tutti_mpi_view *view)
 {
-    if (TUTTI_UNLIKELY(view->is_copy))
-        tutti_mpi_view_free(view);
+    if (TUTTI_UNLIKELY(view->scratch))
+        free(view->scratch);
 }
+
+/* Gives the bytes of each of `ranks` blocks, and where in `data` it starts. */
+void tutti_mpi_view_describe(const struct tutti_mpi_view *view, int ranks, size_t *lengths, size_t *places);
 
 #endif

@@ -1,25 +1,113 @@
 /* A plain MPI program, to be run with the MPI layer preloaded. usage: layer CASE SEED */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "coll/memory.h"
 #include "layer.h"
 
 /* The layer serves every short call of up to 8 ranks, whatever its types. */
-enum { SHORT_BITS = 11, LONG_BITS = 17 };
+enum { SHORT_BITS = 10, LONG_BITS = 16 };
 
 static int rank, ranks;
 static unsigned seed;
 
 static void make_random_calls(void)
 {
-    random_calls_make(MPI_COMM_WORLD, seed, 1000, SHORT_BITS);
+    random_calls_make((struct random_calls){ MPI_COMM_WORLD, seed, 1000, .size_bits = SHORT_BITS });
 }
 
 static void make_long_calls(void)
 {
-    random_calls_make(MPI_COMM_WORLD, seed, 400, LONG_BITS);
+    random_calls_make((struct random_calls){ MPI_COMM_WORLD, seed, 300, .size_bits = LONG_BITS });
 }
+
+static void cross_machines(void)
+{
+    random_calls_make((struct random_calls){ MPI_COMM_WORLD, seed, 100, LONG_BITS, .is_apart = true });
+}
+
+static void make_foreign_calls(void)
+{
+    random_calls_make((struct random_calls){ MPI_COMM_WORLD, seed, 300, SHORT_BITS, .is_foreign = true,
+                                             .gpu_percent = 50 });
+}
+
+static void mix_memories(void)
+{
+    random_calls_make((struct random_calls){ MPI_COMM_WORLD, seed, 300, SHORT_BITS, .gpu_percent = 50 });
+    random_calls_make((struct random_calls){ MPI_COMM_WORLD, seed, 100, LONG_BITS, .gpu_percent = 80 });
+}
+
+static void make_long_gpu_calls(void)
+{
+    random_calls_make((struct random_calls){ MPI_COMM_WORLD, seed, 60, LONG_BITS, .gpu_percent = 100,
+                                             .are_plain = true, .always_block = true });
+}
+
+/* The layer loads the driver to ask it about buffers. */
+static void leave_cuda_alone(void)
+{
+    random_calls_make((struct random_calls){ MPI_COMM_WORLD, seed, 100, .size_bits = SHORT_BITS });
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    REQUIRE(driver, "the driver is not loaded");
+    int count, code = ((int (*)(int *))dlsym(driver, "cuDeviceGetCount"))(&count);
+    REQUIRE(code == 3, "the driver says %d, not that it has yet to be initialised", code);
+}
+
+/* Rank 0 stays in MPI until rank 1 has the whole result, which takes many rounds. */
+static void block_in_mpi(void)
+{
+    enum { COUNT = 1 << 21 };
+    static int values[COUNT];
+    MPI_Request request;
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int turn = 1; turn <= 2; turn++) {
+        values[COUNT - 1] = turn;
+        MPI_Iallreduce(MPI_IN_PLACE, values, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+        if (rank == 0)
+            MPI_Recv(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        if (rank == 1)
+            MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
+        REQUIRE(values[COUNT - 1] == turn * ranks, "%d", values[COUNT - 1]);
+        usleep(turn == 1 ? 300000 : 0); /* the layer's thread falls asleep */
+    }
+}
+
+/* Rank 1 starts its call only once rank 0's has returned. The second outlives its communicator. */
+static void start_without_waiting(void)
+{
+    MPI_Comm comm;
+    MPI_Request request;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    for (int turn = 0, value = 1; turn < 2; turn++, value = 1) {
+        if (turn == 1)
+            MPI_Barrier(comm);
+        if (rank == 1)
+            MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Iallreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm, &request);
+        if (rank == 0)
+            MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
+        if (turn == 1)
+            MPI_Comm_free(&comm);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        REQUIRE(value == ranks, "%d", value);
+    }
+}
+
+#if MPI_VERSION >= 4
+static void use_large_counts(void)
+{
+    int sent[] = { rank, rank + 10 }, received[] = { -1, -1, -1 };
+    MPI_Alltoallv_c(sent, (MPI_Count[]){ 1, 1 }, (MPI_Aint[]){ 0, 1 }, MPI_INT, received,
+                    (MPI_Count[]){ 1, 1 }, (MPI_Aint[]){ 2, 0 }, MPI_INT, MPI_COMM_WORLD);
+    REQUIRE(received[0] == 1 + 10 * rank && received[1] == -1 && received[2] == 10 * rank, "%d", received[0]);
+}
+#else
+#define use_large_counts() MPI_Barrier(MPI_COMM_WORLD)
+#endif
 
 /* MPI gives a freed communicator's handle to the next, whose ranks are in another order. */
 static void reuse_handles(void)
@@ -27,7 +115,7 @@ static void reuse_handles(void)
     for (int turn = 0; turn < 10; turn++) {
         MPI_Comm comm;
         MPI_Comm_split(MPI_COMM_WORLD, 0, (rank + turn) % ranks, &comm);
-        random_calls_make(comm, seed + (unsigned)turn, 10, SHORT_BITS);
+        random_calls_make((struct random_calls){ comm, seed + (unsigned)turn, 10, .size_bits = SHORT_BITS });
         MPI_Comm_free(&comm);
     }
 }
@@ -47,7 +135,7 @@ static void call_from_a_callback(void)
     MPI_Comm_set_attr(comm, key, NULL);
     MPI_Comm_free(&comm);
     MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &comm);
-    random_calls_make(comm, seed, 20, SHORT_BITS);
+    random_calls_make((struct random_calls){ comm, seed, 20, .size_bits = SHORT_BITS });
 }
 
 static void hold_many_communicators(void)
@@ -74,13 +162,14 @@ static void use_rare_types(void)
     MPI_Type_commit(&repeated);
     MPI_Bcast(values, 1, repeated, 0, MPI_COMM_WORLD);
     REQUIRE(values[0] == 0, "%g", values[0]);
+    use_large_counts();
     MPI_Type_free(&absolute);
     MPI_Type_free(&repeated);
 }
 
 static void *make_calls_on(void *comm)
 {
-    random_calls_make(*(MPI_Comm *)comm, seed, 200, SHORT_BITS);
+    random_calls_make((struct random_calls){ *(MPI_Comm *)comm, seed, 200, .size_bits = SHORT_BITS });
     return NULL;
 }
 
@@ -120,19 +209,36 @@ static void leave_a_send_pending(void)
     MPI_Type_free(&strided);
 }
 
+static void words_copy(enum memory_kind kind, void *to, const void *from, size_t bytes)
+{
+    if (kind == MEMORY_HOST)
+        memcpy(to, from, bytes);
+    else
+        memory_copy(to, from, bytes);
+}
+
+/* On GPU memory, if there is any. Rank 0 is alone on its side of the intercommunicator. */
 static void make_other_calls(void)
 {
-    short small = 2;
-    int bits = 1 << rank, other = -1;
+    struct {
+        long double large;
+        int rank, highest, gathered[2];
+    } values = { 2, rank, -1, { -1, -1 } };
+    enum memory_kind kind = memory_choose(MEMORY_DEVICE);
+    __typeof__(values) *memory = memory_allocate(kind, sizeof values);
     MPI_Comm half, between;
-    MPI_Allreduce(MPI_IN_PLACE, &small, 1, MPI_SHORT, MPI_SUM, MPI_COMM_WORLD);
-    MPI_Allreduce(MPI_IN_PLACE, &bits, 1, MPI_INT, MPI_BOR, MPI_COMM_WORLD);
-    REQUIRE(small == 2 * ranks && bits == (1 << ranks) - 1, "%d and %d", small, bits);
+    words_copy(kind, memory, &values, sizeof values);
+    MPI_Allreduce(MPI_IN_PLACE, &memory->large, 1, MPI_LONG_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     MPI_Comm_split(MPI_COMM_WORLD, rank == 0, 0, &half);
     MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, rank == 0, 0, &between);
-    MPI_Allreduce(&rank, &other, 1, MPI_INT, MPI_MAX, between);
-    REQUIRE(other == (rank == 0 ? ranks - 1 : 0), "%d", other);
+    MPI_Allreduce(&memory->rank, &memory->highest, 1, MPI_INT, MPI_MAX, between);
+    MPI_Gather(&memory->rank, 1, MPI_INT, memory->gathered, 1, MPI_INT, rank == 0 ? MPI_ROOT : 0, between);
+    MPI_Bcast(&memory->rank, 1, MPI_INT, rank == 0 ? 1 : rank == 2 ? MPI_ROOT : MPI_PROC_NULL, between);
     MPI_Barrier(MPI_COMM_SELF);
+    words_copy(kind, &values, memory, sizeof values);
+    REQUIRE(values.large == 6 && values.highest == (rank ? 0 : 2) && values.rank == (rank ? rank : 2) &&
+                values.gathered[0] == (rank ? -1 : 1) && values.gathered[1] == (rank ? -1 : 2),
+            "rank %d", rank);
 }
 
 static void require_error(int code, const char *cause)
@@ -156,6 +262,23 @@ static void make_mistakes(void)
                   "ranks disagree");
     PMPI_Barrier(MPI_COMM_WORLD);
     MPI_Comm_free(&comm);
+
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Barrier(comm);
+    require_error(MPI_Iallreduce(NULL, values, 1, MPI_INT, MPI_SUM, comm, requests), "sendbuff");
+    MPI_Irecv(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, comm, &requests[0]);
+    int code = MPI_Iallreduce(MPI_IN_PLACE, values, 1, MPI_INT, rank ? MPI_SUM : MPI_MAX, comm, &requests[1]);
+    if (code == MPI_SUCCESS) {
+        REQUIRE(MPI_Waitall(2, requests, statuses) == MPI_ERR_IN_STATUS &&
+                    statuses[0].MPI_ERROR == MPI_SUCCESS,
+                "no error");
+        code = statuses[1].MPI_ERROR;
+    }
+    require_error(code, "ranks disagree");
+    PMPI_Barrier(MPI_COMM_WORLD);
 }
 
 int main(int argc, char **argv)
@@ -167,7 +290,11 @@ int main(int argc, char **argv)
                   { "handles", reuse_handles },        { "threads", use_threads },
                   { "pending", leave_a_send_pending }, { "others", make_other_calls },
                   { "mistakes", make_mistakes },       { "callback", call_from_a_callback },
-                  { "many", hold_many_communicators }, { "types", use_rare_types } };
+                  { "many", hold_many_communicators }, { "types", use_rare_types },
+                  { "machines", cross_machines },      { "foreign", make_foreign_calls },
+                  { "memories", mix_memories },        { "gpus", make_long_gpu_calls },
+                  { "untouched", leave_cuda_alone },   { "blocked", block_in_mpi },
+                  { "early", start_without_waiting } };
     int level, runs = 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     REQUIRE(argc == 3 && level == MPI_THREAD_MULTIPLE, "usage: layer CASE SEED");

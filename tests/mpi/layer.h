@@ -3,6 +3,7 @@
 #define TESTS_MPI_LAYER_H
 
 #include <mpi.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,8 +17,28 @@
         }                                                           \
     } while (0)
 
-/* Makes this many of the calls that the layer serves, and checks every byte of their buffers. Blocks have
- * fewer than 8 << size_bits bytes of integers. */
-void random_calls_make(MPI_Comm comm, unsigned seed, int calls, int size_bits);
+static inline int draw(unsigned *state, int below)
+{
+    return rand_r(state) / 16 % below;
+}
+
+struct random_calls {
+    MPI_Comm comm;
+    unsigned seed;
+    int count;
+    int size_bits;     /* blocks have fewer than 4 << size_bits values */
+    bool is_foreign;   /* reductions have an operator of the program's own, which the layer passes on */
+    int gpu_percent;   /* of the buffers, if there is a GPU */
+    bool are_plain;    /* no type needs packing */
+    bool is_apart;     /* MPI gets MPI_Allgatherv, and fails in it if the ranks have different types */
+    bool always_block; /* or else half of the calls do */
+};
+
+/* Makes collectives of every kind, and checks every byte of their buffers. */
+void random_calls_make(struct random_calls given);
+
+/* Completes the requests in one of MPI's ways, among a send and a receive of its own. */
+enum { MOST_PENDING = 4 };
+void requests_complete(MPI_Comm comm, const MPI_Request *requests, int count, unsigned *state);
 
 #endif

@@ -14,9 +14,10 @@ static void need_program(const char *abi)
 TUTTI_TEST(Bench, ComparesEveryOperationWithOpenMpi, WITH_MPI)
 {
     need_program("openmpi");
-    ASSERT_PRINTS(0, "18\n",
-                  DRIVER "--build \"$BUILD\" --peer openmpi --ranks 3 -- -s 8,256K -t 0 -m nccl 2>/dev/null |"
-                         "grep -o '[*][*][0-9.]*[*][*] ([0-9.e+-]* / [0-9.e+-]* openmpi)' | wc -l");
+    ASSERT_PRINTS(0, "30\n",
+                  DRIVER
+                  "--build \"$BUILD\" --peer openmpi --ranks 3 -- -o all -s 8,256K -t 0 -m nccl 2>/dev/null |"
+                  "grep -o '[*][*][0-9.]*[*][*] ([0-9.e+-]* / [0-9.e+-]* openmpi)' | wc -l");
 }
 
 TUTTI_TEST(Bench, StopsAtAWrongResult, WITH_MPI)

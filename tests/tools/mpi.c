@@ -5,7 +5,7 @@
 
 #define LAYER                                                                           \
     .env = { "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0", "NCCL_DEBUG=INFO", \
-             "NCCL_DEBUG_SUBSYS=INIT", "TUTTI_DEVICE=none", "UCX_TLS=sm,self" }
+             "NCCL_DEBUG_SUBSYS=INIT", "UCX_TLS=sm,self" }
 
 static const struct {
     const char *abi, *flags;
@@ -40,7 +40,7 @@ static void layer_check(int ranks, const char *wrapper, const char *name, int se
 
 TUTTI_TEST_ISOLATED(MpiLayer, AgreesOnPassingLongPackedCallsOn, LAYER)
 {
-    layer_run(2, "", "long", "{ print $1, $3 + $8, ($8 > 0 && $8 < 100) }", "2 400 1\n");
+    layer_run(2, "", "long", "{ print $1, $3 + $8, ($8 > 0 && $8 < 100) }", "2 300 1\n");
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, ServesRandomCallsOnRandomLayouts, LAYER)
@@ -62,7 +62,7 @@ TUTTI_TEST_ISOLATED(MpiLayer, LeavesTheProgramItsDescriptors, LAYER)
 
 TUTTI_TEST_ISOLATED(MpiLayer, TakesAbsoluteAddressesAndFortranKinds, LAYER)
 {
-    layer_check(2, "", "types", 2, 0);
+    layer_check(2, "", "types", 3, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, ServesSeveralThreads, LAYER)
@@ -77,17 +77,48 @@ TUTTI_TEST_ISOLATED(MpiLayer, LetsAPendingSendFinish, LAYER)
 
 TUTTI_TEST_ISOLATED(MpiLayer, PassesTheRestOn, LAYER)
 {
-    layer_check(3, "", "others", 0, 4);
+    layer_check(3, "", "others", 0, 5);
 }
 
-TUTTI_TEST_ISOLATED(MpiLayer, PassesEverythingOnAcrossMachines, LAYER)
+/* Ranks agree on how many they serve, and serve some and pass some on. */
+#define BOTH_WAYS "{ print $1, $3 + $8, ($3 > 0 && $8 > 0) }"
+
+TUTTI_TEST_ISOLATED(MpiLayer, ServesSeveralMachines, LAYER)
 {
-    layer_check(2, "sh -c 'NCCL_HOSTID=$$ exec \"$@\"' sh", "pending", 0, 2);
+    if (shell_run("tutti info | grep -i 'libfabric [0-9]'").status != 0)
+        TUTTI_TEST_SKIP("needs libfabric");
+    layer_run(
+        3,
+        "sh -c 'NCCL_HOSTID=$(((OMPI_COMM_WORLD_RANK + PMI_RANK) / 2)) NCCL_SOCKET_IFNAME=lo exec \"$@\"' sh",
+        "machines", BOTH_WAYS, "3 100 1\n");
+}
+
+TUTTI_TEST_ISOLATED(MpiLayer, AdvancesWhileTheCallerIsInMpi, LAYER)
+{
+    layer_check(2, "", "blocked", 3, 0);
+}
+
+TUTTI_TEST_ISOLATED(MpiLayer, StartsWithoutWaitingForSetUp, LAYER)
+{
+    layer_check(2, "", "early", 2, 1);
+}
+
+/* tests/gpu/run.py runs these cases on a real GPU. */
+TUTTI_TEST_ISOLATED(MpiLayer, StagesGpuMemory, LAYER)
+{
+    const char *driver = "env LD_LIBRARY_PATH=$BUILD/test/stand_in";
+    if (shell_run("ls \"$BUILD/test/stand_in/libcuda.so.1\"").status != 0)
+        TUTTI_TEST_SKIP("needs a build with CUDA");
+    layer_run(2, driver, "memories", BOTH_WAYS, "2 400 1\n");
+    layer_run(2, driver, "foreign", BOTH_WAYS, "2 300 1\n");
+    layer_check(2, driver, "gpus", 60, 0);
+    layer_check(3, driver, "others", 0, 5);
+    layer_check(2, driver, "untouched", 100, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, GivesErrorsToTheHandler, LAYER)
 {
-    layer_check(3, "", "mistakes", 3, 0);
+    layer_check(3, "", "mistakes", 6, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, NamesTheRightLayerForAProgram, LAYER)

@@ -1,5 +1,6 @@
 /* absent.c: the CUDA executor of a build without CUDA, which finds no GPU. */
 #include "exec/cuda/executor.h"
+#include "exec/cuda/guest.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
@@ -79,5 +80,44 @@ void tutti_cuda_cancel(struct tutti_cuda *cuda)
 {
 }
 void tutti_cuda_destroy(struct tutti_cuda *cuda)
+{
+}
+
+bool tutti_guest_load(void)
+{
+    return false;
+}
+bool tutti_guest_is_started(void)
+{
+    return false;
+}
+int tutti_guest_device_of(const void *pointer)
+{
+    return -1;
+}
+ncclResult_t tutti_guest_pinned_take(int ordinal, size_t bytes, char **taken)
+{
+    return refuse();
+}
+void tutti_guest_pinned_give(const char *taken)
+{
+}
+ncclResult_t tutti_guest_copy(int ordinal, void *to, const void *from, size_t bytes)
+{
+    return refuse();
+}
+ncclResult_t tutti_guest_blend(int ordinal, void *to, const void *from, const void *mask, size_t bytes)
+{
+    return refuse();
+}
+ncclResult_t tutti_guest_settle(int ordinal)
+{
+    return refuse();
+}
+ncclResult_t tutti_guest_stream_create(int ordinal, cudaStream_t *stream)
+{
+    return refuse();
+}
+void tutti_guest_stream_destroy(cudaStream_t stream)
 {
 }

@@ -7,6 +7,7 @@
 
 struct tutti_driver tutti_driver;
 
+static bool is_open;
 static int gpu_count;
 static char status_text[192];
 
@@ -18,7 +19,7 @@ static const struct {
     void *field;
 } rows[] = { TUTTI_DRIVER_CALLS(ROW) };
 
-static void load(void)
+static void open_library(void)
 {
     void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library) {
@@ -34,7 +35,20 @@ static void load(void)
         }
         memcpy(rows[i].field, &function, sizeof function);
     }
+    is_open = true;
+}
 
+bool tutti_driver_open(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_library);
+    return is_open;
+}
+
+static void load(void)
+{
+    if (!tutti_driver_open())
+        return;
     int version = 0;
     CUresult error = tutti_driver.cuInit(0);
     if (!error)

@@ -62,8 +62,10 @@ struct tutti_driver {
 };
 extern struct tutti_driver tutti_driver;
 
-/* Returns the number of GPUs; the table can be used if there is one. `status` is the driver's version or,
- * with no GPU, the reason. */
+/* Fills the table without starting the driver, and returns whether it could. */
+bool tutti_driver_open(void);
+/* Starts it too. Returns the number of GPUs; the table can be used if there is one. `status` is the driver's
+ * version or, with no GPU, the reason. */
 int tutti_driver_load(const char **status);
 
 const char *tutti_driver_describe(CUresult error);

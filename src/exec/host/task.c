@@ -72,8 +72,8 @@ static ncclResult_t examine(struct tutti_task *task, uint64_t waited_ns)
     return tutti_team_examine(&awaited, waited_ns, gets_further, task);
 }
 
-/* Returns whether the task is over, and then keeps its failure unless there was one before. */
-static bool visit(struct tutti_task *task, int spins, const struct tutti_idle *overdue, ncclResult_t *first)
+bool tutti_task_visit(struct tutti_task *task, int spins, const struct tutti_stopwatch *overdue,
+                      ncclResult_t *first)
 {
     struct tutti_host *host = task->call->host;
     ncclResult_t result = ncclSuccess;
@@ -81,7 +81,7 @@ static bool visit(struct tutti_task *task, int spins, const struct tutti_idle *o
     if (task->started ? host->team->aborted : tutti_team_is_interrupted(host->team))
         task->progress = TUTTI_FAILED;
     if (task->progress != TUTTI_FAILED && advance(task, spins) == TUTTI_STUCK && overdue && task->started)
-        result = examine(task, overdue->waited.ns);
+        result = examine(task, overdue->ns);
     if (task->progress == TUTTI_FAILED)
         result = tutti_team_interruption(host->team);
     if (result == ncclSuccess)
@@ -107,7 +107,7 @@ ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
         uint32_t rings = 0;
         bool moved = false, one_doorbell = true;
         for (size_t i = 0; i < count; i++) {
-            bool over = visit(&tasks[i], spins, overdue ? &idle : NULL, &result);
+            bool over = tutti_task_visit(&tasks[i], spins, overdue ? &idle.waited : NULL, &result);
             moved |= over || tasks[i].progress == TUTTI_MOVED;
             if (!over) {
                 tasks[left++] = tasks[i];

@@ -23,6 +23,11 @@ static inline struct tutti_task tutti_task_issue(const struct tutti_call *call)
     return (struct tutti_task){ .call = call, .order = order, .place = order->issued++ };
 }
 
+/* Advances it once. If it is stuck and `overdue`, which times the wait, is not NULL, looks for a reason.
+ * Returns whether it is over, and then keeps its failure in `first` unless there was one before. */
+bool tutti_task_visit(struct tutti_task *task, int spins, const struct tutti_stopwatch *overdue,
+                      ncclResult_t *first);
+
 /* Advances the tasks until each is done or has failed, and returns the first failure. Overwrites them. */
 ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count);
 

@@ -1,0 +1,215 @@
+#include "mpi/operation.h"
+
+#include "comm/group.h"
+#include "exec/cuda/executor.h"
+#include "exec/cuda/guest.h"
+#include "mpi/progress.h"
+
+/* From here on, a kernel between processes is faster than a way through the host. */
+#define GPU_BYTES (512 * TUTTI_KIB)
+/* Between machines, MPI is faster at shorter calls with a root. */
+#define APART_ROOTED_BYTES (32 * TUTTI_KIB)
+
+ncclResult_t tutti_mpi_refuse(struct tutti_mpi_served *served, enum tutti_kind kind, ncclResult_t result)
+{
+    tutti_mpi_drain(served);
+    TUTTI_TRY(tutti_comm_enter("the MPI layer", served->comm));
+    return tutti_group_add_refusal(served->comm, kind, NULL, result);
+}
+
+ncclResult_t tutti_mpi_issue_uneven(struct tutti_mpi_operation *operation, ncclComm_t comm,
+                                    cudaStream_t stream)
+{
+    const struct tutti_mpi_view *input = &operation->input, *output = &operation->output;
+    const struct tutti_mpi_call *call = &operation->call;
+    int ranks = comm->team.size, root = call->root;
+    size_t lengths[2][ranks], places[2][ranks];
+    if (call->kind == TUTTI_REDUCE_SCATTER_V) {
+        for (int rank = 0; rank < ranks; rank++)
+            lengths[0][rank] = (size_t)tutti_mpi_block(&call->recv, rank).count;
+        return tutti_reduce_scatter_v(input->data, output->data, lengths[0],
+                                      tutti_mpi_type_find(call->recv.type)->number, operation->op, comm,
+                                      stream);
+    }
+    struct tutti_shape shape = tutti_shape_of(call->kind);
+    bool has_blocks = !tutti_shape_has_root(shape) || comm->team.rank == root;
+    if (has_blocks && shape.dests == TUTTI_SIDE_EACH)
+        tutti_mpi_view_describe(input, ranks, lengths[0], places[0]);
+    if (has_blocks && shape.sources == TUTTI_SIDE_EACH)
+        tutti_mpi_view_describe(output, ranks, lengths[1], places[1]);
+    switch (call->kind) {
+    case TUTTI_GATHER_V:
+        return tutti_gather_v(input->data, input->bytes, output->data, lengths[1], places[1], ncclChar, root,
+                              comm, stream);
+    case TUTTI_SCATTER_V:
+        if (has_blocks && input->bytes && call->recv.buffer == MPI_IN_PLACE)
+            return tutti_scatter_v(input->data, lengths[0], places[0], input->data + places[0][root],
+                                   lengths[0][root], ncclChar, root, comm, stream);
+        return tutti_scatter_v(input->data, lengths[0], places[0], output->data, output->bytes, ncclChar,
+                               root, comm, stream);
+    case TUTTI_ALL_GATHER_V:
+        return tutti_all_gather_v(input->data, output->data, lengths[1], places[1], ncclChar, comm, stream);
+    default:
+        return ncclAlltoAllv(input->data, lengths[0], places[0], output->data, lengths[1], places[1],
+                             ncclChar, comm, stream);
+    }
+}
+
+/* ---- GPU memory ---- */
+
+/* Those of the input and the output, or -1. */
+struct devices {
+    int input, output;
+};
+
+static struct devices devices_of(const struct tutti_mpi_operation *operation)
+{
+    if (!tutti_mpi_sees_gpus || !tutti_guest_is_started())
+        return (struct devices){ -1, -1 };
+    return (struct devices){ tutti_mpi_view_device(&operation->input),
+                             tutti_mpi_view_device(&operation->output) };
+}
+
+static ncclResult_t mirror_side(struct tutti_mpi_mirror *mirror, struct tutti_mpi_side *side, int device,
+                                const struct tutti_mpi_view *input, const struct tutti_mpi_view *output)
+{
+    if (device < 0)
+        return ncclSuccess;
+    TUTTI_TRY(tutti_mpi_mirror_open(mirror, device, input, output));
+    side->buffer = (char *)((uintptr_t)side->buffer + mirror->shift); /* NOLINT(performance-no-int-to-ptr) */
+    return ncclSuccess;
+}
+
+static ncclResult_t mirror(struct tutti_mpi_operation *operation, struct devices devices,
+                           struct tutti_mpi_place place)
+{
+    static const struct tutti_mpi_view none;
+    struct tutti_mpi_call *call = &operation->call;
+    if (devices.input < 0 && devices.output < 0)
+        return ncclSuccess;
+    operation->is_mirrored = true;
+    operation->send_mirror.pinned = operation->recv_mirror.pinned = NULL;
+    if (devices.input >= 0 && operation->input.side == &call->recv) {
+        TUTTI_TRY(mirror_side(&operation->recv_mirror, &call->recv, devices.input, &operation->input,
+                              &operation->output));
+    } else {
+        TUTTI_TRY(mirror_side(&operation->send_mirror, &call->send, devices.input, &operation->input, &none));
+        TUTTI_TRY(
+            mirror_side(&operation->recv_mirror, &call->recv, devices.output, &none, &operation->output));
+    }
+    return tutti_mpi_open(operation, call->kind, place);
+}
+
+ncclResult_t tutti_mpi_unmirror(struct tutti_mpi_operation *operation, bool has_result)
+{
+    ncclResult_t result = has_result && operation->recv_mirror.pinned
+                              ? tutti_mpi_mirror_store(&operation->recv_mirror, &operation->output)
+                              : ncclSuccess;
+    tutti_mpi_mirror_close(&operation->send_mirror);
+    tutti_mpi_mirror_close(&operation->recv_mirror);
+    operation->is_mirrored = false;
+    return result;
+}
+
+static struct tutti_mpi_place place_in_mpi(const struct tutti_mpi_call *call)
+{
+    struct tutti_shape shape = tutti_shape_of(call->kind);
+    struct tutti_mpi_place place = { .root = call->root };
+    int is_inter = 0;
+    PMPI_Comm_rank(call->handle, &place.rank);
+    PMPI_Comm_test_inter(call->handle, &is_inter);
+    (is_inter && !tutti_shape_reduces(shape) ? PMPI_Comm_remote_size : PMPI_Comm_size)(call->handle,
+                                                                                       &place.ranks);
+    if (is_inter && tutti_shape_has_root(shape)) {
+        bool is_root = call->root == MPI_ROOT, is_idle = call->root == MPI_PROC_NULL;
+        place.root = is_root ? place.rank : -1;
+        place.only_gives = is_idle || (is_root && shape.sources == TUTTI_SIDE_ROOT);
+        place.only_gets = is_idle || (is_root && shape.dests == TUTTI_SIDE_ROOT);
+    }
+    return place;
+}
+
+ncclResult_t tutti_mpi_stage(struct tutti_mpi_operation *operation)
+{
+    if (tutti_mpi_is_gpu_aware || operation->call.handle == MPI_COMM_NULL || !tutti_guest_is_started())
+        return ncclSuccess;
+    struct tutti_mpi_place place = place_in_mpi(&operation->call);
+    if (tutti_mpi_open(operation, operation->call.kind, place) != ncclSuccess)
+        return ncclSuccess; /* MPI reports that in its own words */
+    ncclResult_t result = mirror(operation, devices_of(operation), place);
+    if (result != ncclSuccess)
+        tutti_mpi_unmirror(operation, false);
+    return result;
+}
+
+/* ---- Voting on what only each rank knows ---- */
+
+enum { PACKS = 1, IS_LONG = 2, NEEDS_HOST = 4, HAS_NOT_STARTED_CUDA = 8 };
+
+static bool can_use_twin(const struct tutti_mpi_operation *operation, const struct tutti_mpi_served *served,
+                         struct devices devices)
+{
+    const struct tutti_mpi_view *input = &operation->input, *output = &operation->output;
+    struct tutti_shape shape = tutti_shape_of(operation->call.kind);
+    bool moves_result = tutti_shape_reduces(shape) && shape.dests == TUTTI_SIDE_EACH &&
+                        operation->call.send.buffer == MPI_IN_PLACE;
+    return !input->is_copy && !output->is_copy && !moves_result && (!input->bytes || devices.input >= 0) &&
+           (!output->bytes || devices.output >= 0) && (input->bytes || output->bytes || served->twin);
+}
+
+/* The twin's stream waits for no other, so the default stream's work has to be done first. */
+static ncclResult_t run_on_twin(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
+                                int device)
+{
+    ncclResult_t result = device >= 0 ? tutti_guest_settle(device) : ncclSuccess;
+    if (result == ncclSuccess)
+        result = tutti_mpi_issue(operation, operation->call.kind, served->twin, served->twin_stream);
+    if (result == ncclSuccess)
+        result = tutti_cuda_drain(served->twin->cuda);
+    if (result != ncclSuccess)
+        tutti_mpi_twin_abandon(served);
+    return result == ncclSuccess ? TUTTI_MPI_DONE : result;
+}
+
+static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
+                         struct devices devices, size_t bytes)
+{
+    struct tutti_shape shape = tutti_shape_of(operation->call.kind);
+    bool is_ragged = shape.form == TUTTI_FORM_RAGGED;
+    /* Open MPI 4.1 and MPICH 4.0 fail in a long MPI_Allgatherv whose ranks have different types. */
+    bool on_packing =
+        !tutti_shape_is_uneven(shape) && !tutti_shape_reduces(shape) && bytes >= TUTTI_MPI_VOTED_BYTES;
+    bool on_gpus = served->may_use_gpus && (is_ragged ? served->has_started_cuda : bytes >= GPU_BYTES);
+    if (!on_packing && !on_gpus)
+        return ncclSuccess;
+    uint8_t votes = (operation->input.is_copy || operation->output.is_copy ? PACKS : 0) |
+                    (bytes >= GPU_BYTES ? IS_LONG : 0) |
+                    (can_use_twin(operation, served, devices) ? 0 : NEEDS_HOST) |
+                    (served->may_use_gpus && tutti_guest_is_started() ? 0 : HAS_NOT_STARTED_CUDA);
+    TUTTI_TRY(ncclAllReduce(&votes, &votes, 1, ncclUint8, TUTTI_BITWISE_OR, served->comm, NULL));
+    served->has_started_cuda = !(votes & HAS_NOT_STARTED_CUDA);
+    if (on_packing && votes & PACKS)
+        return TUTTI_MPI_DECLINED;
+    if (!on_gpus || (votes & (IS_LONG | NEEDS_HOST)) != IS_LONG)
+        return ncclSuccess;
+    int device = devices.input >= 0 ? devices.input : devices.output;
+    if (!served->twin)
+        tutti_mpi_twin_create(served, device);
+    return served->twin ? run_on_twin(operation, served, device) : ncclSuccess;
+}
+
+ncclResult_t tutti_mpi_route(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
+                             bool blocks)
+{
+    enum tutti_kind kind = operation->call.kind;
+    const struct tutti_team *team = &served->comm->team;
+    size_t bytes = tutti_mpi_widest_bytes(operation, kind, team->size);
+    if (served->is_apart && tutti_shape_has_root(tutti_shape_of(kind)) &&
+        (bytes < APART_ROOTED_BYTES || team->machines.most_ranks == 1))
+        return TUTTI_MPI_DECLINED;
+    struct devices devices = devices_of(operation);
+    if (blocks)
+        TUTTI_TRY(vote(operation, served, devices, bytes));
+    ncclResult_t result = mirror(operation, devices, tutti_mpi_place_in(served, operation->call.root));
+    return result == ncclSuccess ? result : tutti_mpi_refuse(served, kind, result);
+}

@@ -1,0 +1,243 @@
+/* operation.h: one collective call of the program's, from its arguments to its result.
+ *
+ * All ranks must serve a call or none. So unless they vote, that depends only on what MPI requires to be the
+ * same on all of them: the communicator, the root, the bytes, and a reduction's type and operator.
+ *
+ * Each entry point has its own copy of the steps that a common call takes, in which its kind is a constant.
+ */
+#ifndef TUTTI_MPI_OPERATION_H
+#define TUTTI_MPI_OPERATION_H
+
+#include "mpi/mirror.h"
+#include "mpi/report.h"
+#include "mpi/served.h"
+
+/* A broadcast has its buffer in `recv`, and sends in place. */
+struct tutti_mpi_call {
+    enum tutti_kind kind;
+    MPI_Comm handle;
+    int root;
+    MPI_Op op;
+    struct tutti_mpi_side send, recv;
+};
+
+struct tutti_mpi_operation {
+    struct tutti_mpi_call call; /* a mirror takes its buffer's place there */
+    ncclRedOp_t op;
+    struct tutti_mpi_view input, output;
+    bool is_mirrored;
+    struct tutti_mpi_mirror send_mirror, recv_mirror;
+};
+
+/* This rank among those whose blocks a buffer has. */
+struct tutti_mpi_place {
+    int rank, ranks, root;
+    bool is_served;
+    bool only_gives, only_gets; /* the root of an intercommunicator has no block of its own */
+};
+
+/* As a result: the call goes to the MPI underneath, or is done. */
+#define TUTTI_MPI_DECLINED ncclInProgress
+#define TUTTI_MPI_DONE ncclNumResults
+
+/* From this size of a rank's larger buffer, MPI is faster at data that needs packing. */
+#define TUTTI_MPI_VOTED_BYTES (128 * TUTTI_KIB)
+
+/* ---- operation.c ---- */
+
+/* Gives ncclSuccess if the host has to run the call, and may have mirrored its buffers. Only a call that
+ * `blocks` votes. */
+ncclResult_t tutti_mpi_route(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
+                             bool blocks);
+ncclResult_t tutti_mpi_issue_uneven(struct tutti_mpi_operation *operation, ncclComm_t comm,
+                                    cudaStream_t stream);
+/* Makes a call that this rank cannot issue take its place in the order, so that no other pairs with it. */
+__attribute__((cold)) ncclResult_t tutti_mpi_refuse(struct tutti_mpi_served *served, enum tutti_kind kind,
+                                                    ncclResult_t result);
+/* Mirrors the GPU memory of a call that goes to the MPI underneath. */
+ncclResult_t tutti_mpi_stage(struct tutti_mpi_operation *operation);
+/* Copies a result back to the GPU, unless there is none. */
+ncclResult_t tutti_mpi_unmirror(struct tutti_mpi_operation *operation, bool has_result);
+
+/* ---- The steps ---- */
+
+TUTTI_INLINE bool tutti_mpi_is_counted(struct tutti_shape shape, enum tutti_side other)
+{
+    return tutti_shape_is_uneven(shape) && (other == TUTTI_SIDE_EACH || tutti_shape_reduces(shape));
+}
+
+TUTTI_INLINE ncclResult_t tutti_mpi_open(struct tutti_mpi_operation *operation, enum tutti_kind kind,
+                                         struct tutti_mpi_place place)
+{
+    const struct tutti_mpi_call *call = &operation->call;
+    struct tutti_shape shape = tutti_shape_of(kind);
+    bool has_numbers = place.is_served && tutti_shape_reduces(shape),
+         is_in_place = call->send.buffer == MPI_IN_PLACE;
+    bool sends_counted = tutti_mpi_is_counted(shape, shape.dests),
+         receives_counted = tutti_mpi_is_counted(shape, shape.sources);
+    int sent = place.only_gets ? 0 : tutti_send_blocks(shape, place.ranks, place.root, place.rank);
+    int received = place.only_gives ? 0 : tutti_recv_blocks(shape, place.ranks, place.root, place.rank);
+    if (shape.sources == TUTTI_SIDE_ROOT && sent &&
+        (shape.dests == TUTTI_SIDE_ALL || call->recv.buffer == MPI_IN_PLACE))
+        received = 0;
+
+    operation->output.scratch = NULL;
+    bool may_send_in_place = shape.dests == TUTTI_SIDE_ROOT
+                                 ? received != 0
+                                 : shape.sources != TUTTI_SIDE_ROOT || shape.dests == TUTTI_SIDE_ALL;
+    if (is_in_place && may_send_in_place) {
+        bool is_own_block = shape.sources == TUTTI_SIDE_EACH && shape.dests != TUTTI_SIDE_EACH;
+        TUTTI_TRY(tutti_mpi_view_open(&operation->input, &call->recv, is_own_block ? place.rank : 0, sent,
+                                      has_numbers, receives_counted));
+    } else {
+        TUTTI_TRY(tutti_mpi_view_open(&operation->input, &call->send, 0, sent, has_numbers, sends_counted));
+    }
+    return tutti_mpi_view_open(&operation->output, &call->recv,
+                               kind == TUTTI_REDUCE_SCATTER_V ? place.rank : 0, received, has_numbers,
+                               receives_counted);
+}
+
+TUTTI_INLINE struct tutti_mpi_place tutti_mpi_place_in(const struct tutti_mpi_served *served, int root)
+{
+    return (struct tutti_mpi_place){ served->comm->team.rank, served->comm->team.size, root,
+                                     .is_served = true };
+}
+
+/* Of a block of an even call. */
+TUTTI_INLINE size_t tutti_mpi_block_bytes(const struct tutti_mpi_view *view)
+{
+    return view->bytes ? (size_t)view->side->count * tutti_mpi_view_element_bytes(view) : 0;
+}
+
+/* The same on all ranks, unless blocks are ragged. */
+TUTTI_INLINE size_t tutti_mpi_widest_bytes(const struct tutti_mpi_operation *operation, enum tutti_kind kind,
+                                           int ranks)
+{
+    const struct tutti_mpi_view *input = &operation->input, *output = &operation->output;
+    if (kind == TUTTI_GATHER || kind == TUTTI_SCATTER)
+        return (size_t)ranks * tutti_mpi_block_bytes(input->bytes ? input : output);
+    return tutti_max(input->bytes, output->bytes);
+}
+
+TUTTI_INLINE ncclResult_t tutti_mpi_check_blocks(const struct tutti_mpi_operation *operation,
+                                                 enum tutti_kind kind, struct tutti_mpi_place place)
+{
+    const struct tutti_mpi_view *input = &operation->input, *output = &operation->output;
+    size_t sent_bytes = tutti_mpi_block_bytes(input), received_bytes = tutti_mpi_block_bytes(output);
+    if (kind == TUTTI_ALL_GATHER_V) {
+        sent_bytes = input->bytes;
+        received_bytes =
+            output->bytes ? (size_t)tutti_mpi_block(output->side, place.rank).count * output->type.bytes : 0;
+    }
+    bool has_both = kind == TUTTI_ALL_GATHER || kind == TUTTI_ALL_GATHER_V || kind == TUTTI_ALL_TO_ALL ||
+                    ((kind == TUTTI_GATHER || kind == TUTTI_SCATTER) && place.rank == place.root &&
+                     operation->call.recv.buffer != MPI_IN_PLACE);
+    if (TUTTI_UNLIKELY(has_both && sent_bytes != received_bytes))
+        return TUTTI_FAIL(ncclInvalidArgument,
+                          "rank %d sends blocks of %zu bytes, but receives blocks of %zu", place.rank,
+                          sent_bytes, received_bytes);
+    return ncclSuccess;
+}
+
+/* In place, a reduce-scatter's result goes over the rank's own block, and MPI wants it in the first. */
+TUTTI_INLINE ncclResult_t tutti_mpi_load(struct tutti_mpi_operation *operation, enum tutti_kind kind,
+                                         int rank)
+{
+    struct tutti_mpi_view *input = &operation->input, *output = &operation->output;
+    TUTTI_TRY(tutti_mpi_view_ready(input));
+    if ((kind == TUTTI_REDUCE_SCATTER || kind == TUTTI_REDUCE_SCATTER_V) && input->side == output->side &&
+        output->bytes) {
+        output->data = input->data;
+        for (int block = 0; block < rank; block++)
+            output->data += tutti_mpi_block(input->side, block).count * input->type.extent;
+        output->is_copy |= output->data != output->side->buffer;
+    }
+    TUTTI_TRY(tutti_mpi_view_ready(output));
+    return tutti_mpi_view_load(input);
+}
+
+TUTTI_INLINE ncclResult_t tutti_mpi_issue(struct tutti_mpi_operation *operation, enum tutti_kind kind,
+                                          ncclComm_t comm, cudaStream_t stream)
+{
+    const struct tutti_mpi_view *input = &operation->input, *output = &operation->output;
+    const char *send = input->data;
+    char *recv = output->data;
+    int root = operation->call.root;
+    bool reduces = tutti_shape_reduces(tutti_shape_of(kind));
+    size_t count =
+        reduces ? (size_t)operation->call.recv.count : tutti_mpi_block_bytes(input->bytes ? input : output);
+    ncclDataType_t type = reduces ? tutti_mpi_type_find(operation->call.recv.type)->number : ncclChar;
+    switch (kind) {
+    case TUTTI_BARRIER:
+        return tutti_barrier(comm, stream);
+    case TUTTI_BROADCAST:
+        return ncclBcast(send ? input->data : recv, count, type, root, comm, stream);
+    case TUTTI_GATHER:
+        return ncclGather(send, recv, count, type, root, comm, stream);
+    case TUTTI_SCATTER:
+        return ncclScatter(send, recv || !send ? recv : input->data + (size_t)root * count, count, type, root,
+                           comm, stream);
+    case TUTTI_ALL_GATHER:
+        return ncclAllGather(send, recv, count, type, comm, stream);
+    case TUTTI_ALL_TO_ALL:
+        return ncclAlltoAll(send, recv, count, type, comm, stream);
+    case TUTTI_ALL_REDUCE:
+        return ncclAllReduce(send, recv, count, type, operation->op, comm, stream);
+    case TUTTI_REDUCE:
+        return ncclReduce(send, recv, count, type, operation->op, root, comm, stream);
+    case TUTTI_REDUCE_SCATTER:
+        return ncclReduceScatter(send, recv, count, type, operation->op, comm, stream);
+    case TUTTI_SCAN:
+        return tutti_scan(send, recv, count, type, operation->op, comm, stream);
+    case TUTTI_EXSCAN:
+        return tutti_exscan(send, recv, count, type, operation->op, comm, stream);
+    default:
+        return tutti_mpi_issue_uneven(operation, comm, stream);
+    }
+}
+
+/* Between machines, MPI's own scans and uneven calls send less. */
+TUTTI_INLINE bool tutti_mpi_admits(struct tutti_mpi_operation *operation, enum tutti_kind kind,
+                                   const struct tutti_mpi_served *served)
+{
+    struct tutti_shape shape = tutti_shape_of(kind);
+    const struct tutti_mpi_call *call = &operation->call;
+    return served && !(served->is_apart && (tutti_shape_is_uneven(shape) || tutti_shape_scans(shape))) &&
+           /* MPI reports a bad root in its own words. */
+           (!tutti_shape_has_root(shape) || (unsigned)call->root < (unsigned)served->comm->team.size) &&
+           (!tutti_shape_reduces(shape) ||
+            tutti_mpi_reduction_find(call->recv.type, call->op, &operation->op));
+}
+
+/* Takes a call as far as its issue. After a failure, it has taken its place in the order. */
+TUTTI_INLINE ncclResult_t tutti_mpi_prepare(struct tutti_mpi_operation *operation, enum tutti_kind kind,
+                                            struct tutti_mpi_served *served, bool blocks)
+{
+    struct tutti_mpi_place place = tutti_mpi_place_in(served, operation->call.root);
+    ncclResult_t result = tutti_mpi_open(operation, kind, place);
+    if (TUTTI_LIKELY(result == ncclSuccess))
+        result = tutti_mpi_check_blocks(operation, kind, place);
+    if (TUTTI_UNLIKELY(result != ncclSuccess))
+        return tutti_mpi_refuse(served, kind, result);
+    if (TUTTI_UNLIKELY(tutti_mpi_sees_gpus || served->is_apart ||
+                       tutti_mpi_widest_bytes(operation, kind, place.ranks) >= TUTTI_MPI_VOTED_BYTES))
+        TUTTI_TRY(tutti_mpi_route(operation, served, blocks));
+    result = tutti_mpi_load(operation, kind, place.rank);
+    return TUTTI_LIKELY(result == ncclSuccess) ? result : tutti_mpi_refuse(served, kind, result);
+}
+
+/* Stores the result, if there is one, and frees what the operation holds. */
+TUTTI_INLINE ncclResult_t tutti_mpi_conclude(struct tutti_mpi_operation *operation, ncclResult_t result)
+{
+    if (TUTTI_LIKELY(result == ncclSuccess))
+        result = tutti_mpi_view_store(&operation->output);
+    if (TUTTI_UNLIKELY(operation->is_mirrored)) {
+        ncclResult_t stored = tutti_mpi_unmirror(operation, result == ncclSuccess);
+        result = result == ncclSuccess ? stored : result;
+    }
+    tutti_mpi_view_close(&operation->input);
+    tutti_mpi_view_close(&operation->output);
+    return result;
+}
+
+#endif

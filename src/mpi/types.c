@@ -1,0 +1,154 @@
+#include "mpi/types.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_PROBED_BYTES = 1 << 20, NONE = TUTTI_TYPE_LIMIT };
+
+struct tutti_mpi_type tutti_mpi_types[1 << TUTTI_MPI_TYPE_BITS];
+static int keyval = MPI_KEYVAL_INVALID;
+
+/* ---- Any type ---- */
+
+static int combiner_of(MPI_Datatype type)
+{
+    int combiner = MPI_UNDEFINED;
+#if MPI_VERSION >= 4 /* where the older call is an error on a type made with large counts */
+    MPI_Count integers, addresses, large_counts = 0, types;
+    PMPI_Type_get_envelope_c(type, &integers, &addresses, &large_counts, &types, &combiner);
+    return large_counts ? MPI_UNDEFINED : combiner;
+#else
+    int integers, addresses, types;
+    PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner);
+    return combiner;
+#endif
+}
+
+/* Packs each digit of every byte's index in turn, to see whether any byte moves. */
+static bool packs_in_order(MPI_Datatype type, int bytes)
+{
+    unsigned char *digits = calloc(2, (size_t)bytes);
+    bool is_in_order = digits != NULL;
+    for (int shift = 0; is_in_order && (bytes - 1) >> shift; shift += CHAR_BIT) {
+        int position = 0;
+        for (int i = 0; i < bytes; i++)
+            digits[i] = (unsigned char)(i >> shift);
+        is_in_order =
+            PMPI_Pack(digits, 1, type, digits + bytes, bytes, &position, MPI_COMM_SELF) == MPI_SUCCESS &&
+            memcmp(digits, digits + bytes, (size_t)bytes) == 0;
+    }
+    free(digits);
+    return is_in_order;
+}
+
+static bool is_predefined(int combiner)
+{
+    return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_REAL ||
+           combiner == MPI_COMBINER_F90_COMPLEX || combiner == MPI_COMBINER_F90_INTEGER;
+}
+
+static bool repeats_a_predefined_type(MPI_Datatype type)
+{
+    MPI_Datatype outer = type, inner;
+    for (int combiner; !is_predefined(combiner = combiner_of(outer)); outer = inner) {
+        int count;
+        bool repeats =
+            (combiner == MPI_COMBINER_DUP || combiner == MPI_COMBINER_CONTIGUOUS) &&
+            PMPI_Type_get_contents(outer, 1, 0, 1, &count, &(MPI_Aint){ 0 }, &inner) == MPI_SUCCESS;
+        if (outer != type)
+            PMPI_Type_free(&outer);
+        if (!repeats)
+            return false;
+    }
+    return true;
+}
+
+/* A type without gaps may still list its values out of order. Finding that out is slow, so the type keeps the
+ * verdict. */
+static bool is_in_order(MPI_Datatype type, size_t bytes)
+{
+    static bool verdicts[] = { false, true };
+    bool *verdict = NULL;
+    int is_known = 0;
+    PMPI_Type_get_attr(type, keyval, (void *)&verdict, &is_known);
+    if (!is_known) {
+        verdict = &verdicts[repeats_a_predefined_type(type) ||
+                            (bytes <= MOST_PROBED_BYTES && packs_in_order(type, (int)bytes))];
+        PMPI_Type_set_attr(type, keyval, verdict);
+    }
+    return *verdict;
+}
+
+static bool measure(MPI_Datatype handle, struct tutti_mpi_type *type)
+{
+    MPI_Count bytes = 0, lower = 0, extent = 0, true_lower = 0, true_extent = 0;
+    if (handle == MPI_DATATYPE_NULL || PMPI_Type_size_x(handle, &bytes) != MPI_SUCCESS)
+        return false;
+    PMPI_Type_get_extent_x(handle, &lower, &extent);
+    if (extent == bytes)
+        PMPI_Type_get_true_extent_x(handle, &true_lower, &true_extent);
+    *type = (struct tutti_mpi_type){ handle, (MPI_Aint)extent, (size_t)bytes,
+                                     .is_plain = true_lower == 0 && true_extent == bytes, .number = NONE };
+    return true;
+}
+
+ncclResult_t tutti_mpi_type_examine(MPI_Datatype handle, struct tutti_mpi_type *type)
+{
+    if (!measure(handle, type))
+        return TUTTI_FAIL(ncclInvalidArgument, "a datatype is not valid");
+    type->is_plain = !type->bytes || (type->is_plain && is_in_order(handle, type->bytes));
+    return ncclSuccess;
+}
+
+/* ---- Predefined types ---- */
+
+/* Tutti's types of one sort, for extents of 1, 2, 4, 8 and 16 bytes. */
+typedef uint8_t sort[5];
+static const sort SIGNED = { ncclInt8, TUTTI_INT16, ncclInt32, ncclInt64, NONE },
+                  UNSIGNED = { ncclUint8, TUTTI_UINT16, ncclUint32, ncclUint64, NONE },
+                  TRUTH = { TUTTI_BOOL, NONE, NONE, NONE, NONE },
+                  REAL = { NONE, NONE, ncclFloat32, ncclFloat64, NONE },
+                  COMPLEX = { NONE, NONE, NONE, TUTTI_COMPLEX64, TUTTI_COMPLEX128 },
+                  SHORT_PAIR = { NONE, NONE, NONE, TUTTI_INT16_INDEX, NONE },
+                  INT_PAIR = { NONE, NONE, NONE, TUTTI_INT32_INDEX, NONE },
+                  LONG_PAIR = { NONE, NONE, NONE, TUTTI_INT32_INDEX, TUTTI_INT64_INDEX },
+                  REAL_PAIR = { NONE, NONE, NONE, TUTTI_FLOAT32_INDEX, TUTTI_FLOAT64_INDEX },
+                  OTHER = { NONE, NONE, NONE, NONE, NONE };
+
+static void add_types(const sort numbers, const MPI_Datatype *handles, size_t count)
+{
+    for (struct tutti_mpi_type type; count-- > 0; handles++) {
+        if (!measure(*handles, &type) || !type.bytes) /* an MPI may have been built without Fortran */
+            continue;
+        for (size_t bits = 0; bits < sizeof(sort); bits++)
+            type.number = type.extent == 1 << bits ? numbers[bits] : type.number;
+        type.is_predefined = true;
+        *tutti_mpi_type_find(*handles) = type;
+    }
+}
+
+#define ADD_TYPES(numbers, ...)                         \
+    add_types(numbers, (MPI_Datatype[]){ __VA_ARGS__ }, \
+              sizeof((MPI_Datatype[]){ __VA_ARGS__ }) / sizeof(MPI_Datatype))
+
+void tutti_mpi_types_prepare(void)
+{
+    PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, MPI_TYPE_NULL_DELETE_FN, &keyval, NULL);
+    ADD_TYPES(REAL, MPI_DOUBLE, MPI_FLOAT, MPI_DOUBLE_PRECISION, MPI_REAL);
+    ADD_TYPES(SIGNED, MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_SHORT, MPI_SIGNED_CHAR, MPI_INT8_T, MPI_INT16_T,
+              MPI_INT32_T, MPI_INT64_T, MPI_AINT, MPI_OFFSET, MPI_COUNT, MPI_INTEGER);
+    ADD_TYPES(UNSIGNED, MPI_BYTE, MPI_UNSIGNED, MPI_UNSIGNED_LONG, MPI_UNSIGNED_LONG_LONG, MPI_UNSIGNED_SHORT,
+              MPI_UNSIGNED_CHAR, MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T);
+    ADD_TYPES(TRUTH, MPI_C_BOOL, MPI_CXX_BOOL);
+    ADD_TYPES(COMPLEX, MPI_C_FLOAT_COMPLEX, MPI_C_DOUBLE_COMPLEX, MPI_CXX_FLOAT_COMPLEX,
+              MPI_CXX_DOUBLE_COMPLEX, MPI_COMPLEX, MPI_DOUBLE_COMPLEX);
+    ADD_TYPES(SHORT_PAIR, MPI_SHORT_INT);
+    ADD_TYPES(INT_PAIR, MPI_2INT, MPI_2INTEGER);
+    ADD_TYPES(LONG_PAIR, MPI_LONG_INT);
+    ADD_TYPES(REAL_PAIR, MPI_FLOAT_INT, MPI_DOUBLE_INT);
+    ADD_TYPES(OTHER, MPI_CHAR, MPI_PACKED, MPI_CHARACTER, MPI_LOGICAL, MPI_LONG_DOUBLE);
+#if defined(MPI_REAL8) && defined(MPI_INTEGER8)
+    ADD_TYPES(REAL, MPI_REAL4, MPI_REAL8);
+    ADD_TYPES(SIGNED, MPI_INTEGER4, MPI_INTEGER8);
+#endif
+}
