@@ -124,9 +124,9 @@ static void *values_make(const struct call *call, int source, int dest)
         WRITE(MPI_DOUBLE, double)
         WRITE(MPI_FLOAT, float)
         WRITE(MPI_SHORT, short)
-        WRITE(MPI_UNSIGNED_LONG, unsigned long) WRITE(MPI_INT8_T, int8_t) WRITE(MPI_C_BOOL, bool)
-            WRITE(MPI_C_DOUBLE_COMPLEX, double complex) WRITE_PAIR(MPI_DOUBLE_INT, double)
-                WRITE_PAIR(MPI_SHORT_INT, short)
+        WRITE(MPI_UNSIGNED_LONG, unsigned long)
+        WRITE(MPI_INT8_T, int8_t) WRITE(MPI_C_BOOL, bool) WRITE(MPI_C_DOUBLE_COMPLEX, double complex)
+            WRITE_PAIR(MPI_DOUBLE_INT, double) WRITE_PAIR(MPI_SHORT_INT, short)
     }
     return values;
 }
@@ -356,6 +356,8 @@ static void call_draw(struct call *call, MPI_Op own_op, unsigned *state)
     int rule = call->kind < REDUCE || call->given.is_foreign ? 0 : draw(state, sizeof rules / sizeof *rules);
     call->value_type = rules[rule].type;
     call->op = call->given.is_foreign ? own_op : rules[rule].op;
+    if (call->given.is_foreign && call->is_in_place)
+        call->root = 0; /* MPICH 4.0 crashes in a long MPI_Reduce in place at any other */
 }
 
 void random_calls_make(struct random_calls given)
