@@ -36,6 +36,8 @@ for group in "$@"; do
     mpi)
         need libopenmpi-dev pkg-config --exists ompi-c
         need libmpich-dev pkg-config --exists mpich
+        need python3-mpi4py /usr/bin/python3 -c 'import mpi4py'
+        need python3-numpy /usr/bin/python3 -c 'import numpy'
         ;;
     fuzz)
         need clang clang --version

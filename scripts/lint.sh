@@ -40,7 +40,7 @@ lint() {
         install_python_linters && "$venv/bin/ruff" check . && "$venv/bin/ruff" format --check .
         ;;
     mypy)
-        install_python_linters && on_files '*.py :!tests/gpu' "$venv/bin/mypy"
+        install_python_linters && on_files '*.py :!tests/gpu :!tests/mpi/arrays.py' "$venv/bin/mypy"
         ;;
     shellcheck)
         on_files '*.sh .ci/run' shellcheck

@@ -45,9 +45,9 @@ TUTTI_INLINE ncclResult_t take_blocks(struct tutti_arguments given, struct side 
     return ncclSuccess;
 }
 
-/* Gives NULL for a buffer with nothing in it. */
+/* Gives the buffer, or NULL if it has nothing in it, and where its last block ends. */
 TUTTI_INLINE ncclResult_t take_side(struct tutti_arguments given, struct side side, bool is_used,
-                                    struct tutti_extent *extents, const void **buffer)
+                                    struct tutti_extent *extents, const void **buffer, size_t *end)
 {
     size_t bytes = 0;
     if (is_used && side.counts_name) {
@@ -58,6 +58,7 @@ TUTTI_INLINE ncclResult_t take_side(struct tutti_arguments given, struct side si
         if (is_used)
             extents[side.peer].bytes = bytes = side.count * tutti_type_bytes(given.datatype);
     }
+    *end = bytes;
     *buffer = bytes ? side.buffer : NULL;
     bool reduces = tutti_shape_reduces(tutti_shape_of(given.kind));
     return bytes ? tutti_check_buffer(given.function, side.buffer_name, side.buffer,
@@ -130,13 +131,14 @@ TUTTI_INLINE ncclResult_t build(struct tutti_arguments given, struct side send, 
         single->count = listed->counts[rank], single->peer = rank;
     }
     const void *recvbuff;
-    TUTTI_TRY(
-        take_side(given, send, tutti_send_blocks(shape, ranks, given.root, rank), extents, &call->send));
+    size_t send_bytes, recv_bytes;
+    TUTTI_TRY(take_side(given, send, tutti_send_blocks(shape, ranks, given.root, rank), extents, &call->send,
+                        &send_bytes));
     TUTTI_TRY(take_side(given, recv, tutti_recv_blocks(shape, ranks, given.root, rank), extents + ranks,
-                        &recvbuff));
+                        &recvbuff, &recv_bytes));
     call->recv = (void *)recvbuff;
     call->extents = extents;
-    if (call->send && call->recv)
+    if (call->send && call->recv && tutti_overlap(call->send, send_bytes, call->recv, recv_bytes))
         TUTTI_TRY(check_uneven_overlap(given.function, call, ranks));
     if (is_listed)
         sign_lengths(call, extents + (gathers ? ranks : 0), extents + (gathers ? 0 : ranks));

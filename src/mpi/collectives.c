@@ -22,6 +22,9 @@ TUTTI_INLINE int serve(struct tutti_mpi_operation *operation, enum tutti_kind ki
     if (TUTTI_UNLIKELY(!tutti_mpi_admits(operation, kind, served)))
         return pass(operation);
     tutti_mpi_drain(served);
+    if (TUTTI_UNLIKELY(served->habits.calls_before_vote <= 0) &&
+        tutti_mpi_habits_vote(&served->habits, served->comm) != ncclSuccess)
+        return tutti_mpi_raise(operation->call.handle);
     ncclResult_t result = tutti_mpi_prepare(operation, kind, served, true);
     if (TUTTI_LIKELY(result == ncclSuccess))
         result = tutti_mpi_issue(operation, kind, served->comm, NULL);
@@ -44,15 +47,10 @@ static int after_passing(struct tutti_mpi_operation *operation, int code)
 
 static ncclResult_t keep_type(struct tutti_mpi_request *request)
 {
-    struct tutti_mpi_operation *operation = &request->operation;
-    struct tutti_mpi_type *type = &operation->output.type;
-    request->kept_type = MPI_DATATYPE_NULL;
-    if (!operation->output.bytes || type->is_plain || type->is_predefined)
-        return ncclSuccess;
-    if (PMPI_Type_dup(type->handle, &request->kept_type) != MPI_SUCCESS)
-        return TUTTI_FAIL(ncclSystemError, "MPI could not duplicate a datatype");
-    type->handle = request->kept_type;
-    return ncclSuccess;
+    struct tutti_mpi_view *output = &request->operation.output;
+    return !output->bytes || output->type.is_plain || output->type.is_predefined
+               ? ncclSuccess
+               : tutti_mpi_type_keep(&output->type, &request->keeper);
 }
 
 /* A group holds the call, or its refusal. */
@@ -90,7 +88,6 @@ static int start(const struct tutti_mpi_call *call, struct tutti_mpi_request **s
         return tutti_mpi_code(call->handle, served ? tutti_mpi_refuse(served, call->kind, result) : result);
     struct tutti_mpi_operation *operation = &request->operation;
     operation->call = *call, operation->is_mirrored = false;
-    request->kept_type = MPI_DATATYPE_NULL;
 
     result = tutti_mpi_admits(operation, call->kind, served) ? queue(request, served) : TUTTI_MPI_DECLINED;
     if (result != TUTTI_MPI_DECLINED)
@@ -119,18 +116,27 @@ static int after_starting(struct tutti_mpi_request *request, MPI_Request *token,
 
 /* ---- The entry points ---- */
 
+/* Field by field: a compiler clears a whole struct with a string instruction, which takes longer than all the
+ * rest. */
+TUTTI_INLINE void describe(struct tutti_mpi_call *call, enum tutti_kind kind, MPI_Comm handle, int root,
+                           MPI_Op op, struct tutti_mpi_side send, struct tutti_mpi_side recv)
+{
+    call->kind = kind, call->handle = handle, call->root = root, call->op = op, call->send = send,
+    call->recv = recv;
+}
+
 #define UNWRAP(...) __VA_ARGS__
 /* The two buffers by these names, as a call has them now. */
 #define REDIRECT(call)                                             \
     __attribute__((unused)) const void *send = (call).send.buffer; \
     __attribute__((unused)) void *recv = (call).recv.buffer
 
-/* `parameters` and `arguments` are those before the communicator, and the rest describes the call. */
+/* `parameters` and `arguments` are those before the communicator, and the rest is for describe(). */
 #define FORMS(Name, Iname, which, parameters, arguments, ...)                                              \
     int MPI_##Name(UNWRAP parameters MPI_Comm comm)                                                        \
     {                                                                                                      \
         struct tutti_mpi_operation operation;                                                              \
-        operation.call = (struct tutti_mpi_call){ TUTTI_##which, comm, __VA_ARGS__ };                      \
+        describe(&operation.call, TUTTI_##which, comm, __VA_ARGS__);                                       \
         int code = serve(&operation, TUTTI_##which);                                                       \
         REDIRECT(operation.call);                                                                          \
         return TUTTI_LIKELY(code != PASS) ? code                                                           \
@@ -139,7 +145,8 @@ static int after_starting(struct tutti_mpi_request *request, MPI_Request *token,
     int MPI_##Iname(UNWRAP parameters MPI_Comm comm, MPI_Request *request)                                 \
     {                                                                                                      \
         struct tutti_mpi_request *own;                                                                     \
-        const struct tutti_mpi_call call = { TUTTI_##which, comm, __VA_ARGS__ };                           \
+        struct tutti_mpi_call call;                                                                        \
+        describe(&call, TUTTI_##which, comm, __VA_ARGS__);                                                 \
         int code = start(&call, &own, request);                                                            \
         REDIRECT(*(own ? &own->operation.call : &call));                                                   \
         return code != PASS                                                                                \
@@ -148,14 +155,11 @@ static int after_starting(struct tutti_mpi_request *request, MPI_Request *token,
                                     PMPI_##Iname(UNWRAP arguments comm, own ? &own->passed : request));    \
     }
 
-#define EVEN(buffer, count, type)                        \
-    {                                                    \
-        (char *)(buffer), count, type, NULL, NULL, false \
-    }
-#define COUNTED(buffer, counts, displacements, type)                                     \
-    {                                                                                    \
-        (char *)(buffer), 0, type, counts, displacements, sizeof *(counts) > sizeof(int) \
-    }
+#define EVEN(buffer, count, type) \
+    ((struct tutti_mpi_side){ (char *)(buffer), count, type, NULL, NULL, false })
+#define COUNTED(buffer, counts, displacements, type)                            \
+    ((struct tutti_mpi_side){ (char *)(buffer), 0, type, counts, displacements, \
+                              sizeof *(counts) > sizeof(int) })
 
 /* Each side of a copy as parameters, as arguments and as a tutti_mpi_side. */
 #define SEND(Count) const void *sendbuf, Count sendcount, MPI_Datatype sendtype
@@ -168,41 +172,42 @@ static int after_starting(struct tutti_mpi_request *request, MPI_Request *token,
 #define RECV_ON recv, recvcount, recvtype
 #define SENDS_ON send, sendcounts, sdispls, sendtype
 #define RECVS_ON recv, recvcounts, rdispls, recvtype
-#define SEND_SIDE .send = EVEN(sendbuf, sendcount, sendtype)
-#define RECV_SIDE .recv = EVEN(recvbuf, recvcount, recvtype)
-#define SENDS_SIDE .send = COUNTED(sendbuf, sendcounts, sdispls, sendtype)
-#define RECVS_SIDE .recv = COUNTED(recvbuf, recvcounts, rdispls, recvtype)
+#define SEND_SIDE EVEN(sendbuf, sendcount, sendtype)
+#define RECV_SIDE EVEN(recvbuf, recvcount, recvtype)
+#define SENDS_SIDE COUNTED(sendbuf, sendcounts, sdispls, sendtype)
+#define RECVS_SIDE COUNTED(recvbuf, recvcounts, rdispls, recvtype)
 
 #define REDUCED(Count) const void *sendbuf, void *recvbuf, Count count, MPI_Datatype datatype, MPI_Op op
 #define REDUCED_ON send, recv, count, datatype, op
-#define REDUCED_SIDES .op = op, EVEN(sendbuf, count, datatype), EVEN(recvbuf, count, datatype)
+#define REDUCED_SIDES op, EVEN(sendbuf, count, datatype), EVEN(recvbuf, count, datatype)
 #define REDUCTION(Name, Iname, which, Count) \
-    FORMS(Name, Iname, which, (REDUCED(Count), ), (REDUCED_ON, ), REDUCED_SIDES)
+    FORMS(Name, Iname, which, (REDUCED(Count), ), (REDUCED_ON, ), 0, REDUCED_SIDES)
 
 /* clang-format off */
 #define COLLECTIVES(c, Count, Place) \
     FORMS(Bcast##c, Ibcast##c, BROADCAST, (void *buffer, Count count, MPI_Datatype datatype, int root, ), \
-          (recv, count, datatype, root, ), root, .send = EVEN(MPI_IN_PLACE, 0, datatype), EVEN(buffer, count, datatype)) \
+          (recv, count, datatype, root, ), root, MPI_OP_NULL, EVEN(MPI_IN_PLACE, 0, datatype), \
+          EVEN(buffer, count, datatype)) \
     FORMS(Gather##c, Igather##c, GATHER, (SEND(Count), RECV(Count), int root, ), \
-          (SEND_ON, RECV_ON, root, ), root, SEND_SIDE, RECV_SIDE) \
+          (SEND_ON, RECV_ON, root, ), root, MPI_OP_NULL, SEND_SIDE, RECV_SIDE) \
     FORMS(Gatherv##c, Igatherv##c, GATHER_V, (SEND(Count), RECVS(Count, Place), int root, ), \
-          (SEND_ON, RECVS_ON, root, ), root, SEND_SIDE, RECVS_SIDE) \
+          (SEND_ON, RECVS_ON, root, ), root, MPI_OP_NULL, SEND_SIDE, RECVS_SIDE) \
     FORMS(Scatter##c, Iscatter##c, SCATTER, (SEND(Count), RECV(Count), int root, ), \
-          (SEND_ON, RECV_ON, root, ), root, SEND_SIDE, RECV_SIDE) \
+          (SEND_ON, RECV_ON, root, ), root, MPI_OP_NULL, SEND_SIDE, RECV_SIDE) \
     FORMS(Scatterv##c, Iscatterv##c, SCATTER_V, (SENDS(Count, Place), RECV(Count), int root, ), \
-          (SENDS_ON, RECV_ON, root, ), root, SENDS_SIDE, RECV_SIDE) \
+          (SENDS_ON, RECV_ON, root, ), root, MPI_OP_NULL, SENDS_SIDE, RECV_SIDE) \
     FORMS(Allgather##c, Iallgather##c, ALL_GATHER, (SEND(Count), RECV(Count), ), \
-          (SEND_ON, RECV_ON, ), SEND_SIDE, RECV_SIDE) \
+          (SEND_ON, RECV_ON, ), 0, MPI_OP_NULL, SEND_SIDE, RECV_SIDE) \
     FORMS(Allgatherv##c, Iallgatherv##c, ALL_GATHER_V, (SEND(Count), RECVS(Count, Place), ), \
-          (SEND_ON, RECVS_ON, ), SEND_SIDE, RECVS_SIDE) \
+          (SEND_ON, RECVS_ON, ), 0, MPI_OP_NULL, SEND_SIDE, RECVS_SIDE) \
     FORMS(Alltoall##c, Ialltoall##c, ALL_TO_ALL, (SEND(Count), RECV(Count), ), \
-          (SEND_ON, RECV_ON, ), SEND_SIDE, RECV_SIDE) \
+          (SEND_ON, RECV_ON, ), 0, MPI_OP_NULL, SEND_SIDE, RECV_SIDE) \
     FORMS(Alltoallv##c, Ialltoallv##c, ALL_TO_ALL_V, (SENDS(Count, Place), RECVS(Count, Place), ), \
-          (SENDS_ON, RECVS_ON, ), SENDS_SIDE, RECVS_SIDE) \
+          (SENDS_ON, RECVS_ON, ), 0, MPI_OP_NULL, SENDS_SIDE, RECVS_SIDE) \
     FORMS(Reduce##c, Ireduce##c, REDUCE, (REDUCED(Count), int root, ), (REDUCED_ON, root, ), root, REDUCED_SIDES) \
     FORMS(Reduce_scatter##c, Ireduce_scatter##c, REDUCE_SCATTER_V, \
           (const void *sendbuf, void *recvbuf, const Count counts[], MPI_Datatype datatype, MPI_Op op, ), \
-          (send, recv, counts, datatype, op, ), .op = op, COUNTED(sendbuf, counts, NULL, datatype), \
+          (send, recv, counts, datatype, op, ), 0, op, COUNTED(sendbuf, counts, NULL, datatype), \
           COUNTED(recvbuf, counts, NULL, datatype)) \
     REDUCTION(Reduce_scatter_block##c, Ireduce_scatter_block##c, REDUCE_SCATTER, Count) \
     REDUCTION(Allreduce##c, Iallreduce##c, ALL_REDUCE, Count) \
@@ -210,7 +215,7 @@ static int after_starting(struct tutti_mpi_request *request, MPI_Request *token,
     REDUCTION(Exscan##c, Iexscan##c, EXSCAN, Count)
 /* clang-format on */
 
-FORMS(Barrier, Ibarrier, BARRIER, (), (), .root = 0)
+FORMS(Barrier, Ibarrier, BARRIER, (), (), 0, MPI_OP_NULL, EVEN(NULL, 0, MPI_BYTE), EVEN(NULL, 0, MPI_BYTE))
 COLLECTIVES(, int, int)
 #if MPI_VERSION >= 4
 COLLECTIVES(_c, MPI_Count, MPI_Aint)

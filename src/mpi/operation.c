@@ -17,44 +17,6 @@ ncclResult_t tutti_mpi_refuse(struct tutti_mpi_served *served, enum tutti_kind k
     return tutti_group_add_refusal(served->comm, kind, NULL, result);
 }
 
-ncclResult_t tutti_mpi_issue_uneven(struct tutti_mpi_operation *operation, ncclComm_t comm,
-                                    cudaStream_t stream)
-{
-    const struct tutti_mpi_view *input = &operation->input, *output = &operation->output;
-    const struct tutti_mpi_call *call = &operation->call;
-    int ranks = comm->team.size, root = call->root;
-    size_t lengths[2][ranks], places[2][ranks];
-    if (call->kind == TUTTI_REDUCE_SCATTER_V) {
-        for (int rank = 0; rank < ranks; rank++)
-            lengths[0][rank] = (size_t)tutti_mpi_block(&call->recv, rank).count;
-        return tutti_reduce_scatter_v(input->data, output->data, lengths[0],
-                                      tutti_mpi_type_find(call->recv.type)->number, operation->op, comm,
-                                      stream);
-    }
-    struct tutti_shape shape = tutti_shape_of(call->kind);
-    bool has_blocks = !tutti_shape_has_root(shape) || comm->team.rank == root;
-    if (has_blocks && shape.dests == TUTTI_SIDE_EACH)
-        tutti_mpi_view_describe(input, ranks, lengths[0], places[0]);
-    if (has_blocks && shape.sources == TUTTI_SIDE_EACH)
-        tutti_mpi_view_describe(output, ranks, lengths[1], places[1]);
-    switch (call->kind) {
-    case TUTTI_GATHER_V:
-        return tutti_gather_v(input->data, input->bytes, output->data, lengths[1], places[1], ncclChar, root,
-                              comm, stream);
-    case TUTTI_SCATTER_V:
-        if (has_blocks && input->bytes && call->recv.buffer == MPI_IN_PLACE)
-            return tutti_scatter_v(input->data, lengths[0], places[0], input->data + places[0][root],
-                                   lengths[0][root], ncclChar, root, comm, stream);
-        return tutti_scatter_v(input->data, lengths[0], places[0], output->data, output->bytes, ncclChar,
-                               root, comm, stream);
-    case TUTTI_ALL_GATHER_V:
-        return tutti_all_gather_v(input->data, output->data, lengths[1], places[1], ncclChar, comm, stream);
-    default:
-        return ncclAlltoAllv(input->data, lengths[0], places[0], output->data, lengths[1], places[1],
-                             ncclChar, comm, stream);
-    }
-}
-
 /* ---- GPU memory ---- */
 
 /* Those of the input and the output, or -1. */
@@ -176,14 +138,12 @@ static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi
 {
     struct tutti_shape shape = tutti_shape_of(operation->call.kind);
     bool is_ragged = shape.form == TUTTI_FORM_RAGGED;
-    /* Open MPI 4.1 and MPICH 4.0 fail in a long MPI_Allgatherv whose ranks have different types. */
     bool on_packing =
-        !tutti_shape_is_uneven(shape) && !tutti_shape_reduces(shape) && bytes >= TUTTI_MPI_VOTED_BYTES;
+        !is_ragged && tutti_mpi_may_pass_packed(operation->call.kind) && bytes >= TUTTI_MPI_VOTED_BYTES;
     bool on_gpus = served->may_use_gpus && (is_ragged ? served->has_started_cuda : bytes >= GPU_BYTES);
     if (!on_packing && !on_gpus)
         return ncclSuccess;
-    uint8_t votes = (operation->input.is_copy || operation->output.is_copy ? PACKS : 0) |
-                    (bytes >= GPU_BYTES ? IS_LONG : 0) |
+    uint8_t votes = (tutti_mpi_packed_bytes(operation) ? PACKS : 0) | (bytes >= GPU_BYTES ? IS_LONG : 0) |
                     (can_use_twin(operation, served, devices) ? 0 : NEEDS_HOST) |
                     (served->may_use_gpus && tutti_guest_is_started() ? 0 : HAS_NOT_STARTED_CUDA);
     TUTTI_TRY(ncclAllReduce(&votes, &votes, 1, ncclUint8, TUTTI_BITWISE_OR, served->comm, NULL));

@@ -49,8 +49,6 @@ struct tutti_mpi_place {
  * `blocks` votes. */
 ncclResult_t tutti_mpi_route(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
                              bool blocks);
-ncclResult_t tutti_mpi_issue_uneven(struct tutti_mpi_operation *operation, ncclComm_t comm,
-                                    cudaStream_t stream);
 /* Makes a call that this rank cannot issue take its place in the order, so that no other pairs with it. */
 __attribute__((cold)) ncclResult_t tutti_mpi_refuse(struct tutti_mpi_served *served, enum tutti_kind kind,
                                                     ncclResult_t result);
@@ -156,6 +154,44 @@ TUTTI_INLINE ncclResult_t tutti_mpi_load(struct tutti_mpi_operation *operation, 
     return tutti_mpi_view_load(input);
 }
 
+TUTTI_INLINE ncclResult_t tutti_mpi_issue_uneven(struct tutti_mpi_operation *operation, enum tutti_kind kind,
+                                                 ncclComm_t comm, cudaStream_t stream)
+{
+    const struct tutti_mpi_view *input = &operation->input, *output = &operation->output;
+    const struct tutti_mpi_call *call = &operation->call;
+    int ranks = comm->team.size, root = call->root;
+    size_t lengths[2][TUTTI_MAX_RANKS], places[2][TUTTI_MAX_RANKS];
+    if (kind == TUTTI_REDUCE_SCATTER_V) {
+        for (int rank = 0; rank < ranks; rank++)
+            lengths[0][rank] = (size_t)tutti_mpi_block(&call->recv, rank).count;
+        return tutti_reduce_scatter_v(input->data, output->data, lengths[0],
+                                      tutti_mpi_type_find(call->recv.type)->number, operation->op, comm,
+                                      stream);
+    }
+    struct tutti_shape shape = tutti_shape_of(kind);
+    bool has_blocks = !tutti_shape_has_root(shape) || comm->team.rank == root;
+    if (has_blocks && shape.dests == TUTTI_SIDE_EACH)
+        tutti_mpi_view_describe(input, ranks, lengths[0], places[0]);
+    if (has_blocks && shape.sources == TUTTI_SIDE_EACH)
+        tutti_mpi_view_describe(output, ranks, lengths[1], places[1]);
+    switch (kind) {
+    case TUTTI_GATHER_V:
+        return tutti_gather_v(input->data, input->bytes, output->data, lengths[1], places[1], ncclChar, root,
+                              comm, stream);
+    case TUTTI_SCATTER_V:
+        if (has_blocks && input->bytes && call->recv.buffer == MPI_IN_PLACE)
+            return tutti_scatter_v(input->data, lengths[0], places[0], input->data + places[0][root],
+                                   lengths[0][root], ncclChar, root, comm, stream);
+        return tutti_scatter_v(input->data, lengths[0], places[0], output->data, output->bytes, ncclChar,
+                               root, comm, stream);
+    case TUTTI_ALL_GATHER_V:
+        return tutti_all_gather_v(input->data, output->data, lengths[1], places[1], ncclChar, comm, stream);
+    default:
+        return ncclAlltoAllv(input->data, lengths[0], places[0], output->data, lengths[1], places[1],
+                             ncclChar, comm, stream);
+    }
+}
+
 TUTTI_INLINE ncclResult_t tutti_mpi_issue(struct tutti_mpi_operation *operation, enum tutti_kind kind,
                                           ncclComm_t comm, cudaStream_t stream)
 {
@@ -192,7 +228,7 @@ TUTTI_INLINE ncclResult_t tutti_mpi_issue(struct tutti_mpi_operation *operation,
     case TUTTI_EXSCAN:
         return tutti_exscan(send, recv, count, type, operation->op, comm, stream);
     default:
-        return tutti_mpi_issue_uneven(operation, comm, stream);
+        return tutti_mpi_issue_uneven(operation, kind, comm, stream);
     }
 }
 
@@ -209,6 +245,18 @@ TUTTI_INLINE bool tutti_mpi_admits(struct tutti_mpi_operation *operation, enum t
             tutti_mpi_reduction_find(call->recv.type, call->op, &operation->op));
 }
 
+/* Open MPI 4.1 and MPICH 4.0 fail in a long MPI_Allgatherv whose ranks have different types. */
+TUTTI_INLINE bool tutti_mpi_may_pass_packed(enum tutti_kind kind)
+{
+    return !tutti_shape_reduces(tutti_shape_of(kind)) && kind != TUTTI_BARRIER && kind != TUTTI_ALL_GATHER_V;
+}
+
+TUTTI_INLINE size_t tutti_mpi_packed_bytes(const struct tutti_mpi_operation *operation)
+{
+    return (operation->input.is_copy ? operation->input.bytes : 0) +
+           (operation->output.is_copy ? operation->output.bytes : 0);
+}
+
 /* Takes a call as far as its issue. After a failure, it has taken its place in the order. */
 TUTTI_INLINE ncclResult_t tutti_mpi_prepare(struct tutti_mpi_operation *operation, enum tutti_kind kind,
                                             struct tutti_mpi_served *served, bool blocks)
@@ -217,8 +265,13 @@ TUTTI_INLINE ncclResult_t tutti_mpi_prepare(struct tutti_mpi_operation *operatio
     ncclResult_t result = tutti_mpi_open(operation, kind, place);
     if (TUTTI_LIKELY(result == ncclSuccess))
         result = tutti_mpi_check_blocks(operation, kind, place);
-    if (TUTTI_UNLIKELY(result != ncclSuccess))
+    bool is_passed = tutti_mpi_may_pass_packed(kind) &&
+                     tutti_mpi_habits_note(&served->habits, kind,
+                                           result == ncclSuccess ? tutti_mpi_packed_bytes(operation) : 0);
+    if (TUTTI_UNLIKELY(result != ncclSuccess && !is_passed))
         return tutti_mpi_refuse(served, kind, result);
+    if (TUTTI_UNLIKELY(is_passed))
+        return TUTTI_MPI_DECLINED;
     if (TUTTI_UNLIKELY(tutti_mpi_sees_gpus || served->is_apart ||
                        tutti_mpi_widest_bytes(operation, kind, place.ranks) >= TUTTI_MPI_VOTED_BYTES))
         TUTTI_TRY(tutti_mpi_route(operation, served, blocks));

@@ -1,6 +1,7 @@
 #include "mpi/progress.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/thread.h"
@@ -239,7 +240,10 @@ void tutti_mpi_request_destroy(struct tutti_mpi_request *request)
 {
     struct tutti_mpi_served *served = request->served;
     free((void *)request->call.extents);
-    request->call.extents = NULL, request->served = NULL, request->is_concluded = false;
+    if (request->keeper)
+        tutti_mpi_keeper_release(request->keeper);
+    request->keeper = NULL, request->call.extents = NULL, request->served = NULL,
+    request->is_concluded = false;
     atomic_store_explicit(&request->is_done, false, memory_order_relaxed);
     pthread_mutex_lock(&mutex);
     request->next = spare;

@@ -13,7 +13,7 @@ struct tutti_mpi_request {
     MPI_Request token;
     struct tutti_mpi_request *next_in_bucket, *next; /* among its communicator's, or the spare ones */
     struct tutti_mpi_operation operation;
-    MPI_Datatype kept_type; /* the program may free its own */
+    struct tutti_mpi_keeper *keeper; /* of the output's type, or NULL */
     atomic_bool is_done;
     bool is_concluded;
     int code;

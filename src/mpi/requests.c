@@ -32,8 +32,6 @@ static void conclude(struct tutti_mpi_request *request)
     } else if (tutti_mpi_unmirror(operation, request->code == MPI_SUCCESS) != ncclSuccess) {
         request->code = tutti_mpi_raise(MPI_COMM_WORLD); /* its own may be gone */
     }
-    if (request->kept_type != MPI_DATATYPE_NULL)
-        PMPI_Type_free(&request->kept_type);
     request->is_concluded = true;
 }
 

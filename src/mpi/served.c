@@ -184,7 +184,8 @@ static struct tutti_mpi_served *set_up(MPI_Comm handle)
                                          .holders = 1,
                                          .is_apart = comm->team.remote != NULL,
                                          .may_use_gpus = !ballot.lacks_gpus && !comm->team.remote,
-                                         .has_started_cuda = !ballot.has_not_started_cuda };
+                                         .has_started_cuda = !ballot.has_not_started_cuda,
+                                         .habits = TUTTI_MPI_NO_HABITS };
     return served;
 }
 

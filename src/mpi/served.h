@@ -4,9 +4,8 @@
 
 #include "comm/comm.h"
 #include "link/idle.h"
+#include "mpi/habits.h"
 #include "mpi/types.h"
-
-#define TUTTI_MPI_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 struct tutti_mpi_request;
 
@@ -18,6 +17,7 @@ struct tutti_mpi_served {
     bool is_apart;      /* on several machines */
     bool may_use_gpus;
     bool has_started_cuda; /* every rank had, at the latest vote */
+    struct tutti_mpi_habits habits;
 
     /* The same ranks on their GPUs, from the first call that has a use for that. */
     ncclComm_t twin;

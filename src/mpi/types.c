@@ -1,5 +1,7 @@
 #include "mpi/types.h"
 
+#include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,22 +65,6 @@ static bool repeats_a_predefined_type(MPI_Datatype type)
     return true;
 }
 
-/* A type without gaps may still list its values out of order. Finding that out is slow, so the type keeps the
- * verdict. */
-static bool is_in_order(MPI_Datatype type, size_t bytes)
-{
-    static bool verdicts[] = { false, true };
-    bool *verdict = NULL;
-    int is_known = 0;
-    PMPI_Type_get_attr(type, keyval, (void *)&verdict, &is_known);
-    if (!is_known) {
-        verdict = &verdicts[repeats_a_predefined_type(type) ||
-                            (bytes <= MOST_PROBED_BYTES && packs_in_order(type, (int)bytes))];
-        PMPI_Type_set_attr(type, keyval, verdict);
-    }
-    return *verdict;
-}
-
 static bool measure(MPI_Datatype handle, struct tutti_mpi_type *type)
 {
     MPI_Count bytes = 0, lower = 0, extent = 0, true_lower = 0, true_extent = 0;
@@ -92,11 +78,100 @@ static bool measure(MPI_Datatype handle, struct tutti_mpi_type *type)
     return true;
 }
 
+/* ---- Examining is slow, so a type keeps the outcome in an attribute ---- */
+
+struct tutti_mpi_keeper {
+    struct tutti_mpi_type type;
+    MPI_Datatype _Atomic duplicate;
+    atomic_int holders;
+};
+
+/* Changes whenever a type is freed, since MPI then reuses the handle. */
+static _Atomic uint64_t era = 1;
+
+void tutti_mpi_keeper_release(struct tutti_mpi_keeper *keeper)
+{
+    if (--keeper->holders)
+        return;
+    MPI_Datatype duplicate = keeper->duplicate;
+    if (duplicate != MPI_DATATYPE_NULL)
+        PMPI_Type_free(&duplicate);
+    free(keeper);
+}
+
+static int forget(MPI_Datatype handle, int key, void *keeper, void *context)
+{
+    (void)handle, (void)key, (void)context;
+    era++;
+    tutti_mpi_keeper_release(keeper);
+    return MPI_SUCCESS;
+}
+
+/* A type without gaps may still list its values out of order. */
+static ncclResult_t keeper_find(MPI_Datatype handle, struct tutti_mpi_keeper **keeper)
+{
+    struct tutti_mpi_type type;
+    int is_known = 0;
+    if (handle != MPI_DATATYPE_NULL &&
+        PMPI_Type_get_attr(handle, keyval, (void *)keeper, &is_known) == MPI_SUCCESS && is_known)
+        return ncclSuccess;
+    if (!measure(handle, &type))
+        return TUTTI_FAIL(ncclInvalidArgument, "a datatype is not valid");
+    type.is_plain =
+        !type.bytes ||
+        (type.is_plain && (repeats_a_predefined_type(handle) ||
+                           (type.bytes <= MOST_PROBED_BYTES && packs_in_order(handle, (int)type.bytes))));
+    type.is_predefined = is_predefined(combiner_of(handle));
+    if (!(*keeper = malloc(sizeof **keeper)))
+        return TUTTI_FAIL_ERRNO(ENOMEM, "keep track of a datatype");
+    **keeper = (struct tutti_mpi_keeper){ type, MPI_DATATYPE_NULL, 1 };
+    PMPI_Type_set_attr(handle, keyval, *keeper);
+    return ncclSuccess;
+}
+
+static ncclResult_t keeper_of(MPI_Datatype handle, struct tutti_mpi_keeper **keeper)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static TUTTI_MPI_LOCAL struct lookup {
+        MPI_Datatype handle;
+        struct tutti_mpi_keeper *keeper;
+        uint64_t era;
+    } lookups[4];
+    struct lookup *known = &lookups[TUTTI_MPI_HASH(handle, 2)], fresh = { handle, NULL, era };
+    if (known->handle != handle || known->era != fresh.era) {
+        pthread_mutex_lock(&mutex);
+        ncclResult_t result = keeper_find(handle, &fresh.keeper);
+        pthread_mutex_unlock(&mutex);
+        TUTTI_TRY(result);
+        *known = fresh;
+    }
+    *keeper = known->keeper;
+    return ncclSuccess;
+}
+
 ncclResult_t tutti_mpi_type_examine(MPI_Datatype handle, struct tutti_mpi_type *type)
 {
-    if (!measure(handle, type))
-        return TUTTI_FAIL(ncclInvalidArgument, "a datatype is not valid");
-    type->is_plain = !type->bytes || (type->is_plain && is_in_order(handle, type->bytes));
+    struct tutti_mpi_keeper *keeper;
+    TUTTI_TRY(keeper_of(handle, &keeper));
+    *type = keeper->type;
+    return ncclSuccess;
+}
+
+ncclResult_t tutti_mpi_type_keep(struct tutti_mpi_type *type, struct tutti_mpi_keeper **kept)
+{
+    struct tutti_mpi_keeper *keeper;
+    TUTTI_TRY(keeper_of(type->handle, &keeper));
+    MPI_Datatype duplicate = keeper->duplicate;
+    if (duplicate == MPI_DATATYPE_NULL) {
+        if (PMPI_Type_dup(type->handle, &duplicate) != MPI_SUCCESS)
+            return TUTTI_FAIL(ncclSystemError, "MPI could not duplicate a datatype");
+        if (!atomic_compare_exchange_strong(&keeper->duplicate, &(MPI_Datatype){ MPI_DATATYPE_NULL },
+                                            duplicate))
+            PMPI_Type_free(&duplicate);
+    }
+    keeper->holders++;
+    type->handle = keeper->duplicate;
+    *kept = keeper;
     return ncclSuccess;
 }
 
@@ -133,7 +208,7 @@ static void add_types(const sort numbers, const MPI_Datatype *handles, size_t co
 
 void tutti_mpi_types_prepare(void)
 {
-    PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, MPI_TYPE_NULL_DELETE_FN, &keyval, NULL);
+    PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &keyval, NULL);
     ADD_TYPES(REAL, MPI_DOUBLE, MPI_FLOAT, MPI_DOUBLE_PRECISION, MPI_REAL);
     ADD_TYPES(SIGNED, MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_SHORT, MPI_SIGNED_CHAR, MPI_INT8_T, MPI_INT16_T,
               MPI_INT32_T, MPI_INT64_T, MPI_AINT, MPI_OFFSET, MPI_COUNT, MPI_INTEGER);

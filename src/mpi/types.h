@@ -8,6 +8,7 @@
 #include "base/types.h"
 
 #define TUTTI_MPI_SHARED extern __attribute__((visibility("hidden")))
+#define TUTTI_MPI_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 struct tutti_mpi_type {
     MPI_Datatype handle;
@@ -29,6 +30,11 @@ TUTTI_MPI_SHARED struct tutti_mpi_type tutti_mpi_types[1 << TUTTI_MPI_TYPE_BITS]
 /* Comes before all else here. */
 void tutti_mpi_types_prepare(void);
 ncclResult_t tutti_mpi_type_examine(MPI_Datatype handle, struct tutti_mpi_type *type);
+
+/* Gives an examined type a handle that outlives the program's, until the keeper is released. */
+struct tutti_mpi_keeper;
+ncclResult_t tutti_mpi_type_keep(struct tutti_mpi_type *type, struct tutti_mpi_keeper **keeper);
+void tutti_mpi_keeper_release(struct tutti_mpi_keeper *keeper);
 
 /* An entry with no bytes if it is not in the table. */
 static inline struct tutti_mpi_type *tutti_mpi_type_find(MPI_Datatype handle)

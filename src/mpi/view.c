@@ -1,48 +1,47 @@
 #include "mpi/view.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
-ncclResult_t tutti_mpi_view_list(struct tutti_mpi_view *view, int first, int blocks, MPI_Count *elements)
-{
-    const struct tutti_mpi_side *side = view->side;
-    if (!side->counts)
-        return TUTTI_FAIL(ncclInvalidArgument, "an array of counts is NULL");
-    MPI_Count start = 0, end = 0, total = 0;
-    for (int block = first; block < first + blocks; block++) {
-        struct tutti_mpi_run run = tutti_mpi_block(side, block);
-        if (run.count < 0)
-            return TUTTI_FAIL(ncclInvalidArgument, "the count for rank %d is %lld, which is negative", block,
-                              (long long)run.count);
-        if (run.count && (!total || run.first < start))
-            start = run.first;
-        if (run.count && (!total || run.first + run.count > end))
-            end = run.first + run.count;
-        total += run.count;
-    }
-    view->listed = side->displacements && blocks > 1 ? blocks : 0;
-    view->hull = (struct tutti_mpi_run){ start, view->listed ? end - start : total };
-    *elements = total;
-    return ncclSuccess;
-}
+/* ---- Copies' memory. A long one would be paged in afresh for each call, so the two latest are kept ---- */
 
-void tutti_mpi_view_describe(const struct tutti_mpi_view *view, int ranks, size_t *lengths, size_t *places)
-{
-    size_t end = 0;
-    for (int block = 0; block < ranks; block++) {
-        struct tutti_mpi_run run =
-            view->bytes ? tutti_mpi_block(view->side, block) : (struct tutti_mpi_run){ 0 };
-        lengths[block] = run.count ? (size_t)run.count * view->type.bytes : 0;
-        places[block] =
-            view->is_copy || !run.count ? end : (size_t)(run.first - view->hull.first) * view->type.bytes;
-        end += lengths[block];
-    }
-}
+#define LEAST_KEPT_BYTES (32 * TUTTI_KIB)
+#define MOST_KEPT_BYTES (64 * TUTTI_MIB)
+
+struct tutti_mpi_scratch {
+    size_t bytes;
+    _Alignas(16) char data[];
+};
+
+static struct tutti_mpi_scratch *_Atomic kept[2];
 
 ncclResult_t tutti_mpi_view_allocate(struct tutti_mpi_view *view)
 {
-    view->data = view->scratch = malloc(view->bytes);
-    return view->data ? ncclSuccess : TUTTI_FAIL_ERRNO(ENOMEM, "pack %zu bytes", view->bytes);
+    struct tutti_mpi_scratch *scratch = view->scratch = NULL;
+    view->data = view->short_copy;
+    if (view->bytes <= sizeof view->short_copy)
+        return ncclSuccess;
+    for (size_t i = 0; i < TUTTI_COUNT_OF(kept) && !scratch && view->bytes >= LEAST_KEPT_BYTES; i++)
+        scratch = atomic_exchange(&kept[i], NULL);
+    if (!scratch || scratch->bytes < view->bytes) {
+        free(scratch);
+        if (!(scratch = malloc(sizeof *scratch + view->bytes)))
+            return TUTTI_FAIL_ERRNO(ENOMEM, "pack %zu bytes", view->bytes);
+        scratch->bytes = view->bytes;
+    }
+    view->scratch = scratch, view->data = scratch->data;
+    return ncclSuccess;
+}
+
+void tutti_mpi_view_free(const struct tutti_mpi_view *view)
+{
+    struct tutti_mpi_scratch *scratch = view->scratch;
+    for (size_t i = 0; i < TUTTI_COUNT_OF(kept) && scratch && scratch->bytes >= LEAST_KEPT_BYTES &&
+                       scratch->bytes <= MOST_KEPT_BYTES;
+         i++)
+        scratch = atomic_exchange(&kept[i], scratch);
+    free(scratch);
 }
 
 /* ---- Between the buffer and its copy ---- */

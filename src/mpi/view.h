@@ -3,8 +3,6 @@
 #ifndef TUTTI_MPI_VIEW_H
 #define TUTTI_MPI_VIEW_H
 
-#include <stdlib.h>
-
 #include "mpi/types.h"
 
 /* A buffer as a call describes it. */
@@ -38,12 +36,13 @@ struct tutti_mpi_view {
     size_t bytes; /* of all its blocks, as `data` has them. With none, only `is_copy` is valid */
     bool is_copy;
     bool has_numbers; /* a reduction's elements, which keep their padding and need to be aligned */
-    char *scratch;
+    struct tutti_mpi_scratch *scratch;
     /* What it shows: the side's first `listed` blocks or, if that is 0, the `hull` that they lie in. */
     const struct tutti_mpi_side *side;
     int listed;
     struct tutti_mpi_run hull;
     struct tutti_mpi_type type;
+    _Alignas(16) char short_copy[64];
 };
 
 static inline int tutti_mpi_view_runs(const struct tutti_mpi_view *view)
@@ -68,15 +67,39 @@ static inline size_t tutti_mpi_view_element_bytes(const struct tutti_mpi_view *v
 }
 
 /* Sets the hull of the side's `blocks` counted blocks, and gives the number of their elements. */
-ncclResult_t tutti_mpi_view_list(struct tutti_mpi_view *view, int first, int blocks, MPI_Count *elements);
+TUTTI_INLINE ncclResult_t tutti_mpi_view_list(struct tutti_mpi_view *view, int first, int blocks,
+                                              MPI_Count *elements)
+{
+    const struct tutti_mpi_side *side = view->side;
+    if (!side->counts)
+        return TUTTI_FAIL(ncclInvalidArgument, "an array of counts is NULL");
+    MPI_Count start = 0, end = 0, total = 0;
+    for (int block = first; block < first + blocks; block++) {
+        struct tutti_mpi_run run = tutti_mpi_block(side, block);
+        if (run.count < 0)
+            return TUTTI_FAIL(ncclInvalidArgument, "the count for rank %d is %lld, which is negative", block,
+                              (long long)run.count);
+        if (run.count && (!total || run.first < start))
+            start = run.first;
+        if (run.count && (!total || run.first + run.count > end))
+            end = run.first + run.count;
+        total += run.count;
+    }
+    view->listed = side->displacements && blocks > 1 ? blocks : 0;
+    view->hull = (struct tutti_mpi_run){ start, view->listed ? end - start : total };
+    *elements = total;
+    return ncclSuccess;
+}
+
 ncclResult_t tutti_mpi_view_convert(const struct tutti_mpi_view *view, bool packs);
 ncclResult_t tutti_mpi_view_allocate(struct tutti_mpi_view *view);
+void tutti_mpi_view_free(const struct tutti_mpi_view *view);
 
 /* Shows `blocks` blocks, from `first` on. A copy has no `data` until the view is ready. */
 TUTTI_INLINE ncclResult_t tutti_mpi_view_open(struct tutti_mpi_view *view, const struct tutti_mpi_side *side,
                                               int first, int blocks, bool has_numbers, bool is_counted)
 {
-    view->data = view->scratch = NULL, view->bytes = 0, view->is_copy = false, view->listed = 0;
+    view->data = NULL, view->scratch = NULL, view->bytes = 0, view->is_copy = false, view->listed = 0;
     if (blocks == 0)
         return ncclSuccess;
     if (TUTTI_UNLIKELY(side->buffer == MPI_IN_PLACE))
@@ -119,10 +142,22 @@ TUTTI_INLINE ncclResult_t tutti_mpi_view_store(const struct tutti_mpi_view *view
 TUTTI_INLINE void tutti_mpi_view_close(const struct tutti_mpi_view *view)
 {
     if (TUTTI_UNLIKELY(view->scratch))
-        free(view->scratch);
+        tutti_mpi_view_free(view);
 }
 
 /* Gives the bytes of each of `ranks` blocks, and where in `data` it starts. */
-void tutti_mpi_view_describe(const struct tutti_mpi_view *view, int ranks, size_t *lengths, size_t *places);
+TUTTI_INLINE void tutti_mpi_view_describe(const struct tutti_mpi_view *view, int ranks, size_t *lengths,
+                                          size_t *places)
+{
+    size_t end = 0;
+    for (int block = 0; block < ranks; block++) {
+        struct tutti_mpi_run run =
+            view->bytes ? tutti_mpi_block(view->side, block) : (struct tutti_mpi_run){ 0 };
+        lengths[block] = run.count ? (size_t)run.count * view->type.bytes : 0;
+        places[block] =
+            view->is_copy || !run.count ? end : (size_t)(run.first - view->hull.first) * view->type.bytes;
+        end += lengths[block];
+    }
+}
 
 #endif

@@ -327,9 +327,7 @@ void tutti_schedule_build(const struct tutti_schedule_request *request, struct t
     schedule->chunk_bytes = builder.staging.chunk_bytes;
     schedule->record_bytes = tutti_staging_record_bytes(&builder.staging);
     count_rounds(schedule, builder.staging.part_bytes);
-    if (builder.shape.form == TUTTI_FORM_RAGGED) {
-        schedule->posts = (builder.shape.sources == TUTTI_SIDE_ROOT) == (request->rank == request->root);
-    } else if (tutti_shape_scans(builder.shape)) {
+    if (tutti_shape_scans(builder.shape)) {
         scan_blocks(&builder);
     } else if (builder.staging.sliced) {
         post_slices(&builder);

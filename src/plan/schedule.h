@@ -93,8 +93,7 @@ struct tutti_schedule_request {
     bool is_plain;                      /* as tutti_reduction_is_plain() says */
 };
 
-/* Ragged blocks have no place in cells. For those with a root it gives one round without moves, which keeps a
- * rank that only sends from running too far ahead. */
+/* Not for ragged blocks. */
 void tutti_schedule_build(const struct tutti_schedule_request *request, struct tutti_schedule *schedule);
 
 #endif

@@ -96,6 +96,31 @@ def with_other_devices():
     )
 
 
+def under_mpi(name, ranks, command, on_gpus, output=""):
+    """The MPI is not CUDA-aware, so a buffer that the layer missed would crash it."""
+    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", ranks]
+    preload = ["env", f"LD_PRELOAD={BUILD / 'lib' / 'libtutti_openmpi.so'}"]
+    counts = rf"{output}.*served \d+ calls and passed on \d+ \({on_gpus} ran on GPUs"
+    return Step(f"mpi-{name}", [*launcher, *preload, *command], {"NCCL_DEBUG": "INFO"}, counts)
+
+
+def mpi_programs():
+    layer, lists = BUILD / "test" / "layer_openmpi", HERE.parent / "mpi" / "coll"
+    run_list = [sys.executable, lists / "run_list.py", "--launcher=mpirun", "-j2", BUILD, "openmpi"]
+    some = r"[1-9]\d*"
+    return [
+        Step("testlist", [*run_list, lists / "own.testlist"], output=r"passed, 0 failed, 0 skipped"),
+        under_mpi(
+            "cupy", 3, [sys.executable, HERE.parent / "mpi" / "arrays.py", "cupy"], some, "cupy passed"
+        ),
+        under_mpi("gpus", 3, [layer, "gpus", 1], some),
+        under_mpi("memories", 2, [layer, "memories", 1], r"\d+"),
+        under_mpi("foreign", 2, [layer, "foreign", 1], 0),
+        under_mpi("others", 3, [layer, "others", 1], 0),
+        under_mpi("untouched", 2, [layer, "untouched", 1], 0),
+    ]
+
+
 def programs():
     preload = {"LD_PRELOAD": str(BUILD / "lib" / "libnccl.so.2")}
     expandable = {"PYTORCH_ALLOC_CONF": "expandable_segments:True"}
@@ -112,13 +137,19 @@ def programs():
         cases("streams", "rccl-UnitTests", "DoneEventOrdering.*:GroupCall.Multi*", UT_MAX_GPUS="2"),
         cases("machines", "rccl-UnitTests", "-*.Channels:*CuDevice*:*Timing:Register.*", **TWO_MACHINES),
         with_other_devices(),
+        cases("added", "rccl-UnitTests", "Added.*", UT_MAX_GPUS="3"),
+        cases(
+            "added-peer", "rccl-UnitTests", "Added.*", UT_MIN_GPUS="3", UT_MAX_GPUS="3", TUTTI_GPU_PATH="peer"
+        ),
+        sanitized("sanitizer-added", "Added.Every*:Added.Short*"),
+        *mpi_programs(),
     ]
 
 
 def exclusive():
     """These have deadlines or take many turns on the GPU, so they have it to themselves."""
     chosen = "Abort.ReleasesACall*:Death.WhileOthers*:Death.OfRank0InsideA*:Death.InsideASend*"
-    chosen += ":Disagreement.OnCountByOne:Disagreement.Between*:Lateness.ARankNever*:Death.ShowsToAStaged*"
+    chosen += ":Disagreement.OnCountByOne:Disagreement.Between*:Disagreement.OnTheOrder*:Lateness.ARankNever*:Death.ShowsToAStaged*"
     prompt_exit = {"TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "500"}
     killed = r"cupy_binding passed.*\[tutti\][^\n]*rank 1[^\n]* killed"
     return [

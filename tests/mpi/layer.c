@@ -7,8 +7,8 @@
 #include "coll/memory.h"
 #include "layer.h"
 
-/* The layer serves every short call of up to 8 ranks, whatever its types. */
-enum { SHORT_BITS = 10, LONG_BITS = 16 };
+/* The layer serves every short call of up to 5 ranks, whatever its types. */
+enum { SHORT_BITS = 6, LONG_BITS = 16 };
 
 static int rank, ranks;
 static unsigned seed;

@@ -116,6 +116,19 @@ TUTTI_TEST_ISOLATED(MpiLayer, StagesGpuMemory, LAYER)
     layer_check(2, driver, "untouched", 100, 0);
 }
 
+/* Debian builds it for Open MPI. */
+TUTTI_TEST_ISOLATED(MpiLayer, ServesMpi4py, LAYER)
+{
+    need_layers();
+    if (*SANITIZE_FLAGS || shell_run("/usr/bin/python3 -c 'import mpi4py, numpy'").status != 0)
+        TUTTI_TEST_SKIP("needs mpi4py and NumPy, and a build without sanitizers");
+    ASSERT_PRINTS(0, "      1 numpy passed\n      3 served 55 calls and passed on 0\n",
+                  "mpiexec.openmpi %s -n 3 env LD_PRELOAD=$BUILD/lib/libtutti_openmpi.so /usr/bin/python3 "
+                  "$SOURCE/tests/mpi/arrays.py numpy 2>&1 | grep -o 'served .* on [0-9]*\\|numpy "
+                  "passed\\|.*Error.*' | sort | uniq -c",
+                  mpis[0].flags);
+}
+
 TUTTI_TEST_ISOLATED(MpiLayer, GivesErrorsToTheHandler, LAYER)
 {
     layer_check(3, "", "mistakes", 6, 0);

@@ -269,7 +269,8 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
     struct tutti_lane *lane = &channel->in;
     for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {
         const char *record;
-        for (int left = spins; !(record = find(channels, channel)); tutti_cpu_relax())
+        int left = spins;
+        for (; !(record = find(channels, channel)); tutti_cpu_relax())
             if (left-- == 0)
                 return progress;
         if (TUTTI_UNLIKELY(((const struct header *)record)->label != *label)) {
@@ -283,8 +284,12 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
         if (bytes)
             copy_bytes(channels, to + lane->done_bytes, record + payload_offset(bytes), bytes,
                        message_bytes > channels->cached_bytes ? STREAMED : CACHED);
-        if (lane->baton == NO_BATON)
+        if (lane->baton == NO_BATON) {
             release_from_ring(channels, lane, bytes);
+            /* A sender that is ahead has probably written its next short messages too. */
+            if (left == spins && message_bytes <= TUTTI_LINE_BYTES)
+                __builtin_prefetch(in_ring(channels, lane, lane->cursor + 6 * TUTTI_LINE_BYTES));
+        }
         if (count_fragment(lane, bytes, message_bytes))
             break;
         if (tutti_team_is_interrupted(channels->team))

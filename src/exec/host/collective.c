@@ -271,25 +271,26 @@ static bool after_sizes(struct tutti_collective *collective, const struct tutti_
     return true;
 }
 
-static bool start_messages(struct tutti_collective *collective, const struct tutti_call *call)
-{
-    collective->stage = TUTTI_STAGE_RAGGED;
-    return tutti_ragged_start(&collective->ragged, call, collective->runner.stamp);
-}
-
 static bool start_ragged(struct tutti_collective *collective, const struct tutti_call *call)
 {
     if (collective->cluster) {
         start_sizes(collective, call);
-    } else if (tutti_shape_has_root(tutti_shape_of(call->signature.kind))) {
-        collective->stage = TUTTI_STAGE_PACE;
-        tutti_runner_start(&collective->runner,
-                           tutti_schedule_cache_get(&collective->schedules, call->signature, false), NULL,
-                           NULL, NULL);
-    } else {
-        return start_messages(collective, call);
+        return true;
     }
-    return true;
+    collective->stage = TUTTI_STAGE_RAGGED;
+    collective->is_paced = call->signature.kind == TUTTI_ALL_TO_ALL_V;
+    return tutti_ragged_start(&collective->ragged, call, collective->runner.stamp);
+}
+
+static enum tutti_progress advance_ragged(struct tutti_collective *collective, const struct tutti_call *call,
+                                          int spins)
+{
+    struct tutti_runner *runner = &collective->runner;
+    collective->is_paced =
+        collective->is_paced || tutti_runner_keep_pace(runner, !collective->ragged.take_count);
+    return collective->is_paced
+               ? tutti_ragged_advance(&collective->ragged, call, spins, &runner->awaited_peer)
+               : TUTTI_STUCK;
 }
 
 /* ---- The series ---- */
@@ -301,8 +302,6 @@ static bool start_next_stage(struct tutti_collective *collective, const struct t
         return after_notes(collective, call);
     case TUTTI_STAGE_MAPPED:
         return after_mapping(collective, call);
-    case TUTTI_STAGE_PACE:
-        return start_messages(collective, call);
     case TUTTI_STAGE_COLUMN:
         return after_column(collective, call->flow);
     default:
@@ -314,7 +313,7 @@ TUTTI_INLINE enum tutti_progress advance_stage(struct tutti_collective *collecti
                                                const struct tutti_call *call, int spins)
 {
     if (collective->stage == TUTTI_STAGE_RAGGED)
-        return tutti_ragged_advance(&collective->ragged, call, spins, &collective->runner.awaited_peer);
+        return advance_ragged(collective, call, spins);
     return TUTTI_UNLIKELY(collective->cluster) ? tutti_cluster_advance(collective->cluster)
                                                : tutti_runner_advance(&collective->runner, spins);
 }

@@ -14,7 +14,6 @@
 enum tutti_stage {
     TUTTI_STAGE_LAST,   /* the data's staged schedule, or the barrier that ends direct work */
     TUTTI_STAGE_RAGGED, /* also the last, and needs no schedule */
-    TUTTI_STAGE_PACE,   /* before that, if the call has a root */
     TUTTI_STAGE_COLUMN, /* of a flow, but for its last */
     TUTTI_STAGE_NOTES,  /* every rank's note to all */
     TUTTI_STAGE_MAPPED, /* whether every rank could map the heaps in the notes */
@@ -34,7 +33,8 @@ struct tutti_size_note {
 struct tutti_collective {
     struct tutti_runner runner;
     enum tutti_stage stage;
-    bool offered; /* peers may come to work on this call's buffers */
+    bool offered;  /* peers may come to work on this call's buffers */
+    bool is_paced; /* a ragged call may begin */
     const struct tutti_fold_kernels *kernels;
     size_t cached_bytes;           /* a rank's buffers stay in the cache up to this size */
     size_t direct_bytes;           /* and are offered to its peers from this one */

@@ -70,6 +70,15 @@ TUTTI_INLINE void outbox_finish_round(struct tutti_runner *runner)
     tutti_doorbell_ring(runner->team, TUTTI_RING_FOR_COLLECTIVES);
 }
 
+bool tutti_runner_keep_pace(struct tutti_runner *runner, bool only_sends)
+{
+    struct tutti_outbox *outbox = &runner->outbox;
+    if (only_sends && outbox->rounds >= outbox->rounds_limit && !outbox_ask_for_room(runner, outbox->cursor))
+        return false;
+    outbox_finish_round(runner);
+    return true;
+}
+
 /* ---- Rounds and moves ---- */
 
 TUTTI_INLINE bool begin_round(struct tutti_runner *runner, const struct tutti_schedule *schedule)

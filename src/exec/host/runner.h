@@ -65,6 +65,10 @@ static inline void tutti_runner_start(struct tutti_runner *runner, const struct 
     runner->bases[TUTTI_BASE_OWN + TUTTI_BUFFER_BIAS] = (char *)bias;
 }
 
+/* Counts an outbox round for data that flows one way by other means. Returns false while this rank is too far
+ * ahead. */
+bool tutti_runner_keep_pace(struct tutti_runner *runner, bool only_sends);
+
 /* Polls a missing stamp `spins` more times before it gives up. */
 enum tutti_progress tutti_runner_advance(struct tutti_runner *runner, int spins);
 
