@@ -138,8 +138,8 @@ static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi
 {
     struct tutti_shape shape = tutti_shape_of(operation->call.kind);
     bool is_ragged = shape.form == TUTTI_FORM_RAGGED;
-    bool on_packing =
-        !is_ragged && tutti_mpi_may_pass_packed(operation->call.kind) && bytes >= TUTTI_MPI_VOTED_BYTES;
+    bool on_packing = !is_ragged && tutti_mpi_may_pass_packed(served, operation->call.kind) &&
+                      bytes >= TUTTI_MPI_VOTED_BYTES;
     bool on_gpus = served->may_use_gpus && (is_ragged ? served->has_started_cuda : bytes >= GPU_BYTES);
     if (!on_packing && !on_gpus)
         return ncclSuccess;

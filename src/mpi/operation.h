@@ -246,9 +246,10 @@ TUTTI_INLINE bool tutti_mpi_admits(struct tutti_mpi_operation *operation, enum t
 }
 
 /* Open MPI 4.1 and MPICH 4.0 fail in a long MPI_Allgatherv whose ranks have different types. */
-TUTTI_INLINE bool tutti_mpi_may_pass_packed(enum tutti_kind kind)
+TUTTI_INLINE bool tutti_mpi_may_pass_packed(const struct tutti_mpi_served *served, enum tutti_kind kind)
 {
-    return !tutti_shape_reduces(tutti_shape_of(kind)) && kind != TUTTI_BARRIER && kind != TUTTI_ALL_GATHER_V;
+    return !tutti_shape_reduces(tutti_shape_of(kind)) && kind != TUTTI_BARRIER &&
+           kind != TUTTI_ALL_GATHER_V && served->passes_packed;
 }
 
 TUTTI_INLINE size_t tutti_mpi_packed_bytes(const struct tutti_mpi_operation *operation)
@@ -265,7 +266,7 @@ TUTTI_INLINE ncclResult_t tutti_mpi_prepare(struct tutti_mpi_operation *operatio
     ncclResult_t result = tutti_mpi_open(operation, kind, place);
     if (TUTTI_LIKELY(result == ncclSuccess))
         result = tutti_mpi_check_blocks(operation, kind, place);
-    bool is_passed = tutti_mpi_may_pass_packed(kind) &&
+    bool is_passed = tutti_mpi_may_pass_packed(served, kind) &&
                      tutti_mpi_habits_note(&served->habits, kind,
                                            result == ncclSuccess ? tutti_mpi_packed_bytes(operation) : 0);
     if (TUTTI_UNLIKELY(result != ncclSuccess && !is_passed))

@@ -15,6 +15,7 @@ struct tutti_mpi_served {
     MPI_Comm handle;    /* MPI_COMM_WORLD once the program has freed it */
     atomic_int holders; /* the handle, and each request */
     bool is_apart;      /* on several machines */
+    bool passes_packed; /* MPI is faster at long data that needs packing */
     bool may_use_gpus;
     bool has_started_cuda; /* every rank had, at the latest vote */
     struct tutti_mpi_habits habits;

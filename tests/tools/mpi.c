@@ -124,7 +124,7 @@ TUTTI_TEST_ISOLATED(MpiLayer, ServesMpi4py, LAYER)
         TUTTI_TEST_SKIP("needs mpi4py and NumPy, and a build without sanitizers");
     ASSERT_PRINTS(0, "      1 numpy passed\n      3 served 55 calls and passed on 0\n",
                   "mpiexec.openmpi %s -n 3 env LD_PRELOAD=$BUILD/lib/libtutti_openmpi.so /usr/bin/python3 "
-                  "$SOURCE/tests/mpi/arrays.py numpy 2>&1 | grep -o 'served .* on [0-9]*\\|numpy "
+                  "$SOURCE/tests/mpi/arrays.py numpy 2>&1 | grep -o 'served .* passed on [0-9]*\\|numpy "
                   "passed\\|.*Error.*' | sort | uniq -c",
                   mpis[0].flags);
 }
