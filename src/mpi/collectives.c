@@ -1,4 +1,7 @@
 /* collectives.c: MPI's entry points for collectives, blocking and not, with small counts and large. */
+#include <errno.h>
+#include <stdlib.h>
+
 #include "comm/group.h"
 #include "mpi/progress.h"
 
@@ -45,10 +48,27 @@ static int after_passing(struct tutti_mpi_operation *operation, int code)
 
 /* ---- Not blocking ---- */
 
-static ncclResult_t keep_type(struct tutti_mpi_request *request)
+/* Keeps what it takes to store the result. MPI asks a program to leave its arrays alone until then, but
+ * mpi4py does not. */
+static ncclResult_t keep_layout(struct tutti_mpi_request *request)
 {
     struct tutti_mpi_view *output = &request->operation.output;
-    return !output->bytes || output->type.is_plain || output->type.is_predefined
+    struct tutti_mpi_side *side = &request->operation.call.recv;
+    if (!output->bytes || !(output->is_copy || request->operation.is_mirrored))
+        return ncclSuccess;
+    if (output->listed) {
+        MPI_Count *counts = request->arrays =
+            malloc((size_t)output->listed * (sizeof(MPI_Count) + sizeof(MPI_Aint)));
+        if (!counts)
+            return TUTTI_FAIL_ERRNO(ENOMEM, "keep the counts of a call");
+        MPI_Aint *displacements = (MPI_Aint *)(counts + output->listed);
+        for (int block = 0; block < output->listed; block++) {
+            struct tutti_mpi_run run = tutti_mpi_block(side, block);
+            counts[block] = run.count, displacements[block] = (MPI_Aint)run.first;
+        }
+        side->counts = counts, side->displacements = displacements, side->is_large = true;
+    }
+    return output->type.is_plain || output->type.is_predefined
                ? ncclSuccess
                : tutti_mpi_type_keep(&output->type, &request->keeper);
 }
@@ -59,7 +79,7 @@ static ncclResult_t queue(struct tutti_mpi_request *request, struct tutti_mpi_se
     struct tutti_mpi_operation *operation = &request->operation;
     enum tutti_kind kind = operation->call.kind;
     TUTTI_TRY(tutti_mpi_prepare(operation, kind, served, false));
-    ncclResult_t result = keep_type(request);
+    ncclResult_t result = keep_layout(request);
     if (result != ncclSuccess || (result = tutti_group_start()) != ncclSuccess)
         return tutti_mpi_refuse(served, kind, result);
     result = tutti_mpi_issue(operation, kind, served->comm, NULL);
@@ -95,7 +115,7 @@ static int start(const struct tutti_mpi_call *call, struct tutti_mpi_request **s
     int code = result == TUTTI_MPI_DECLINED ? pass(operation)
                : result == ncclSuccess      ? MPI_SUCCESS
                                        : tutti_mpi_code(call->handle, tutti_mpi_conclude(operation, result));
-    if (code == PASS && operation->is_mirrored && keep_type(request) != ncclSuccess)
+    if (code == PASS && operation->is_mirrored && keep_layout(request) != ncclSuccess)
         code = tutti_mpi_code(call->handle, tutti_mpi_conclude(operation, ncclSystemError));
     if (code == MPI_SUCCESS || (code == PASS && operation->is_mirrored))
         *token = (*started = request)->token;

@@ -242,7 +242,8 @@ void tutti_mpi_request_destroy(struct tutti_mpi_request *request)
     free((void *)request->call.extents);
     if (request->keeper)
         tutti_mpi_keeper_release(request->keeper);
-    request->keeper = NULL, request->call.extents = NULL, request->served = NULL,
+    free(request->arrays);
+    request->arrays = NULL, request->keeper = NULL, request->call.extents = NULL, request->served = NULL,
     request->is_concluded = false;
     atomic_store_explicit(&request->is_done, false, memory_order_relaxed);
     pthread_mutex_lock(&mutex);

@@ -14,6 +14,7 @@ struct tutti_mpi_request {
     struct tutti_mpi_request *next_in_bucket, *next; /* among its communicator's, or the spare ones */
     struct tutti_mpi_operation operation;
     struct tutti_mpi_keeper *keeper; /* of the output's type, or NULL */
+    void *arrays;                    /* its counts and displacements, or NULL */
     atomic_bool is_done;
     bool is_concluded;
     int code;

@@ -125,8 +125,9 @@ static void *values_make(const struct call *call, int source, int dest)
         WRITE(MPI_FLOAT, float)
         WRITE(MPI_SHORT, short)
         WRITE(MPI_UNSIGNED_LONG, unsigned long)
-        WRITE(MPI_INT8_T, int8_t) WRITE(MPI_C_BOOL, bool) WRITE(MPI_C_DOUBLE_COMPLEX, double complex)
-            WRITE_PAIR(MPI_DOUBLE_INT, double) WRITE_PAIR(MPI_SHORT_INT, short)
+        WRITE(MPI_INT8_T, int8_t)
+        WRITE(MPI_C_BOOL, bool) WRITE(MPI_C_DOUBLE_COMPLEX, double complex) WRITE_PAIR(MPI_DOUBLE_INT, double)
+            WRITE_PAIR(MPI_SHORT_INT, short)
     }
     return values;
 }
@@ -362,7 +363,7 @@ static void call_draw(struct call *call, MPI_Op own_op, unsigned *state)
 
 void random_calls_make(struct random_calls given)
 {
-    struct call calls[MOST_PENDING + 1], blank = { .given = given };
+    struct call calls[MOST_PENDING + 1], issued, blank = { .given = given };
     MPI_Request requests[MOST_PENDING + 1];
     MPI_Op own_op;
     MPI_Op_create(add_integers, true, &own_op);
@@ -376,7 +377,9 @@ void random_calls_make(struct random_calls given)
         call_draw(call, own_op, &shared);
         call_prepare(call, &own);
         bool blocks = draw(&shared, 2) || given.always_block || blank.number == 0;
-        call_issue(call, blocks ? NULL : &requests[pending], draw(&own, 2));
+        issued = *call;
+        call_issue(&issued, blocks ? NULL : &requests[pending], draw(&own, 2));
+        explicit_bzero(&issued, sizeof issued); /* as mpi4py frees its counts */
         for (struct buffer *buffer = &call->send; buffer <= &call->recv; buffer++)
             if (buffer->type != call->value_type)
                 MPI_Type_free(&buffer->type);
