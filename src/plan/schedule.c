@@ -249,9 +249,9 @@ static void add_scan_sources(struct builder *builder, int count)
 static void scan_blocks(struct builder *builder)
 {
     int rank = builder->request->rank, sources = tutti_scan_sources(builder->shape, rank);
-    bool posts = rank + 1 < builder->request->ranks;
-    bool posts_result = posts && builder->staging.chained && sources > rank;
-    if (posts && !builder->staging.chained) {
+    bool posts = rank + 1 < builder->request->ranks, posts_total = builder->staging.chained && rank > 0;
+    bool posts_result = posts && posts_total && sources > rank;
+    if (posts && !posts_total) {
         add_copy(builder, builder->request->block_bytes, own(builder, TUTTI_BUFFER_SEND, 0),
                  cell(builder, rank, 0));
     } else if (posts && !posts_result) {
