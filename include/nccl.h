@@ -314,7 +314,7 @@ ncclResult_t ncclParamGetAllParameterKeys(const char ***table, int *tableLen);
 /* Prints them to the standard output. */
 void ncclParamDumpAll(void);
 
-/* ---- Windows and one-sided calls. Each gives ncclInvalidUsage, as NCCL does where it lacks support ---- */
+/* ---- Windows and one-sided calls. docs/one-sided.md explains them ---- */
 
 typedef struct ncclWindow_vidmem *ncclWindow_t;
 #define NCCL_WIN_DEFAULT 0
@@ -325,11 +325,15 @@ typedef struct {
     int opCnt, peer, sigIdx, ctx;
 } ncclWaitSignalDesc_t;
 
+/* Collective. Sizes may differ between ranks, and `buff` is aligned to 8 bytes. No flag makes a difference.
+ */
 ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buff, size_t size, ncclWindow_t *win,
                                     int winFlags);
-/* A NULL window is accepted. */
+/* Local. A NULL window is accepted. */
 ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win);
 ncclResult_t ncclWinGetUserPtr(ncclComm_t comm, ncclWindow_t win, void **outUserPtr);
+/* These need a window to have been registered. A put's signal arrives after its data. `sigIdx` is below 8,
+ * and `ctx` and `flags` are 0. A wait takes `opCnt` signals from each peer that it lists. */
 ncclResult_t ncclPutSignal(const void *localbuff, size_t count, ncclDataType_t datatype, int peer,
                            ncclWindow_t peerWin, size_t peerWinOffset, int sigIdx, int ctx,
                            unsigned int flags, ncclComm_t comm, cudaStream_t stream);

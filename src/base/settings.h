@@ -44,6 +44,10 @@
     X(LEAST_CHANNELS, "NCCL_MIN_NCHANNELS", number, "0", NULL, "Raises that limit to this many channels")   \
     X(PROTOCOLS, "NCCL_PROTO", protocols, "LL,LL128,Simple", NULL,                                          \
       "Host routes: LL or LL128 (staged), Simple (direct); ^ first inverts the list. Rank 0's counts")      \
+    X(GIN_TYPE, "NCCL_GIN_TYPE", text, "", NULL,                                                            \
+      "2 sends all one-sided calls through the proxy; otherwise they go directly where they can")           \
+    X(COPY_ENGINES, "ROCSHMEM_SDMA_ENABLED", number, "0", NULL,                                             \
+      "1 has the GPU's copy engines do the puts and gets of a stream")                                      \
     X(LOCAL_REGISTER, "NCCL_LOCAL_REGISTER", number, "1", NULL, "0 makes ncclCommRegister do nothing")
 
 #define TUTTI_SETTING_ID(id, variable, parser, initial, choices, help) TUTTI_SETTING_##id,

@@ -34,6 +34,7 @@ struct ncclComm {
     /* One of these is set. */
     struct tutti_host *host;
     struct tutti_cuda *cuda;
+    struct tutti_rma *_Atomic rma; /* from its first window on */
     struct tutti_team team;
     struct tutti_handles handles;
     struct tutti_settings settings;
@@ -81,6 +82,8 @@ static inline ncclResult_t tutti_comm_enter(const char *function, ncclComm_t com
     return result;
 }
 
+/* Waits until this rank's queued calls have run, or the team is interrupted. */
+ncclResult_t tutti_comm_drain(ncclComm_t comm);
 /* See tutti_host_check_sends(). A send that a kernel makes is never done before its receive. */
 ncclResult_t tutti_comm_check_sends(ncclComm_t comm, bool waits);
 

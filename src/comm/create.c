@@ -5,8 +5,10 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "comm/windows.h"
 #include "exec/cuda/executor.h"
 #include "exec/host/executor.h"
+#include "rma/rma.h"
 
 /* One request under way. It holds a visit of its communicator, and one of the parent. */
 struct birth {
@@ -34,7 +36,7 @@ static ncclResult_t join_team(struct birth *birth)
         .member.gpu_path = (uint8_t)request->settings.values[TUTTI_SETTING_GPU_PATH],
         .member.protocols = (uint8_t)request->settings.values[TUTTI_SETTING_PROTOCOLS],
         /* Untouched memory is free, and this way the size does not depend on who comes first. */
-        .area_bytes = tutti_max(tutti_host_area_bytes(request->size), tutti_cuda_area_bytes(request->size)),
+        .area_bytes = tutti_comm_rma_offset(request->size) + tutti_rma_area_bytes(request->size),
         .settings = &request->settings,
         .lineage = request->parent ? &birth->lineage : NULL,
         .caller = request->caller,

@@ -7,6 +7,7 @@
 #include "comm/comm.h"
 #include "exec/cuda/executor.h"
 #include "exec/host/executor.h"
+#include "rma/vigil.h"
 
 /* A cancelled call lets go within a few milliseconds, unless its stream or its group is held up by something
  * else. Then it no longer touches its buffers, and need not be waited for. */
@@ -14,7 +15,7 @@ static const uint64_t CANCEL_PATIENCE_NS = 50 * TUTTI_MS_NS;
 
 /* ---- Waiting for this rank's own calls ---- */
 
-static ncclResult_t drain(ncclComm_t comm)
+ncclResult_t tutti_comm_drain(ncclComm_t comm)
 {
     if (comm->cuda)
         return tutti_cuda_drain(comm->cuda);
@@ -49,6 +50,8 @@ static void fence_all_threads(void)
 static void cancel(ncclComm_t comm, enum tutti_seat_state state)
 {
     tutti_team_abort(&comm->team, state);
+    if (comm->rma)
+        tutti_rma_check(comm->rma);
     if (comm->cuda)
         tutti_cuda_cancel(comm->cuda);
 }
@@ -57,13 +60,15 @@ static void cancel(ncclComm_t comm, enum tutti_seat_state state)
 
 ncclResult_t tutti_comm_check_sends(ncclComm_t comm, bool waits)
 {
+    if (comm->rma)
+        tutti_rma_check(comm->rma);
     struct tutti_host *host = comm->cuda ? tutti_cuda_host(comm->cuda) : comm->host;
-    return host ? tutti_host_check_sends(host, waits) : ncclSuccess;
+    return host ? tutti_host_check_sends(host, waits) : tutti_team_status(&comm->team);
 }
 
 static ncclResult_t finish(ncclComm_t comm)
 {
-    TUTTI_TRY(drain(comm));
+    TUTTI_TRY(tutti_comm_drain(comm));
     TUTTI_TRY(tutti_comm_check_sends(comm, true));
     return tutti_team_await_calls(&comm->team);
 }
@@ -102,7 +107,7 @@ ncclResult_t tutti_comm_suspend(ncclComm_t comm, bool frees_memory)
 {
     uint32_t state = TUTTI_COMM_OPEN;
     ncclResult_t result = atomic_compare_exchange_strong(&comm->state, &state, TUTTI_COMM_SUSPENDED)
-                              ? drain(comm)
+                              ? tutti_comm_drain(comm)
                               : tutti_comm_refuse("ncclCommSuspend", comm, state);
     if (result == ncclSuccess && comm->cuda && frees_memory)
         tutti_cuda_trim(comm->cuda);
@@ -126,11 +131,15 @@ void tutti_comm_revoke(ncclComm_t comm)
 
 void tutti_comm_dismantle(ncclComm_t comm)
 {
+    if (comm->rma)
+        tutti_rma_stop(comm->rma);
     if (comm->cuda)
         tutti_cuda_destroy(comm->cuda);
     if (comm->host)
         tutti_host_destroy(comm->host);
-    comm->cuda = NULL, comm->host = NULL;
+    if (comm->rma)
+        tutti_rma_release(comm->rma);
+    comm->cuda = NULL, comm->host = NULL, comm->rma = NULL;
     tutti_team_leave(&comm->team);
 }
 
@@ -149,7 +158,7 @@ static bool await_work(ncclComm_t comm)
     for (uint64_t started_ns = tutti_now_ns(); comm->errands && comm->state != TUTTI_COMM_CLOSED;)
         tutti_poll_pause(tutti_now_ns() - started_ns);
     return comm->state == TUTTI_COMM_REVOKED || comm->state == TUTTI_COMM_STILLBORN ||
-           (comm->state != TUTTI_COMM_CLOSED && drain(comm) == ncclSuccess);
+           (comm->state != TUTTI_COMM_CLOSED && tutti_comm_drain(comm) == ncclSuccess);
 }
 
 void tutti_comm_destroy(ncclComm_t comm, bool aborts)

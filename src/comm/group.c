@@ -29,6 +29,10 @@ struct group {
     size_t own_transfer_count, own_transfer_capacity;
     struct tutti_comm_request *creations;
     size_t creation_count, creation_capacity;
+    struct tutti_one_sided *one_sided;
+    size_t one_sided_count, one_sided_capacity;
+    struct tutti_registration *registrations;
+    size_t registration_count, registration_capacity;
 };
 
 _Thread_local int tutti_group_depth;
@@ -56,6 +60,7 @@ static void clear(struct group *group)
     clear_calls(&group->host);
     clear_calls(&group->cuda);
     group->comm_count = group->own_transfer_count = group->creation_count = 0;
+    group->one_sided_count = group->registration_count = 0;
     group->failure = group->broken = ncclSuccess;
 }
 
@@ -68,6 +73,8 @@ static void free_group(void *argument)
     free((void *)group->comms);
     free(group->own_transfers);
     free(group->creations);
+    free(group->one_sided);
+    free(group->registrations);
     free(group);
     current = NULL;
     tutti_group_depth = 0;
@@ -115,20 +122,29 @@ bool tutti_group_uses(ncclComm_t comm)
     for (size_t i = 0; i < current->creation_count; i++)
         if (current->creations[i].parent == comm)
             return true;
+    for (size_t i = 0; i < current->registration_count; i++)
+        if (current->registrations[i].comm == comm)
+            return true;
     return false;
 }
 
 /* ---- Holding ---- */
+
+static ncclResult_t hold_comm(struct group *group, ncclComm_t comm)
+{
+    if (!group->comm_count || group->comms[group->comm_count - 1] != comm) {
+        TUTTI_TRY(TUTTI_ARRAY_RESERVE(group->comms, group->comm_capacity, group->comm_count + 1));
+        group->comms[group->comm_count++] = comm;
+    }
+    return ncclSuccess;
+}
 
 static ncclResult_t hold_call(struct group *group, ncclComm_t comm, const struct tutti_call *original)
 {
     struct tutti_call call = *original;
     struct calls *calls = comm->host ? &group->host : &group->cuda;
     TUTTI_TRY(TUTTI_ARRAY_RESERVE(calls->entries, calls->capacity, calls->count + 1));
-    if (!group->comm_count || group->comms[group->comm_count - 1] != comm) {
-        TUTTI_TRY(TUTTI_ARRAY_RESERVE(group->comms, group->comm_capacity, group->comm_count + 1));
-        group->comms[group->comm_count++] = comm;
-    }
+    TUTTI_TRY(hold_comm(group, comm));
     if (!tutti_kind_is_collective(call.signature.kind) && call.signature.root == comm->team.rank) {
         TUTTI_TRY(TUTTI_ARRAY_RESERVE(group->own_transfers, group->own_transfer_capacity,
                                       group->own_transfer_count + 1));
@@ -185,6 +201,34 @@ ncclResult_t tutti_group_add_creation(const struct tutti_comm_request *request)
                              : tutti_comms_create(request, 1);
 }
 
+static ncclResult_t hold_registration(struct group *group, const struct tutti_registration *registration)
+{
+    TUTTI_TRY(TUTTI_ARRAY_RESERVE(group->registrations, group->registration_capacity,
+                                  group->registration_count + 1));
+    group->registrations[group->registration_count++] = *registration;
+    return ncclSuccess;
+}
+
+ncclResult_t tutti_group_add_registration(const struct tutti_registration *registration)
+{
+    return tutti_group_depth ? tutti_group_remember(hold_registration(current, registration))
+                             : tutti_windows_register(registration, 1);
+}
+
+static ncclResult_t hold_one_sided(struct group *group, const struct tutti_one_sided *call)
+{
+    TUTTI_TRY(TUTTI_ARRAY_RESERVE(group->one_sided, group->one_sided_capacity, group->one_sided_count + 1));
+    TUTTI_TRY(hold_comm(group, call->comm));
+    group->one_sided[group->one_sided_count++] = *call;
+    return ncclSuccess;
+}
+
+ncclResult_t tutti_group_add_one_sided(const struct tutti_one_sided *call)
+{
+    return tutti_group_depth ? tutti_group_remember(hold_one_sided(current, call))
+                             : tutti_one_sided_submit(call);
+}
+
 /* ---- Running ---- */
 
 /* No peer can supply the other half of a transfer with oneself, so a missing one would wait for ever. */
@@ -234,6 +278,15 @@ static void refuse_calls(struct calls *calls)
     calls->count = kept;
 }
 
+static ncclResult_t submit_one_sided(const struct group *group, bool waits, ncclResult_t result)
+{
+    for (const struct tutti_one_sided *call = group->one_sided;
+         call < group->one_sided + group->one_sided_count && result == ncclSuccess; call++)
+        if (tutti_request_waits(&call->call.request) == waits)
+            result = tutti_one_sided_submit(call);
+    return result;
+}
+
 /* The GPU's first, since the host's may block. */
 static ncclResult_t submit(struct group *group)
 {
@@ -258,6 +311,16 @@ static void drop_calls(struct calls *calls, ncclComm_t comm)
     calls->count = kept;
 }
 
+static void drop_one_sided(struct group *group, ncclComm_t comm)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < group->one_sided_count; i++)
+        if (group->one_sided[i].comm != comm)
+            group->one_sided[kept++] = group->one_sided[i];
+    group->one_sided_count = kept;
+}
+
+/* One-sided calls that never wait come first, and the other ones last. */
 static ncclResult_t run_calls(struct group *group, ncclResult_t result)
 {
     size_t entered = 0;
@@ -269,6 +332,7 @@ static ncclResult_t run_calls(struct group *group, ncclResult_t result)
         }
         drop_calls(&group->host, group->comms[i]);
         drop_calls(&group->cuda, group->comms[i]);
+        drop_one_sided(group, group->comms[i]);
         group->broken = entering;
     }
     if (result == ncclSuccess && group->own_transfer_count)
@@ -277,10 +341,22 @@ static ncclResult_t run_calls(struct group *group, ncclResult_t result)
         refuse_calls(&group->cuda);
         refuse_calls(&group->host);
     }
+    result = submit_one_sided(group, false, result);
     ncclResult_t submitted = submit(group);
+    submitted = submit_one_sided(group, true, result != ncclSuccess ? result : submitted);
     for (size_t i = 0; i < entered; i++)
         tutti_comm_exit(group->comms[i]);
-    return result != ncclSuccess ? result : submitted != ncclSuccess ? submitted : group->broken;
+    return submitted != ncclSuccess ? submitted : group->broken;
+}
+
+/* They make groups of their own. After a failure they still take place, so that the peers learn of it. */
+static ncclResult_t run_registrations(struct group *group, ncclResult_t result)
+{
+    size_t count = group->registration_count;
+    clear(group);
+    for (size_t i = 0; i < count && result != ncclSuccess; i++)
+        group->registrations[i].failure = result;
+    return tutti_windows_register(group->registrations, count);
 }
 
 ncclResult_t tutti_group_end(void)
@@ -292,15 +368,15 @@ ncclResult_t tutti_group_end(void)
     if (--tutti_group_depth)
         return result;
 
-    if (result == ncclSuccess && group->creation_count && group->host.count + group->cuda.count)
+    if (result == ncclSuccess && group->creation_count && group->comm_count)
         result = TUTTI_FAIL(ncclInvalidUsage,
                             "ncclGroupEnd: a group cannot both create communicators and communicate");
     if (result == ncclSuccess && group->creation_count)
         result = tutti_comms_create(group->creations, group->creation_count);
     else
         result = run_calls(group, result);
-    clear(group);
-    return result;
+    return TUTTI_UNLIKELY(group->registration_count) ? run_registrations(group, result)
+                                                     : (clear(group), result);
 }
 
 void tutti_group_take(struct tutti_call *call)

@@ -3,6 +3,7 @@
 #define TUTTI_COMM_GROUP_H
 
 #include "comm/create.h"
+#include "comm/windows.h"
 
 /* Read by every call, so it is reached without the dynamic linker's help. */
 extern _Thread_local __attribute__((visibility("hidden"), tls_model("initial-exec"))) int tutti_group_depth;
@@ -30,6 +31,8 @@ double tutti_call_estimate_us(const struct tutti_call *call, int ranks);
  * on return. */
 ncclResult_t tutti_group_add_call(ncclComm_t comm, const struct tutti_call *call);
 ncclResult_t tutti_group_add_creation(const struct tutti_comm_request *request);
+ncclResult_t tutti_group_add_registration(const struct tutti_registration *registration);
+ncclResult_t tutti_group_add_one_sided(const struct tutti_one_sided *call);
 
 /* The same for a call that has just been refused with `result`, so that the peers learn of it. */
 ncclResult_t tutti_group_add_refusal(ncclComm_t comm, enum tutti_kind kind, cudaStream_t stream,

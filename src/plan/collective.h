@@ -53,7 +53,7 @@ enum tutti_form {
     X(ALL_TO_ALL_V, "ncclAlltoAllv", EACH, EACH, RAGGED)
 
 #define TUTTI_KIND(kind, ...) TUTTI_##kind,
-enum tutti_kind { TUTTI_COLLECTIVES(TUTTI_KIND) TUTTI_SEND, TUTTI_RECV, TUTTI_KIND_COUNT };
+enum tutti_kind { TUTTI_COLLECTIVES(TUTTI_KIND) TUTTI_SEND, TUTTI_RECV, TUTTI_ONE_SIDED, TUTTI_KIND_COUNT };
 #undef TUTTI_KIND
 
 struct tutti_shape {

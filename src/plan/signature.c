@@ -6,7 +6,7 @@
 const char *tutti_kind_name(enum tutti_kind kind)
 {
 #define NAME(kind, name, ...) name,
-    static const char *const names[] = { TUTTI_COLLECTIVES(NAME) "ncclSend", "ncclRecv" };
+    static const char *const names[] = { TUTTI_COLLECTIVES(NAME) "ncclSend", "ncclRecv", "a one-sided call" };
 #undef NAME
     return kind < TUTTI_KIND_COUNT ? names[kind] : "communicator set-up";
 }
@@ -15,7 +15,7 @@ struct tutti_signature_text tutti_signature_describe(struct tutti_signature sign
 {
     struct tutti_signature_text described;
     enum tutti_kind kind = signature.kind;
-    if (kind >= TUTTI_KIND_COUNT || kind == TUTTI_BARRIER || signature.op == TUTTI_OP_REFUSED) {
+    if (kind >= TUTTI_ONE_SIDED || kind == TUTTI_BARRIER || signature.op == TUTTI_OP_REFUSED) {
         snprintf(described.text, sizeof described.text, "%s%s", tutti_kind_name(kind),
                  signature.op == TUTTI_OP_REFUSED ? "(refused for an invalid argument)" : "");
         return described;

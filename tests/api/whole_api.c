@@ -57,11 +57,7 @@ TUTTI_TEST_RANKS(WholeApi, WhatIsUnsupportedSaysSo, EXACTLY(2), HOST, QUIET)
     TUTTI_ASSERT(props.rank == self->rank && props.ranks == 2 && props.device == -1);
     TUTTI_ASSERT_BYTES_EQ(props.support, none, sizeof none);
 
-    ncclWindow_t window = (ncclWindow_t)&props;
     ASSERT_REFUSED(((ncclResult_t(*)(void))symbol("ncclDevCommCreate"))(), ncclInvalidUsage, "support");
-    ASSERT_REFUSED(ncclCommWindowRegister(self->comm, &props, 8, &window, 0), ncclInvalidUsage, "support");
-    TUTTI_ASSERT(!window);
-    ASSERT_REFUSED(ncclSignal(0, 0, 0, 0, self->comm, NULL), ncclInvalidUsage, "support");
     comm_exercise(self);
 }
 

@@ -103,5 +103,5 @@ FAILS(cuDeviceCanAccessPeer) FAILS(cuCtxEnablePeerAccess) FAILS(cuCtxGetDevice) 
 FAILS(cuCtxPopCurrent) FAILS(cuLaunchHostFunc) FAILS(cuMemsetD8Async) FAILS(cuIpcGetMemHandle)
 FAILS(cuIpcOpenMemHandle) FAILS(cuIpcCloseMemHandle) FAILS(cuStreamCreate) FAILS(cuStreamDestroy) FAILS(cuStreamGetId)
 FAILS(cuStreamGetCaptureInfo) FAILS(cuStreamWaitEvent) FAILS(cuStreamBatchMemOp) FAILS(cuEventCreate)
-FAILS(cuEventDestroy) FAILS(cuEventRecordWithFlags) FAILS(cuEventQuery)
+FAILS(cuEventDestroy) FAILS(cuEventRecordWithFlags) FAILS(cuEventQuery) FAILS(cuDeviceGetP2PAttribute)
     /* clang-format on */

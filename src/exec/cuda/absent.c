@@ -58,6 +58,16 @@ ncclResult_t tutti_cuda_register(struct tutti_cuda *cuda, void *buffer, size_t b
 {
     return refuse();
 }
+ncclResult_t tutti_cuda_submit_one_sided(struct tutti_cuda *cuda, const struct tutti_rma_call *call,
+                                         cudaStream_t stream, bool uses_copy_engines)
+{
+    return refuse();
+}
+const struct tutti_rma_memory *const tutti_cuda_rma_memory = NULL;
+ncclResult_t tutti_cuda_finish(struct tutti_cuda *cuda)
+{
+    return refuse();
+}
 ncclResult_t tutti_cuda_drain(struct tutti_cuda *cuda)
 {
     return refuse();

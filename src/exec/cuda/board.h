@@ -90,7 +90,9 @@ struct tutti_mailbox {
     struct tutti_refusal refusal;
     tutti_word served;         /* a flag: DONE once this rank has done its slice */
     tutti_word landed, copied; /* of a pipelined copy: see pageable.c and relay.c */
-    uint64_t padding[4];
+    /* Two flags of one-sided calls: a signal may have come, and a call has succeeded. Then what the first is
+     * awaited for. */
+    tutti_word signalled, passed, awaited, awaited_value;
 };
 
 struct tutti_cuda_progress {

@@ -141,6 +141,17 @@ int tutti_cuda_buffer_announce(struct tutti_mappings *mappings, int worker, cons
     return tutti_mappings_export(mappings, survey.allocation, worker, false, NULL);
 }
 
+enum tutti_memory_kind tutti_cuda_buffer_export(const struct tutti_device *device, const void *given,
+                                                struct tutti_cuda_export *export)
+{
+    struct survey survey = survey_of(given, device);
+    export->offset = (CUdeviceptr)given - survey.allocation.base;
+    if (survey.kind == TUTTI_MEMORY_DEVICE && !tutti_allocation_ticket(survey.allocation, &export->ticket))
+        return TUTTI_MEMORY_PRIVATE;
+    return survey.kind == TUTTI_MEMORY_PRIVATE && survey.address != given ? TUTTI_MEMORY_DISTANT
+                                                                          : survey.kind;
+}
+
 /* ---- Copies ---- */
 
 static ncclResult_t copy_part(const struct tutti_cuda_buffer *buffer, struct tutti_cuda_need need,

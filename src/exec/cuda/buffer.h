@@ -50,6 +50,14 @@ ncclResult_t tutti_cuda_buffer_copy(const struct tutti_cuda_buffer *buffer, stru
                                     enum tutti_direction direction, const struct tutti_extent *parts,
                                     int count);
 
+/* Describes a buffer for other processes. Its ticket is valid if it is of kind TUTTI_MEMORY_DEVICE. */
+struct tutti_cuda_export {
+    struct tutti_import_ticket ticket;
+    size_t offset; /* in the allocation */
+};
+enum tutti_memory_kind tutti_cuda_buffer_export(const struct tutti_device *device, const void *given,
+                                                struct tutti_cuda_export *export);
+
 /* Has `worker` map the buffer ahead of its first use, if that is what it would take. Gives the
  * export's number, or -1. */
 int tutti_cuda_buffer_announce(struct tutti_mappings *mappings, int worker, const void *given);

@@ -30,8 +30,11 @@ static void destroy(struct tutti_cuda_crew *crew)
     if (crew->is_pinned)
         tutti_driver.cuMemHostUnregister(crew->area.board.progress);
     tutti_segment_release(crew->segment);
-    for (int rank = 0; crew->mates && rank < crew->area.board.ranks; rank++)
+    for (int rank = 0; crew->mates && rank < crew->area.board.ranks; rank++) {
         free((void *)crew->mates[rank].transfers);
+        if (crew->mates[rank].front)
+            tutti_driver.cuMemFree((CUdeviceptr)crew->mates[rank].front);
+    }
     free(crew->mates);
     free(crew);
 }
@@ -120,6 +123,13 @@ ncclResult_t tutti_cuda_crew_join(struct tutti_team *team, void *area, int worke
     }
     pthread_mutex_unlock(&crews_mutex);
     return result;
+}
+
+void tutti_cuda_crew_retain(struct tutti_cuda_crew *crew)
+{
+    pthread_mutex_lock(&crews_mutex);
+    crew->references++;
+    pthread_mutex_unlock(&crews_mutex);
 }
 
 void tutti_cuda_crew_leave(struct tutti_cuda_crew *crew)

@@ -16,6 +16,7 @@ struct tutti_cuda_mate {
     _Atomic uint64_t (*transfers)[2]; /* for each peer, sends and receives; NULL in a crew of one */
     _Atomic pid_t driver;             /* the thread that last called for it */
     _Atomic uint64_t parked_stream;   /* the id, plus 1, of a stream that was parked on its next call */
+    void *front;                      /* of its one-sided layer, while that is open */
     bool is_here;
 };
 
@@ -38,6 +39,8 @@ struct tutti_cuda_crew {
 ncclResult_t tutti_cuda_crew_join(struct tutti_team *team, void *area, int workers,
                                   struct tutti_cuda_crew **crew);
 void tutti_cuda_crew_leave(struct tutti_cuda_crew *crew);
+/* Takes one more reference, to be left likewise. */
+void tutti_cuda_crew_retain(struct tutti_cuda_crew *crew);
 
 /* Says that the calling thread is making a rank's call. */
 void tutti_cuda_crew_drive(struct tutti_cuda_crew *crew, int rank);

@@ -22,6 +22,8 @@ static const char *const kernel_names[TUTTI_KERNEL_COUNT] = { [TUTTI_KERNEL_SPRE
                                                               [TUTTI_KERNEL_TRANSFER] = "tutti_transfer",
                                                               [TUTTI_KERNEL_RELEASE] = "tutti_release",
                                                               [TUTTI_KERNEL_BLEND] = "tutti_blend",
+                                                              [TUTTI_KERNEL_REQUEST] = "tutti_request",
+                                                              [TUTTI_KERNEL_PARK] = "tutti_park",
                                                               TUTTI_TYPES(FOLD_NAME) };
 
 static pthread_mutex_t devices_mutex = PTHREAD_MUTEX_INITIALIZER;

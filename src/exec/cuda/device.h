@@ -13,6 +13,8 @@ enum tutti_kernel {
     TUTTI_KERNEL_TRANSFER,
     TUTTI_KERNEL_RELEASE,
     TUTTI_KERNEL_BLEND,
+    TUTTI_KERNEL_REQUEST,
+    TUTTI_KERNEL_PARK,
     TUTTI_KERNEL_COUNT
 };
 
@@ -39,6 +41,16 @@ struct tutti_visit {
 };
 ncclResult_t tutti_device_enter(const struct tutti_device *device, struct tutti_visit *visit);
 void tutti_device_leave(struct tutti_visit visit);
+
+/* Returns `work`, which is evaluated with the device entered. */
+#define TUTTI_RETURN_ON_DEVICE(device, work)            \
+    do {                                                \
+        struct tutti_visit visit_;                      \
+        TUTTI_TRY(tutti_device_enter(device, &visit_)); \
+        ncclResult_t result_ = (work);                  \
+        tutti_device_leave(visit_);                     \
+        return result_;                                 \
+    } while (0)
 
 /* Loading a kernel waits for every parked stream, so all are loaded before any stream can park. */
 ncclResult_t tutti_device_load_kernels(struct tutti_device *device);

@@ -16,6 +16,7 @@
     X(cuDeviceGetAttribute)                        \
     X(cuDeviceTotalMem)                            \
     X(cuDeviceCanAccessPeer)                       \
+    X(cuDeviceGetP2PAttribute)                     \
     X(cuCtxEnablePeerAccess)                       \
     X(cuDevicePrimaryCtxRetain)                    \
     X(cuCtxGetCurrent)                             \

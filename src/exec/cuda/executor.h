@@ -33,6 +33,12 @@ ncclResult_t tutti_cuda_create(struct tutti_team *team, const struct tutti_setti
 ncclResult_t tutti_cuda_submit(const struct tutti_call *calls, size_t count);
 /* Once all else in the group is queued: waits for the calls that have to block. */
 ncclResult_t tutti_cuda_complete(const struct tutti_call *calls, size_t count);
+/* With `uses_copy_engines`, puts and gets that go directly take no kernel. */
+struct tutti_rma_call;
+ncclResult_t tutti_cuda_submit_one_sided(struct tutti_cuda *cuda, const struct tutti_rma_call *call,
+                                         cudaStream_t stream, bool uses_copy_engines);
+/* For a GPU rank's windows. Its `device` is the struct tutti_cuda. */
+extern const struct tutti_rma_memory *const tutti_cuda_rma_memory;
 /* A hint that calls will use this buffer. */
 ncclResult_t tutti_cuda_register(struct tutti_cuda *cuda, void *buffer, size_t bytes);
 /* The host executor that does its calls on the staged path, or NULL. */
@@ -47,6 +53,8 @@ void tutti_cuda_trim(struct tutti_cuda *cuda);
 void tutti_cuda_skip(struct tutti_cuda *cuda, struct tutti_signature empty);
 /* Waits until all that this rank has queued has run, or the team is interrupted. */
 ncclResult_t tutti_cuda_drain(struct tutti_cuda *cuda);
+/* The same, after which the rank leaves the program's host memory alone whatever the result. */
+ncclResult_t tutti_cuda_finish(struct tutti_cuda *cuda);
 /* After tutti_team_abort(), on any thread: releases this rank's parked streams. */
 void tutti_cuda_cancel(struct tutti_cuda *cuda);
 /* Called after a drain or a cancellation, or if it has queued nothing. Waits for no peer. */

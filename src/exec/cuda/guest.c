@@ -44,12 +44,8 @@ int tutti_guest_device_of(const void *pointer)
 #define RETURN_ON_DEVICE(ordinal, work)                \
     do {                                               \
         struct tutti_device *device;                   \
-        struct tutti_visit visit;                      \
         TUTTI_TRY(tutti_device_get(ordinal, &device)); \
-        TUTTI_TRY(tutti_device_enter(device, &visit)); \
-        ncclResult_t result = (work);                  \
-        tutti_device_leave(visit);                     \
-        return result;                                 \
+        TUTTI_RETURN_ON_DEVICE(device, work);          \
     } while (0)
 
 /* ---- Pinned memory. It is the pool's own, and so outlives a reset of the device, which only unpins it ----

@@ -3,6 +3,7 @@
 #define TUTTI_EXEC_CUDA_LAUNCH_H
 
 #include "exec/cuda/board.h"
+#include "rma/request.h"
 
 enum {
     TUTTI_BLOCK_THREADS = 256,
@@ -77,6 +78,14 @@ struct tutti_transfer_launch {
     struct tutti_cuda_launch common;
     int count;
     struct tutti_launched_transfer transfers[TUTTI_LAUNCH_TRANSFERS];
+};
+
+enum { TUTTI_REQUEST_TILE_BYTES = TUTTI_GIN_PAYLOAD_BYTES };
+
+struct tutti_request_launch {
+    struct tutti_rma_call call;
+    struct tutti_mailbox *mailboxes;
+    int woken_signal; /* the index in the peer's front of a put's signal, or -1 if it lies elsewhere */
 };
 
 /* Copies the bytes at which `mask` is not 0. */

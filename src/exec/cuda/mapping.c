@@ -51,6 +51,14 @@ static void withdraw(struct tutti_mappings *mappings, int number)
     tutti_bell_ring(&area->desks[export->importer]);
 }
 
+bool tutti_allocation_ticket(struct tutti_allocation allocation, struct tutti_import_ticket *ticket)
+{
+    ticket->process = tutti_process_id();
+    ticket->block_id = allocation.block_id;
+    ticket->offset = allocation.base - allocation.block;
+    return tutti_driver.cuIpcGetMemHandle(&ticket->handle, allocation.base) == CUDA_SUCCESS;
+}
+
 static int offer(struct tutti_mappings *mappings, struct tutti_allocation allocation, int importer,
                  bool scratch)
 {
@@ -60,17 +68,13 @@ static int offer(struct tutti_mappings *mappings, struct tutti_allocation alloca
     while (number < limit && offer_at(area, rank, number)->importer_and_state % STATE_COUNT != FREE)
         number++;
     struct tutti_offer *free_offer = offer_at(area, rank, number);
-    if (number == limit ||
-        tutti_driver.cuIpcGetMemHandle(&free_offer->ticket.handle, allocation.base) != CUDA_SUCCESS)
+    if (number == limit || !tutti_allocation_ticket(allocation, &free_offer->ticket))
         return -1;
 
     mappings->exports[number] = (struct tutti_export){ allocation, importer, { .kind = TUTTI_KIND_COUNT } };
     *tutti_board_mapped(&area->board, rank, number) = 0;
     free_offer->error = CUDA_SUCCESS;
     free_offer->import = NULL;
-    free_offer->ticket.process = tutti_process_id();
-    free_offer->ticket.block_id = allocation.block_id;
-    free_offer->ticket.offset = allocation.base - allocation.block;
     free_offer->importer_and_state = offer_word(importer, OFFERED);
     if (number == offers_used(area, rank))
         area->desks[rank].offers_used++;

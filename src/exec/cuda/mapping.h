@@ -18,6 +18,9 @@ struct tutti_allocation {
     unsigned long long block_id;
 };
 
+/* Returns whether it can have one. */
+bool tutti_allocation_ticket(struct tutti_allocation allocation, struct tutti_import_ticket *ticket);
+
 struct tutti_export {
     struct tutti_allocation allocation; /* id 0 if this export is not in use */
     int importer;

@@ -1,7 +1,6 @@
 /* peers.c: whether a rank's kernels can use the memory of other GPUs. */
-#include "exec/cuda/board.h"
-#include "exec/cuda/device.h"
 #include "exec/cuda/executor.h"
+#include "exec/cuda/rank.h"
 
 /* In this process, or -1 if CUDA_VISIBLE_DEVICES hides the member's GPU. */
 static int ordinal_of(const struct tutti_member *member)
@@ -53,4 +52,13 @@ bool tutti_cuda_reach_peers(const struct tutti_team *team)
             return false;
     }
     return true;
+}
+
+bool tutti_cuda_shares_atomics(const struct tutti_member *own, const struct tutti_member *peer)
+{
+    int is_supported = tutti_member_shares_gpu(own, peer);
+    if (!is_supported)
+        tutti_driver.cuDeviceGetP2PAttribute(&is_supported, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
+                                             own->device, ordinal_of(peer));
+    return is_supported;
 }

@@ -27,4 +27,8 @@ ncclResult_t tutti_queue_collective(struct tutti_cuda_lane *lane, struct tutti_c
 ncclResult_t tutti_queue_postings(struct tutti_cuda_lane *lane, struct tutti_cuda_job *jobs, size_t count);
 ncclResult_t tutti_queue_deliveries(struct tutti_cuda_lane *lane, struct tutti_cuda_job *jobs, size_t count);
 
+struct tutti_rma_call;
+ncclResult_t tutti_queue_one_sided(struct tutti_cuda_lane *lane, struct tutti_cuda_job *job,
+                                   const struct tutti_rma_call *call, bool uses_copy_engines);
+
 #endif

@@ -185,11 +185,7 @@ static ncclResult_t poll_until_idle(struct tutti_cuda *cuda)
 
 ncclResult_t tutti_cuda_drain(struct tutti_cuda *cuda)
 {
-    struct tutti_visit visit;
-    TUTTI_TRY(tutti_device_enter(cuda->device, &visit));
-    ncclResult_t result = poll_until_idle(cuda);
-    tutti_device_leave(visit);
-    return result;
+    TUTTI_RETURN_ON_DEVICE(cuda->device, poll_until_idle(cuda));
 }
 
 /* A janitor's chore. By then the team is gone. */

@@ -56,6 +56,9 @@ static inline bool tutti_cuda_is_idle(const struct tutti_cuda *cuda)
 ncclResult_t tutti_cuda_launch(const struct tutti_cuda *cuda, struct tutti_cuda_lane *lane,
                                enum tutti_kernel kernel, size_t tiles, size_t shared_bytes, void *argument);
 
+/* peers.c: whether one rank's atomics work on the memory of another that it reaches. */
+bool tutti_cuda_shares_atomics(const struct tutti_member *own, const struct tutti_member *peer);
+
 /* ---- release.c ---- */
 
 /* Lets its streams through every wait, now and from now on. No kernel will start on its buffers. */

@@ -26,6 +26,8 @@ void tutti_cuda_give_up(struct tutti_cuda *cuda)
     int rank = cuda->team->rank;
     /* First, so that a kernel sees it before anything that the released stream goes on to write. */
     mark_flags(cuda, TUTTI_FLAG_OWNER_LEAVES | TUTTI_FLAG_OWNER_GAVE_UP);
+    tutti_cuda_mailbox(cuda)->signalled |= TUTTI_FLAG_OWNER_GAVE_UP;
+    tutti_cuda_mailbox(cuda)->passed |= TUTTI_FLAG_OWNER_GAVE_UP;
     if (cuda->relay)
         tutti_cuda_mailbox(cuda)->copied |= TUTTI_FLAG_OWNER_GAVE_UP;
     for (int peer = 0; tutti_cuda_is_worker(cuda) && peer < board->ranks; peer++) {

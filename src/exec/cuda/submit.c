@@ -183,11 +183,7 @@ static ncclResult_t on_device(struct batch *batch, const struct batch *first,
 {
     if (batch == first)
         return step(batch);
-    struct tutti_visit visit;
-    TUTTI_TRY(tutti_device_enter(batch->jobs->cuda->device, &visit));
-    ncclResult_t result = step(batch);
-    tutti_device_leave(visit);
-    return result;
+    TUTTI_RETURN_ON_DEVICE(batch->jobs->cuda->device, step(batch));
 }
 
 /* GPUs take turns. A lane that got far ahead would fill its launch queue and block this thread, while it
@@ -298,19 +294,55 @@ ncclResult_t tutti_cuda_submit(const struct tutti_call *calls, size_t count)
     return result;
 }
 
+ncclResult_t tutti_cuda_finish(struct tutti_cuda *cuda)
+{
+    ncclResult_t result = tutti_cuda_drain(cuda);
+    if (result == ncclSuccess)
+        return result;
+    if (!tutti_team_is_interrupted(cuda->team))
+        tutti_team_fail(cuda->team, result, "rank %d: %s", cuda->team->rank, tutti_error_last());
+    tutti_cuda_abandon_host_memory(cuda);
+    return result;
+}
+
 ncclResult_t tutti_cuda_complete(const struct tutti_call *calls, size_t count)
 {
     ncclResult_t result = ncclSuccess;
     for (const struct tutti_call *call = calls; call < calls + count; call++) {
-        ncclResult_t drained = call->cuda->must_drain ? tutti_cuda_drain(call->cuda) : ncclSuccess;
+        ncclResult_t finished = call->cuda->must_drain ? tutti_cuda_finish(call->cuda) : ncclSuccess;
         call->cuda->must_drain = false;
-        if (drained == ncclSuccess)
-            continue;
-        /* The call is still queued, but on return its buffers are the program's again. */
-        if (!tutti_team_is_interrupted(call->team))
-            tutti_calls_fail(call, 1, drained);
-        tutti_cuda_abandon_host_memory(call->cuda);
-        result = drained;
+        result = finished != ncclSuccess ? finished : result;
     }
     return result;
+}
+
+/* ---- A one-sided call, which has a lane to itself ---- */
+
+static ncclResult_t queue_one_sided(struct tutti_cuda_job *job, const struct tutti_rma_call *call,
+                                    bool uses_copy_engines)
+{
+    struct tutti_cuda_lane lane;
+    tutti_cuda_lane_open(&lane, job->call->stream, job->capture != 0);
+    TUTTI_TRY(follow_earlier_work(job, lane.stream));
+    tutti_cuda_staging_hold(&job->cuda->staging, false);
+    ncclResult_t result = tutti_queue_one_sided(&lane, job, call, uses_copy_engines),
+                 parted = precede_later_work(job, lane.stream);
+    return result != ncclSuccess ? result : parted;
+}
+
+ncclResult_t tutti_cuda_submit_one_sided(struct tutti_cuda *cuda, const struct tutti_rma_call *call,
+                                         cudaStream_t stream, bool uses_copy_engines)
+{
+    struct tutti_call plain = { { .kind = TUTTI_ONE_SIDED }, cuda->team, .cuda = cuda, .stream = stream };
+    struct tutti_cuda_job job = { &plain, .cuda = cuda };
+    struct tutti_visit visit;
+    TUTTI_TRY(capture_of(&plain, &job.capture));
+    TUTTI_TRY(tutti_device_enter(cuda->device, &visit));
+    tutti_janitor_pause();
+    ncclResult_t result = queue_one_sided(&job, call, uses_copy_engines);
+    tutti_janitor_resume();
+    tutti_device_leave(visit);
+    if (result != ncclSuccess)
+        tutti_calls_fail(&plain, 1, result);
+    return result == ncclSuccess && blocks(&job) ? tutti_cuda_finish(cuda) : result;
 }

@@ -17,6 +17,11 @@ ncclResult_t tutti_host_run(const struct tutti_call *call);
  * are done on return. */
 ncclResult_t tutti_host_submit(const struct tutti_call *calls, size_t count);
 
+struct tutti_rma_call;
+/* On a host stream. */
+ncclResult_t tutti_host_queue_one_sided(struct tutti_host *host, const struct tutti_rma_call *call,
+                                        cudaStream_t stream);
+
 /* Whether no call of this rank is left on a host stream. */
 bool tutti_host_is_idle(struct tutti_host *host);
 /* Fails if a peer has left without receiving what this rank has sent. Or else `waits` until all have. */

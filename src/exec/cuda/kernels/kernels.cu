@@ -2,6 +2,7 @@
 #include "exec/cuda/kernels/admit.cuh"
 #include "exec/cuda/kernels/fold.cuh"
 #include "exec/cuda/kernels/match.cuh"
+#include "exec/cuda/kernels/request.cuh"
 
 #define KERNEL(name, Launch)                                             \
     extern "C" __global__ void __launch_bounds__(TUTTI_BLOCK_THREADS, 4) \
@@ -128,4 +129,15 @@ KERNEL(tutti_blend, tutti_blend_launch)
          i += stride)
         if (launch.mask[i])
             launch.move.to[i] = launch.move.from[i];
+}
+
+KERNEL(tutti_request, tutti_request_launch)
+{
+    request_run(launch);
+}
+
+KERNEL(tutti_park, tutti_request_launch)
+{
+    if (threadIdx.x == 0)
+        request_park(launch);
 }

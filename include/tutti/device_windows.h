@@ -1,0 +1,110 @@
+/* device_windows.h: finding a place in a window, or refusing it. Not for programs. */
+#ifndef TUTTI_DEVICE_WINDOWS_H
+#define TUTTI_DEVICE_WINDOWS_H
+
+#include "device_platform.h"
+
+TUTTI_GIN_FN const struct tutti_gin_place *tutti_gin_place_of(const struct tutti_dev_comm *comm, int peer,
+                                                              ncclWindow_t window)
+{
+    return &comm->places[(uintptr_t)window % TUTTI_GIN_WINDOWS * (size_t)comm->ranks + (size_t)peer];
+}
+
+/* A peer that is reached through the proxy judges its own window again. */
+TUTTI_GIN_FN enum tutti_gin_verdict tutti_gin_judge(const struct tutti_dev_comm *comm, int peer,
+                                                    ncclWindow_t window, size_t offset, size_t bytes)
+{
+    uint64_t handle = (uintptr_t)window, slot = handle % TUTTI_GIN_WINDOWS;
+    if ((unsigned)peer >= (unsigned)comm->ranks)
+        return TUTTI_GIN_BAD_PEER;
+    const uint64_t *live = comm->lives[peer];
+    uint64_t size = tutti_gin_place_of(comm, peer, window)->bytes;
+    return !handle || tutti_word_peek(&comm->live[slot]) != handle ? TUTTI_GIN_STALE_HERE
+           : live && tutti_word_peek(&live[slot]) != handle        ? TUTTI_GIN_STALE_THERE
+           : offset > size || bytes > size - offset                ? TUTTI_GIN_PAST_THE_END
+                                                                   : TUTTI_GIN_SOUND;
+}
+
+/* Leaves the rank's first fault for its proxy, which fails the communicator. */
+TUTTI_GIN_RARE void tutti_gin_spoil(const struct tutti_dev_comm *comm, struct tutti_gin_fault fault)
+{
+    struct tutti_gin_fault *left = &comm->port->fault;
+    if (!tutti_word_swap(&comm->state->is_spoiled, 0, 1))
+        return;
+    left->window = fault.window, left->offset = fault.offset, left->bytes = fault.bytes;
+    left->peer = fault.peer, left->origin = fault.origin;
+    tutti_word_store(&left->verdict, fault.verdict);
+}
+
+/* A kernel may ignore a refusal, so from then on no signal may vouch for its data. */
+TUTTI_GIN_FN bool tutti_gin_is_spoiled(const struct tutti_dev_comm *comm)
+{
+    return tutti_word_peek(&comm->state->is_spoiled) != 0;
+}
+
+TUTTI_GIN_FN ncclResult_t tutti_gin_refuse(struct tutti_gin gin, enum tutti_gin_verdict verdict, int peer,
+                                           ncclWindow_t window, size_t offset, size_t bytes)
+{
+    bool is_id = window == gin.comm->window && offset == SIZE_MAX;
+    struct tutti_gin_fault fault = {
+        (uint64_t)(is_id ? TUTTI_GIN_BAD_ID : verdict), (uintptr_t)window, offset, bytes, peer, gin.comm->rank
+    };
+#ifdef __CUDA_ARCH__
+    if (tutti_scope_lane(gin.scope) == 0)
+        tutti_gin_spoil(gin.comm, fault);
+    return ncclInvalidArgument;
+#else
+    ncclResult_t result = tutti_host_gin_refuse(gin.comm->owner, &fault);
+    return result != ncclSuccess ? result : ncclInvalidArgument;
+#endif
+}
+
+/* Gives NULL for a peer that is reached through the proxy. `alignment` is a power of two, of at most 8. */
+TUTTI_GIN_FN ncclResult_t tutti_gin_locate(struct tutti_gin gin, int peer, ncclWindow_t window, size_t offset,
+                                           size_t bytes, size_t alignment, char **address)
+{
+    enum tutti_gin_verdict verdict = tutti_gin_judge(gin.comm, peer, window, offset, bytes);
+    *address = NULL;
+    if (__builtin_expect(verdict != TUTTI_GIN_SOUND || offset & (alignment - 1), 0))
+        return tutti_gin_refuse(gin, verdict != TUTTI_GIN_SOUND ? verdict : TUTTI_GIN_MISALIGNED, peer,
+                                window, offset, bytes);
+    char *base = tutti_gin_place_of(gin.comm, peer, window)->base;
+    *address = gin.comm->lives[peer] && base ? base + offset : NULL;
+    return ncclSuccess;
+}
+
+/* ---- A device communicator's own window. Each signal and counter has a cache line ---- */
+
+TUTTI_GIN_FN size_t tutti_gin_words_before(struct tutti_dev_needs needs, int context, int index)
+{
+    return (size_t)needs.barriers * TUTTI_GIN_BARRIER_WORDS +
+           ((size_t)context * (size_t)(needs.signals + needs.counters) + (size_t)index) *
+               TUTTI_GIN_LINE_WORDS;
+}
+
+/* Of word `id` among `count` that follow `first` others. SIZE_MAX if there is none. */
+TUTTI_GIN_FN size_t tutti_gin_word_offset(struct tutti_gin gin, int id, int first, int count)
+{
+    bool is_there =
+        (unsigned)id < (unsigned)count && (unsigned)gin.context < (unsigned)gin.comm->needs.contexts;
+    return is_there ? tutti_gin_words_before(gin.comm->needs, gin.context, first + id) * 8 : SIZE_MAX;
+}
+
+TUTTI_GIN_FN ncclResult_t tutti_gin_own_word(struct tutti_gin gin, size_t offset, uint64_t **word)
+{
+    *word = offset == SIZE_MAX ? NULL : gin.comm->words + offset / 8;
+    return *word ? ncclSuccess : tutti_gin_refuse(gin, TUTTI_GIN_BAD_ID, 0, gin.comm->window, offset, 0);
+}
+
+TUTTI_GIN_FN ncclResult_t tutti_gin_signal_word(struct tutti_gin gin, int id, uint64_t **word)
+{
+    return tutti_gin_own_word(gin, tutti_gin_word_offset(gin, id, 0, gin.comm->needs.signals), word);
+}
+
+TUTTI_GIN_FN ncclResult_t tutti_gin_counter_word(struct tutti_gin gin, int id, uint64_t **word)
+{
+    return tutti_gin_own_word(
+        gin, tutti_gin_word_offset(gin, id, gin.comm->needs.signals, gin.comm->needs.counters), word);
+}
+
+#endif
