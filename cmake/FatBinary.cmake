@@ -1,4 +1,4 @@
-# Compiles kernels to a fat binary, which the library embeds. No host code goes through nvcc.
+# Compiles kernels to a fat binary, which the library embeds. None of its host code goes through nvcc.
 
 set(TUTTI_CUDA_ARCHITECTURES "75-virtual;90" CACHE STRING
     "GPUs to compile for: 80-real is machine code, 80-virtual is PTX for the driver to compile, and 80 is both")
@@ -20,7 +20,8 @@ function(tutti_cuda_architectures result)
     set(${result} ${local} PARENT_SCOPE)
 endfunction()
 
-function(tutti_fat_binary image source)
+# Runs nvcc on `source`, with the options that follow.
+function(tutti_nvcc image source)
     tutti_cuda_architectures(architectures)
     foreach(architecture IN LISTS architectures)
         string(REGEX MATCH "^[0-9]+" number ${architecture})
@@ -39,7 +40,11 @@ function(tutti_fat_binary image source)
     # The numeric contract: no fused multiply-add, and subnormals kept.
     add_custom_command(OUTPUT ${image} DEPENDS ${source} DEPFILE ${image}.d VERBATIM
         COMMENT "Compiling the GPU kernels"
-        COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -fatbin -std=c++17 -fmad=false -ftz=false ${flags}
+        COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${ARGN} -std=c++17 -fmad=false -ftz=false ${flags}
             -Xfatbin=-compress-all -DTUTTI_NO_CUDA_HEADERS -I${PROJECT_SOURCE_DIR}/include
             -I${PROJECT_SOURCE_DIR}/src -MD -MF ${image}.d -o ${image} ${source})
+endfunction()
+
+function(tutti_fat_binary image source)
+    tutti_nvcc(${image} ${source} -fatbin)
 endfunction()

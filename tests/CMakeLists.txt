@@ -10,6 +10,8 @@ if(TUTTI_SANITIZE OR CMAKE_CROSSCOMPILING_EMULATOR)
     target_compile_definitions(tutti_test_support PUBLIC TESTS_ARE_INSTRUMENTED)
 endif()
 
+add_subdirectory(one_sided)
+
 # Makes a program from the C files of one folder.
 function(tutti_test_program name folder)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
@@ -21,7 +23,7 @@ tutti_test_program(rccl-UnitTests collectives)
 add_test(NAME rccl-UnitTests COMMAND rccl-UnitTests)
 
 tutti_test_program(rccl-UnitTestsFixtures unit)
-target_link_libraries(rccl-UnitTestsFixtures PRIVATE tutti_reduce tutti_plan)
+target_link_libraries(rccl-UnitTestsFixtures PRIVATE tutti_reduce tutti_plan tutti_test_stage)
 target_sources(rccl-UnitTestsFixtures PRIVATE ${PROJECT_SOURCE_DIR}/src/exec/host/runner.c) # for the simulator
 add_test(NAME rccl-UnitTestsFixtures COMMAND rccl-UnitTestsFixtures)
 
@@ -30,10 +32,12 @@ add_test(NAME rccl-UnitTestsMPI
     COMMAND ${PROJECT_BINARY_DIR}/bin/tutti run -n 4 -- $<TARGET_FILE:rccl-UnitTestsMPI>)
 
 tutti_test_program(tutti-ApiTests api)
+target_link_libraries(tutti-ApiTests PRIVATE tutti_test_stage)
 add_test(NAME tutti-ApiTests COMMAND tutti-ApiTests)
 
 tutti_test_program(tutti-FailureTests failures)
 target_sources(tutti-FailureTests PRIVATE ${PROJECT_SOURCE_DIR}/src/link/greeting.c) # to play a stranger
+target_link_libraries(tutti-FailureTests PRIVATE tutti_test_stage)
 add_test(NAME tutti-FailureTests COMMAND tutti-FailureTests)
 
 if(TUTTI_HAVE_FABRIC)
@@ -55,6 +59,7 @@ endfunction()
 
 if(TUTTI_HAVE_FABRIC)
     tutti_test_apart(rccl-UnitTests 0,0,1,2,1,2,0,1 UT_MIN_GPUS=3)
+    tutti_test_apart(rccl-UnitTestsFixtures 0,1,0 GTEST_FILTER=GinDeviceTest.*-*Caught:*Pointers*)
     if(TUTTI_SANITIZE)
         tutti_test_apart(tutti-FailureTests 0,1,2,0 GTEST_FILTER=Abort.*:Death.*)
     else()

@@ -75,6 +75,7 @@ TUTTI_GIN_FN void tutti_memory_release(void)
                            : atomicCAS_system((Word *)word, (Word)compared, (Word)value))
 #define TUTTI_WORD_FETCH(Word) (*(const volatile Word *)word)
 #define TUTTI_WORD_ORDER() tutti_memory_release()
+#define TUTTI_WORD_OPERAND const
 
 TUTTI_GIN_FN int tutti_scope_lanes(enum tutti_scope scope)
 {
@@ -199,6 +200,8 @@ TUTTI_GIN_FN void tutti_memory_release(void)
                            : __sync_val_compare_and_swap((Word *)word, (Word)compared, (Word)value))
 #define TUTTI_WORD_FETCH(Word) __atomic_load_n((Word *)word, __ATOMIC_ACQUIRE)
 #define TUTTI_WORD_ORDER() (void)0
+/* Otherwise GCC 12 can give an operand and the fetched value one register, and so lose the operand. */
+#define TUTTI_WORD_OPERAND volatile
 
 TUTTI_GIN_FN int tutti_scope_lanes(enum tutti_scope scope)
 {
@@ -243,9 +246,10 @@ TUTTI_GIN_FN bool tutti_word_takes(size_t bytes, enum tutti_gin_op op)
 }
 
 /* Acquires and releases. Gives the old value. */
-TUTTI_GIN_FN uint64_t tutti_word_change(void *word, size_t bytes, enum tutti_gin_op op, uint64_t value,
+TUTTI_GIN_FN uint64_t tutti_word_change(void *word, size_t bytes, enum tutti_gin_op op, uint64_t operand,
                                         uint64_t compared)
 {
+    TUTTI_WORD_OPERAND uint64_t value = operand;
     TUTTI_WORD_ORDER();
     uint64_t old = op != TUTTI_GIN_FETCH
                        ? (bytes == 8 ? TUTTI_WORD_CHANGE(unsigned long long) : TUTTI_WORD_CHANGE(unsigned))

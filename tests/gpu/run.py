@@ -142,6 +142,7 @@ def programs():
             "added-peer", "rccl-UnitTests", "Added.*", UT_MIN_GPUS="3", UT_MAX_GPUS="3", TUTTI_GPU_PATH="peer"
         ),
         sanitized("sanitizer-added", "Added.Every*:Added.Short*"),
+        cases("windows", "tutti-ApiTests", "Windows.*-*Limit", UT_MAX_GPUS="3"),
         *mpi_programs(),
     ]
 
@@ -157,6 +158,8 @@ def exclusive():
             cases(f"failures-{path}", "tutti-FailureTests", chosen, TUTTI_GPU_PATH=path)
             for path in ("peer", "staged")
         ),
+        cases("gin", "rccl-UnitTestsFixtures", "GinDeviceTest.*", UT_MAX_GPUS="3"),
+        cases("one-sided-failures", "tutti-FailureTests", "OneSided.*-*LeftBehind"),
         cases("programs", "tutti-ApiTests", "GpuPrograms.*"),
         Step("features", launched(2, "torch_features.py", "--keep-going"), prompt_exit, killed, fails=True),
     ]

@@ -1,0 +1,10 @@
+add_library(tutti_test_stage STATIC stage.c)
+target_link_libraries(tutti_test_stage PUBLIC tutti_test_support)
+if(TUTTI_HAVE_CUDA)
+    set(kernel ${CMAKE_CURRENT_BINARY_DIR}/kernel.o)
+    tutti_nvcc(${kernel} ${CMAKE_CURRENT_SOURCE_DIR}/kernel.cu -c -I${PROJECT_SOURCE_DIR}/tests
+        -Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics)
+    target_sources(tutti_test_stage PRIVATE ${kernel})
+    target_compile_definitions(tutti_test_stage PRIVATE TESTS_HAVE_KERNELS)
+    target_link_libraries(tutti_test_stage PRIVATE CUDA::cudart_static)
+endif()
