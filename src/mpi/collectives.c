@@ -20,7 +20,7 @@ static int pass(struct tutti_mpi_operation *operation)
 
 TUTTI_INLINE int serve(struct tutti_mpi_operation *operation, enum tutti_kind kind)
 {
-    struct tutti_mpi_served *served = tutti_mpi_served(operation->call.handle, true);
+    struct tutti_mpi_served *served = tutti_mpi_served(operation->call.handle, &operation->call);
     operation->is_mirrored = false;
     if (TUTTI_UNLIKELY(!tutti_mpi_admits(operation, kind, served)))
         return pass(operation);
@@ -68,9 +68,11 @@ static ncclResult_t keep_layout(struct tutti_mpi_request *request)
         }
         side->counts = counts, side->displacements = displacements, side->is_large = true;
     }
-    return output->type.is_plain || output->type.is_predefined
-               ? ncclSuccess
-               : tutti_mpi_type_keep(&output->type, &request->keeper);
+    if (!output->type.is_plain && !output->type.is_predefined) {
+        TUTTI_TRY(tutti_mpi_type_copy(&output->type.handle));
+        request->keeps_type = true;
+    }
+    return ncclSuccess;
 }
 
 /* A group holds the call, or its refusal. */
@@ -96,7 +98,7 @@ static ncclResult_t queue(struct tutti_mpi_request *request, struct tutti_mpi_se
 /* Gives no `started` request if the program gets MPI's own. */
 static int start(const struct tutti_mpi_call *call, struct tutti_mpi_request **started, MPI_Request *token)
 {
-    struct tutti_mpi_served *served = tutti_mpi_served(call->handle, false);
+    struct tutti_mpi_served *served = tutti_mpi_served(call->handle, NULL);
     struct tutti_mpi_request *request;
     *started = NULL;
     if (!token || (!served && !tutti_mpi_sees_gpus)) {
@@ -145,7 +147,6 @@ TUTTI_INLINE void describe(struct tutti_mpi_call *call, enum tutti_kind kind, MP
     call->recv = recv;
 }
 
-#define UNWRAP(...) __VA_ARGS__
 /* The two buffers by these names, as a call has them now. */
 #define REDIRECT(call)                                             \
     __attribute__((unused)) const void *send = (call).send.buffer; \

@@ -102,13 +102,13 @@ ncclResult_t tutti_mpi_mirror_store(const struct tutti_mpi_mirror *mirror,
     struct span span = span_of(output, output->hull);
     TUTTI_TRY(tutti_guest_pinned_take(mirror->device, span.end - span.start, &mask));
     ncclResult_t result = blend(mirror, output, span, mask);
-    tutti_guest_pinned_give(mask);
+    tutti_guest_pinned_give(mirror->device, mask);
     return result;
 }
 
 void tutti_mpi_mirror_close(struct tutti_mpi_mirror *mirror)
 {
     if (mirror->pinned)
-        tutti_guest_pinned_give(mirror->pinned);
+        tutti_guest_pinned_give(mirror->device, mirror->pinned);
     mirror->pinned = NULL;
 }

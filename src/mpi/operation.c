@@ -115,8 +115,9 @@ static bool can_use_twin(const struct tutti_mpi_operation *operation, const stru
     struct tutti_shape shape = tutti_shape_of(operation->call.kind);
     bool moves_result = tutti_shape_reduces(shape) && shape.dests == TUTTI_SIDE_EACH &&
                         operation->call.send.buffer == MPI_IN_PLACE;
-    return !input->is_copy && !output->is_copy && !moves_result && (!input->bytes || devices.input >= 0) &&
-           (!output->bytes || devices.output >= 0) && (input->bytes || output->bytes || served->twin);
+    int device = served->twin ? served->twin->device : input->bytes ? devices.input : devices.output;
+    return !input->is_copy && !output->is_copy && !moves_result && device >= 0 &&
+           (!input->bytes || devices.input == device) && (!output->bytes || devices.output == device);
 }
 
 /* The twin's stream waits for no other, so the default stream's work has to be done first. */
@@ -133,6 +134,14 @@ static ncclResult_t run_on_twin(struct tutti_mpi_operation *operation, struct tu
     return result == ncclSuccess ? TUTTI_MPI_DONE : result;
 }
 
+/* Only each rank knows how long these are. Until all have started CUDA, few of them vote. */
+static bool ragged_call_votes(struct tutti_mpi_served *served)
+{
+    enum { LONGEST_INTERVAL = 256 };
+    unsigned calls = ++served->ragged_calls;
+    return served->has_started_cuda || (calls & (calls - 1)) == 0 || calls % LONGEST_INTERVAL == 0;
+}
+
 static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
                          struct devices devices, size_t bytes)
 {
@@ -140,7 +149,7 @@ static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi
     bool is_ragged = shape.form == TUTTI_FORM_RAGGED;
     bool on_packing = !is_ragged && tutti_mpi_may_pass_packed(served, operation->call.kind) &&
                       bytes >= TUTTI_MPI_VOTED_BYTES;
-    bool on_gpus = served->may_use_gpus && (is_ragged ? served->has_started_cuda : bytes >= GPU_BYTES);
+    bool on_gpus = served->may_use_gpus && (is_ragged ? ragged_call_votes(served) : bytes >= GPU_BYTES);
     if (!on_packing && !on_gpus)
         return ncclSuccess;
     uint8_t votes = (tutti_mpi_packed_bytes(operation) ? PACKS : 0) | (bytes >= GPU_BYTES ? IS_LONG : 0) |

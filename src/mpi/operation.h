@@ -179,9 +179,8 @@ TUTTI_INLINE ncclResult_t tutti_mpi_issue_uneven(struct tutti_mpi_operation *ope
         return tutti_gather_v(input->data, input->bytes, output->data, lengths[1], places[1], ncclChar, root,
                               comm, stream);
     case TUTTI_SCATTER_V:
-        if (has_blocks && input->bytes && call->recv.buffer == MPI_IN_PLACE)
-            return tutti_scatter_v(input->data, lengths[0], places[0], input->data + places[0][root],
-                                   lengths[0][root], ncclChar, root, comm, stream);
+        if (has_blocks && call->recv.buffer == MPI_IN_PLACE)
+            lengths[0][root] = 0;
         return tutti_scatter_v(input->data, lengths[0], places[0], output->data, output->bytes, ncclChar,
                                root, comm, stream);
     case TUTTI_ALL_GATHER_V:

@@ -145,9 +145,14 @@ void tutti_mpi_request_queue(struct tutti_mpi_request *request, struct tutti_mpi
     pthread_mutex_unlock(&mutex);
 }
 
+bool tutti_mpi_is_busy(void)
+{
+    return atomic_load_explicit(&busy, memory_order_relaxed) != NULL;
+}
+
 void tutti_mpi_advance(void)
 {
-    if (atomic_load_explicit(&busy, memory_order_relaxed))
+    if (tutti_mpi_is_busy())
         visit_locked(0);
 }
 
@@ -240,10 +245,10 @@ void tutti_mpi_request_destroy(struct tutti_mpi_request *request)
 {
     struct tutti_mpi_served *served = request->served;
     free((void *)request->call.extents);
-    if (request->keeper)
-        tutti_mpi_keeper_release(request->keeper);
+    if (request->keeps_type)
+        PMPI_Type_free(&request->operation.output.type.handle);
     free(request->arrays);
-    request->arrays = NULL, request->keeper = NULL, request->call.extents = NULL, request->served = NULL,
+    request->arrays = NULL, request->keeps_type = false, request->call.extents = NULL, request->served = NULL,
     request->is_concluded = false;
     atomic_store_explicit(&request->is_done, false, memory_order_relaxed);
     pthread_mutex_lock(&mutex);

@@ -8,13 +8,17 @@
 #include "exec/host/task.h"
 #include "mpi/operation.h"
 
+#define UNWRAP(...) __VA_ARGS__
+
 struct tutti_mpi_request {
     /* The program's handle: a generalized request that never completes, and serves again and again. */
     MPI_Request token;
-    struct tutti_mpi_request *next_in_bucket, *next; /* among its communicator's, or the spare ones */
+    struct tutti_mpi_request *next_in_bucket;
+    struct tutti_mpi_request
+        *next; /* among its communicator's, the complete ones of an array, or the spare ones */
     struct tutti_mpi_operation operation;
-    struct tutti_mpi_keeper *keeper; /* of the output's type, or NULL */
-    void *arrays;                    /* its counts and displacements, or NULL */
+    bool keeps_type; /* the output's is its own */
+    void *arrays;    /* its counts and displacements, or NULL */
     atomic_bool is_done;
     bool is_concluded;
     int code;
@@ -40,6 +44,8 @@ void tutti_mpi_requests_free(void);
 
 /* Runs its `call` after the communicator's earlier ones. */
 void tutti_mpi_request_queue(struct tutti_mpi_request *request, struct tutti_mpi_served *served);
+/* Whether any is queued and not done. */
+bool tutti_mpi_is_busy(void);
 /* Advances all that are queued, as far as they go without waiting. */
 void tutti_mpi_advance(void);
 /* The same, and lets the MPI underneath progress. */

@@ -14,6 +14,11 @@ void tutti_mpi_counts_log(void);
 /* Gives the last error to the communicator's handler. */
 __attribute__((cold)) int tutti_mpi_raise(MPI_Comm handle);
 
+/* Fails with an error that MPI has a class for. */
+#define TUTTI_MPI_REFUSE(class, ...) (tutti_mpi_classify(class), TUTTI_FAIL(ncclInvalidArgument, __VA_ARGS__))
+/* For this thread's next error. */
+__attribute__((cold)) void tutti_mpi_classify(int class);
+
 static inline void tutti_mpi_count(enum tutti_mpi_way way)
 {
     if (TUTTI_UNLIKELY(tutti_info_enabled(TUTTI_SUBSYS_INIT)))

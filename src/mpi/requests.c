@@ -1,8 +1,29 @@
 /* requests.c: waiting for the layer's requests, among MPI's own. To MPI they look active and never complete.
  */
+#include <dlfcn.h>
 #include <sched.h>
 
 #include "mpi/progress.h"
+
+/* MPICH's mpi_f08 module starts a collective as MPI_Iallreduce, and waits for it as PMPI_Wait. So the layer
+ * takes those names too, and looks up MPI's own. */
+#define EACH_CALL(X) \
+    X(Wait)          \
+    X(Waitany)       \
+    X(Waitsome) X(Waitall) X(Test) X(Testany) X(Testsome) X(Testall) X(Request_get_status) X(Request_free)
+#define TAKE(Name) __attribute__((alias("MPI_" #Name))) extern __typeof__(MPI_##Name) PMPI_##Name;
+#define HOLD(Name) __typeof__(MPI_##Name) *Name; /* NOLINT(bugprone-macro-parentheses) */
+#define FIND(Name) mpi.Name = (__typeof__(mpi.Name))dlsym(RTLD_NEXT, "PMPI_" #Name);
+EACH_CALL(TAKE)
+
+static struct {
+    EACH_CALL(HOLD)
+} mpi;
+
+__attribute__((constructor)) static void find_calls(void)
+{
+    EACH_CALL(FIND)
+}
 
 static struct tutti_mpi_request *ours(const MPI_Request *handle)
 {
@@ -40,7 +61,7 @@ static bool is_complete(struct tutti_mpi_request *request)
 {
     int is_done = request->is_done;
     if (!request->served && !request->is_concluded)
-        is_done = (request->code = PMPI_Test(&request->passed, &is_done, MPI_STATUS_IGNORE)) != MPI_SUCCESS ||
+        is_done = (request->code = mpi.Test(&request->passed, &is_done, MPI_STATUS_IGNORE)) != MPI_SUCCESS ||
                   is_done;
     if (is_done && !request->is_concluded)
         conclude(request);
@@ -59,7 +80,7 @@ static void complete(struct tutti_mpi_request *request)
 static void describe(MPI_Status *status)
 {
     if (status != MPI_STATUS_IGNORE)
-        PMPI_Wait(&(MPI_Request){ MPI_REQUEST_NULL }, status);
+        mpi.Wait(&(MPI_Request){ MPI_REQUEST_NULL }, status);
 }
 
 static int retire(struct tutti_mpi_request *request, MPI_Request *handle)
@@ -81,8 +102,14 @@ static void pause_for_ours(unsigned *polls)
 int MPI_Wait(MPI_Request *request, MPI_Status *status)
 {
     struct tutti_mpi_request *own = ours(request);
+    int flag = false, code;
+    for (unsigned polls = 0; !own && tutti_mpi_is_busy(); pause_for_ours(&polls)) {
+        tutti_mpi_advance();
+        if ((code = mpi.Test(request, &flag, status)) != MPI_SUCCESS || flag)
+            return code;
+    }
     if (!own)
-        return PMPI_Wait(request, status);
+        return mpi.Wait(request, status);
     complete(own);
     describe(status);
     return retire(own, request);
@@ -93,7 +120,7 @@ int MPI_Request_get_status(MPI_Request request, int *flag, MPI_Status *status)
     struct tutti_mpi_request *own = ours(&request);
     tutti_mpi_advance();
     if (!own || !(*flag = is_complete(own)))
-        return PMPI_Request_get_status(request, flag, status);
+        return mpi.Request_get_status(request, flag, status);
     describe(status);
     return own->code;
 }
@@ -103,7 +130,7 @@ int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
     struct tutti_mpi_request *own = ours(request);
     tutti_mpi_advance();
     if (!own || !(*flag = is_complete(own)))
-        return PMPI_Test(request, flag, status);
+        return mpi.Test(request, flag, status);
     describe(status);
     return retire(own, request);
 }
@@ -111,7 +138,7 @@ int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 int MPI_Request_free(MPI_Request *request)
 {
     if (!ours(request))
-        return PMPI_Request_free(request);
+        return mpi.Request_free(request);
     tutti_error_report("MPI_Request_free: the request of a collective has to be waited for");
     return tutti_mpi_raise(MPI_COMM_WORLD);
 }
@@ -203,38 +230,37 @@ static int test_all(int count, MPI_Request *handles, int *flag, MPI_Status *stat
 
 int MPI_Testany(int count, MPI_Request requests[], int *index, int *flag, MPI_Status *status)
 {
-    return test_any(count, requests, index, flag, status, PMPI_Testany, true);
+    return test_any(count, requests, index, flag, status, mpi.Testany, true);
 }
 
 int MPI_Testsome(int count, MPI_Request requests[], int *done, int indices[], MPI_Status statuses[])
 {
-    return test_some(count, requests, done, indices, statuses, PMPI_Testsome, true);
+    return test_some(count, requests, done, indices, statuses, mpi.Testsome, true);
 }
 
 int MPI_Testall(int count, MPI_Request requests[], int *flag, MPI_Status statuses[])
 {
-    return test_all(count, requests, flag, statuses, PMPI_Testall, true);
+    return test_all(count, requests, flag, statuses, mpi.Testall, true);
 }
 
 int MPI_Waitany(int count, MPI_Request requests[], int *index, MPI_Status *status)
 {
-    if (!has_ours(count, requests))
-        return PMPI_Waitany(count, requests, index, status);
+    if (!tutti_mpi_is_busy() && !has_ours(count, requests))
+        return mpi.Waitany(count, requests, index, status);
     int flag = false, code;
     for (unsigned polls = 0;
-         (code = test_any(count, requests, index, &flag, status, PMPI_Testany, true)) == MPI_SUCCESS &&
-         !flag;)
+         (code = test_any(count, requests, index, &flag, status, mpi.Testany, true)) == MPI_SUCCESS && !flag;)
         pause_for_ours(&polls);
     return code;
 }
 
 int MPI_Waitsome(int count, MPI_Request requests[], int *done, int indices[], MPI_Status statuses[])
 {
-    if (!has_ours(count, requests))
-        return PMPI_Waitsome(count, requests, done, indices, statuses);
+    if (!tutti_mpi_is_busy() && !has_ours(count, requests))
+        return mpi.Waitsome(count, requests, done, indices, statuses);
     int code;
     for (unsigned polls = 0;
-         (code = test_some(count, requests, done, indices, statuses, PMPI_Testsome, true)) == MPI_SUCCESS &&
+         (code = test_some(count, requests, done, indices, statuses, mpi.Testsome, true)) == MPI_SUCCESS &&
          !*done;)
         pause_for_ours(&polls);
     return code;
@@ -243,7 +269,7 @@ int MPI_Waitsome(int count, MPI_Request requests[], int *done, int indices[], MP
 static int wait_all(int count, MPI_Request *handles, int *flag, MPI_Status *statuses)
 {
     *flag = true;
-    return PMPI_Waitall(count, handles, statuses);
+    return mpi.Waitall(count, handles, statuses);
 }
 
 int MPI_Waitall(int count, MPI_Request requests[], MPI_Status statuses[])
@@ -251,7 +277,11 @@ int MPI_Waitall(int count, MPI_Request requests[], MPI_Status statuses[])
     for (int i = 0; i < count && requests && tutti_mpi_live_requests; i++)
         if (ours(&requests[i]))
             complete(ours(&requests[i]));
-    return test_all(count, requests, &(int){ 0 }, statuses, wait_all, true);
+    int flag = false, code;
+    for (unsigned polls = 0; tutti_mpi_is_busy(); pause_for_ours(&polls))
+        if ((code = test_all(count, requests, &flag, statuses, mpi.Testall, true)) != MPI_SUCCESS || flag)
+            return code;
+    return test_all(count, requests, &flag, statuses, wait_all, true);
 }
 
 /* MPI 4.1 added these. A program that calls them runs on an MPI that has them, whatever the layer was built
@@ -264,7 +294,6 @@ int MPI_Waitall(int count, MPI_Request requests[], MPI_Status statuses[])
     {                                                                                 \
         return test_##form(count, requests, __VA_ARGS__, mpi_looks_at_##form, false); \
     }
-#define UNWRAP(...) __VA_ARGS__
 LOOK(any, Testany, (int *index, int *flag, MPI_Status *status), index, flag, status)
 LOOK(some, Testsome, (int *done, int *indices, MPI_Status *statuses), done, indices, statuses)
 LOOK(all, Testall, (int *flag, MPI_Status *statuses), flag, statuses)

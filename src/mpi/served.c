@@ -23,7 +23,7 @@ bool tutti_mpi_sees_gpus, tutti_mpi_is_gpu_aware;
 static int keyval = MPI_KEYVAL_INVALID;
 static atomic_size_t live_comms;
 static bool sees_foreign_gpus;
-static atomic_bool network_is_unfit;
+static atomic_bool network_is_unfit, is_finalizing;
 
 /* Those that this thread is freeing. The program's callbacks may still use them, before or after forget(). */
 static TUTTI_MPI_LOCAL struct dying {
@@ -75,6 +75,7 @@ int MPI_Finalize(void)
 {
     tutti_mpi_counts_log();
     tutti_mpi_requests_free();
+    is_finalizing = true;
     /* Callbacks of the program's may make calls in there. Later ones are for MPI to refuse. */
     int code = PMPI_Finalize();
     tutti_mpi_era++;
@@ -192,7 +193,31 @@ static struct tutti_mpi_served *set_up(MPI_Comm handle)
     return served;
 }
 
-struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, bool sets_up)
+/* Until it is set up, a communicator's attribute counts its blocking calls, in odd numbers. */
+static bool is_count(const void *attribute)
+{
+    return (uintptr_t)attribute % 2;
+}
+
+/* A set-up takes as long as hundreds of short calls, and many communicators make only a few. But sums of
+ * floats have the same bits from the first. */
+static bool is_worth_setting_up(const struct tutti_mpi_call *call, size_t earlier_calls)
+{
+    enum { PASSED_CALLS = 64, LONG_BYTES = 256 << 10 };
+    struct tutti_shape shape = tutti_shape_of(call->kind);
+    struct tutti_mpi_type type;
+    if (call->handle == MPI_COMM_WORLD || earlier_calls >= PASSED_CALLS)
+        return true;
+    if (tutti_shape_reduces(shape) && tutti_mpi_reduction_rounds(call->recv.type, call->op))
+        return true;
+    bool all_know_length =
+        !tutti_shape_is_uneven(shape) && call->kind != TUTTI_GATHER && call->kind != TUTTI_SCATTER;
+    return all_know_length && call->recv.count > 0 &&
+           tutti_mpi_type_get(call->recv.type, &type) == ncclSuccess &&
+           (size_t)call->recv.count * type.bytes >= LONG_BYTES;
+}
+
+struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, const struct tutti_mpi_call *blocking)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int has_world = 0, is_over = 0, is_found = 0;
@@ -207,11 +232,19 @@ struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, bool sets_up)
         if (each->handle == handle)
             return NULL;
     uint64_t era = tutti_mpi_era;
-    if (PMPI_Comm_get_attr(handle, keyval, (void *)&served, &is_found) != MPI_SUCCESS ||
-        (!is_found && !sets_up))
+    if (PMPI_Comm_get_attr(handle, keyval, (void *)&served, &is_found) != MPI_SUCCESS)
         return NULL;
-    if (!is_found)
-        PMPI_Comm_set_attr(handle, keyval, served = set_up(handle));
+    if (!is_found || is_count(served)) {
+        uintptr_t calls = is_found ? (uintptr_t)served / 2 : 0;
+        if (!blocking)
+            return NULL;
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        served =
+            is_worth_setting_up(blocking, calls) ? (void *)set_up(handle) : (void *)(2 * (calls + 1) + 1);
+        PMPI_Comm_set_attr(handle, keyval, served);
+        if (is_count(served))
+            return NULL;
+    }
     tutti_mpi_lookups[TUTTI_MPI_HASH(handle, TUTTI_MPI_LOOKUP_BITS)] =
         (struct tutti_mpi_lookup){ handle, served, era };
     return served;
@@ -241,9 +274,11 @@ void tutti_mpi_served_release(struct tutti_mpi_served *served)
 {
     if (--served->holders)
         return;
-    if (served->twin)
+    /* Many programs reset their device just before they finalize, which leaves a twin nothing but stale
+     * handles. */
+    if (served->twin && !is_finalizing)
         ncclCommDestroy(served->twin);
-    if (served->twin_stream)
+    if (served->twin_stream && !is_finalizing)
         tutti_guest_stream_destroy(served->twin_stream);
     ncclCommDestroy(served->comm);
     live_comms--;
@@ -254,6 +289,8 @@ static int forget(MPI_Comm handle, int key, void *value, void *context)
 {
     (void)handle, (void)key, (void)context;
     struct tutti_mpi_served *served = value;
+    if (is_count(value))
+        return MPI_SUCCESS;
     tutti_mpi_era++;
     if (served) {
         served->handle = MPI_COMM_WORLD;

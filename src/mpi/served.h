@@ -18,6 +18,7 @@ struct tutti_mpi_served {
     bool passes_packed; /* MPI is faster at long data that needs packing */
     bool may_use_gpus;
     bool has_started_cuda; /* every rank had, at the latest vote */
+    unsigned ragged_calls;
     struct tutti_mpi_habits habits;
 
     /* The same ranks on their GPUs, from the first call that has a use for that. */
@@ -43,16 +44,19 @@ TUTTI_MPI_SHARED _Atomic uint64_t tutti_mpi_era;
 /* Whether buffers may be in GPU memory, and whether the MPI underneath takes that. Valid after any lookup. */
 TUTTI_MPI_SHARED bool tutti_mpi_sees_gpus, tutti_mpi_is_gpu_aware;
 
-struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, bool sets_up);
+struct tutti_mpi_call;
+struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, const struct tutti_mpi_call *blocking);
 
-/* NULL if calls go to the MPI underneath. Setting a communicator up is collective, and waits. */
-static inline struct tutti_mpi_served *tutti_mpi_served(MPI_Comm handle, bool sets_up)
+/* NULL if calls go to the MPI underneath. Setting a communicator up is collective and waits, so it takes a
+ * `blocking` call. */
+static inline struct tutti_mpi_served *tutti_mpi_served(MPI_Comm handle,
+                                                        const struct tutti_mpi_call *blocking)
 {
     const struct tutti_mpi_lookup *known = &tutti_mpi_lookups[TUTTI_MPI_HASH(handle, TUTTI_MPI_LOOKUP_BITS)];
     return TUTTI_LIKELY(known->handle == handle &&
                         known->era == atomic_load_explicit(&tutti_mpi_era, memory_order_relaxed))
                ? known->served
-               : tutti_mpi_look_up(handle, sets_up);
+               : tutti_mpi_look_up(handle, blocking);
 }
 
 void tutti_mpi_served_release(struct tutti_mpi_served *served);

@@ -5,9 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mpi/report.h"
+
 enum { MOST_PROBED_BYTES = 1 << 20, NONE = TUTTI_TYPE_LIMIT };
 
 struct tutti_mpi_type tutti_mpi_types[1 << TUTTI_MPI_TYPE_BITS];
+MPI_Comm tutti_mpi_self;
 static int keyval = MPI_KEYVAL_INVALID;
 
 /* ---- Any type ---- */
@@ -36,7 +39,7 @@ static bool packs_in_order(MPI_Datatype type, int bytes)
         for (int i = 0; i < bytes; i++)
             digits[i] = (unsigned char)(i >> shift);
         is_in_order =
-            PMPI_Pack(digits, 1, type, digits + bytes, bytes, &position, MPI_COMM_SELF) == MPI_SUCCESS &&
+            PMPI_Pack(digits, 1, type, digits + bytes, bytes, &position, tutti_mpi_self) == MPI_SUCCESS &&
             memcmp(digits, digits + bytes, (size_t)bytes) == 0;
     }
     free(digits);
@@ -53,14 +56,20 @@ static bool repeats_a_predefined_type(MPI_Datatype type)
 {
     MPI_Datatype outer = type, inner;
     for (int combiner; !is_predefined(combiner = combiner_of(outer)); outer = inner) {
-        int count;
-        bool repeats =
-            (combiner == MPI_COMBINER_DUP || combiner == MPI_COMBINER_CONTIGUOUS) &&
-            PMPI_Type_get_contents(outer, 1, 0, 1, &count, &(MPI_Aint){ 0 }, &inner) == MPI_SUCCESS;
+        struct {
+            int count, length, stride;
+        } vector = { 0 };
+        bool has_inner =
+            (combiner == MPI_COMBINER_DUP || combiner == MPI_COMBINER_CONTIGUOUS ||
+             combiner == MPI_COMBINER_VECTOR) &&
+            PMPI_Type_get_contents(outer, 3, 0, 1, (int *)&vector, &(MPI_Aint){ 0 }, &inner) == MPI_SUCCESS;
         if (outer != type)
             PMPI_Type_free(&outer);
-        if (!repeats)
-            return false;
+        if (has_inner && vector.length == vector.stride)
+            continue;
+        if (has_inner && !is_predefined(combiner_of(inner)))
+            PMPI_Type_free(&inner);
+        return false;
     }
     return true;
 }
@@ -80,99 +89,66 @@ static bool measure(MPI_Datatype handle, struct tutti_mpi_type *type)
 
 /* ---- Examining is slow, so a type keeps the outcome in an attribute ---- */
 
-struct tutti_mpi_keeper {
-    struct tutti_mpi_type type;
-    MPI_Datatype _Atomic duplicate;
-    atomic_int holders;
-};
-
 /* Changes whenever a type is freed, since MPI then reuses the handle. */
 static _Atomic uint64_t era = 1;
 
-void tutti_mpi_keeper_release(struct tutti_mpi_keeper *keeper)
-{
-    if (--keeper->holders)
-        return;
-    MPI_Datatype duplicate = keeper->duplicate;
-    if (duplicate != MPI_DATATYPE_NULL)
-        PMPI_Type_free(&duplicate);
-    free(keeper);
-}
-
-static int forget(MPI_Datatype handle, int key, void *keeper, void *context)
+static int forget(MPI_Datatype handle, int key, void *type, void *context)
 {
     (void)handle, (void)key, (void)context;
     era++;
-    tutti_mpi_keeper_release(keeper);
+    free(type);
     return MPI_SUCCESS;
 }
 
 /* A type without gaps may still list its values out of order. */
-static ncclResult_t keeper_find(MPI_Datatype handle, struct tutti_mpi_keeper **keeper)
+static ncclResult_t recall(MPI_Datatype handle, struct tutti_mpi_type *type)
 {
-    struct tutti_mpi_type type;
+    struct tutti_mpi_type *kept;
     int is_known = 0;
     if (handle != MPI_DATATYPE_NULL &&
-        PMPI_Type_get_attr(handle, keyval, (void *)keeper, &is_known) == MPI_SUCCESS && is_known)
+        PMPI_Type_get_attr(handle, keyval, (void *)&kept, &is_known) == MPI_SUCCESS && is_known) {
+        *type = *kept;
         return ncclSuccess;
-    if (!measure(handle, &type))
-        return TUTTI_FAIL(ncclInvalidArgument, "a datatype is not valid");
-    type.is_plain =
-        !type.bytes ||
-        (type.is_plain && (repeats_a_predefined_type(handle) ||
-                           (type.bytes <= MOST_PROBED_BYTES && packs_in_order(handle, (int)type.bytes))));
-    type.is_predefined = is_predefined(combiner_of(handle));
-    if (!(*keeper = malloc(sizeof **keeper)))
-        return TUTTI_FAIL_ERRNO(ENOMEM, "keep track of a datatype");
-    **keeper = (struct tutti_mpi_keeper){ type, MPI_DATATYPE_NULL, 1 };
-    PMPI_Type_set_attr(handle, keyval, *keeper);
-    return ncclSuccess;
-}
-
-static ncclResult_t keeper_of(MPI_Datatype handle, struct tutti_mpi_keeper **keeper)
-{
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    static TUTTI_MPI_LOCAL struct lookup {
-        MPI_Datatype handle;
-        struct tutti_mpi_keeper *keeper;
-        uint64_t era;
-    } lookups[4];
-    struct lookup *known = &lookups[TUTTI_MPI_HASH(handle, 2)], fresh = { handle, NULL, era };
-    if (known->handle != handle || known->era != fresh.era) {
-        pthread_mutex_lock(&mutex);
-        ncclResult_t result = keeper_find(handle, &fresh.keeper);
-        pthread_mutex_unlock(&mutex);
-        TUTTI_TRY(result);
-        *known = fresh;
     }
-    *keeper = known->keeper;
+    if (!measure(handle, type))
+        return TUTTI_MPI_REFUSE(MPI_ERR_TYPE, "a datatype is not valid");
+    type->is_plain =
+        !type->bytes ||
+        (type->is_plain && (repeats_a_predefined_type(handle) ||
+                            (type->bytes <= MOST_PROBED_BYTES && packs_in_order(handle, (int)type->bytes))));
+    type->is_predefined = is_predefined(combiner_of(handle));
+    if (!(kept = malloc(sizeof *kept)))
+        return TUTTI_FAIL_ERRNO(ENOMEM, "keep track of a datatype");
+    *kept = *type;
+    PMPI_Type_set_attr(handle, keyval, kept);
     return ncclSuccess;
 }
 
 ncclResult_t tutti_mpi_type_examine(MPI_Datatype handle, struct tutti_mpi_type *type)
 {
-    struct tutti_mpi_keeper *keeper;
-    TUTTI_TRY(keeper_of(handle, &keeper));
-    *type = keeper->type;
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static TUTTI_MPI_LOCAL struct lookup {
+        struct tutti_mpi_type type;
+        uint64_t era;
+    } lookups[4];
+    struct lookup *known = &lookups[TUTTI_MPI_HASH(handle, 2)], fresh = { .era = era };
+    if (known->type.handle != handle || known->era != fresh.era) {
+        pthread_mutex_lock(&mutex);
+        ncclResult_t result = recall(handle, &fresh.type);
+        pthread_mutex_unlock(&mutex);
+        TUTTI_TRY(result);
+        *known = fresh;
+    }
+    *type = known->type;
     return ncclSuccess;
 }
 
-ncclResult_t tutti_mpi_type_keep(struct tutti_mpi_type *type, struct tutti_mpi_keeper **kept)
+/* MPI_Type_dup would run the program's callbacks. */
+ncclResult_t tutti_mpi_type_copy(MPI_Datatype *handle)
 {
-    struct tutti_mpi_keeper *keeper;
-    TUTTI_TRY(keeper_of(type->handle, &keeper));
-    MPI_Datatype duplicate = keeper->duplicate;
-    if (duplicate == MPI_DATATYPE_NULL) {
-        if (PMPI_Type_dup(type->handle, &duplicate) != MPI_SUCCESS)
-            return TUTTI_FAIL(ncclSystemError, "MPI could not duplicate a datatype");
-        if (!atomic_compare_exchange_strong(&keeper->duplicate, &(MPI_Datatype){ MPI_DATATYPE_NULL },
-                                            duplicate))
-            PMPI_Type_free(&duplicate);
-    }
-    keeper->holders++;
-    type->handle = keeper->duplicate;
-    *kept = keeper;
-    return ncclSuccess;
+    return PMPI_Type_contiguous(1, *handle, handle) == MPI_SUCCESS && PMPI_Type_commit(handle) == MPI_SUCCESS
+               ? ncclSuccess
+               : TUTTI_FAIL(ncclSystemError, "MPI could not copy a datatype");
 }
 
 /* ---- Predefined types ---- */
@@ -208,6 +184,8 @@ static void add_types(const sort numbers, const MPI_Datatype *handles, size_t co
 
 void tutti_mpi_types_prepare(void)
 {
+    PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &tutti_mpi_self); /* which, unlike a duplicate, runs no callback */
+    PMPI_Comm_set_errhandler(tutti_mpi_self, MPI_ERRORS_RETURN);
     PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &keyval, NULL);
     ADD_TYPES(REAL, MPI_DOUBLE, MPI_FLOAT, MPI_DOUBLE_PRECISION, MPI_REAL);
     ADD_TYPES(SIGNED, MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_SHORT, MPI_SIGNED_CHAR, MPI_INT8_T, MPI_INT16_T,
@@ -224,6 +202,7 @@ void tutti_mpi_types_prepare(void)
     ADD_TYPES(OTHER, MPI_CHAR, MPI_PACKED, MPI_CHARACTER, MPI_LOGICAL, MPI_LONG_DOUBLE);
 #if defined(MPI_REAL8) && defined(MPI_INTEGER8)
     ADD_TYPES(REAL, MPI_REAL4, MPI_REAL8);
-    ADD_TYPES(SIGNED, MPI_INTEGER4, MPI_INTEGER8);
+    ADD_TYPES(SIGNED, MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8);
+    ADD_TYPES(COMPLEX, MPI_COMPLEX8, MPI_COMPLEX16);
 #endif
 }

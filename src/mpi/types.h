@@ -27,14 +27,15 @@ struct tutti_mpi_type {
 enum { TUTTI_MPI_TYPE_BITS = 8 };
 TUTTI_MPI_SHARED struct tutti_mpi_type tutti_mpi_types[1 << TUTTI_MPI_TYPE_BITS];
 
+/* This process alone. It returns its errors, and the program sends nothing on it. */
+TUTTI_MPI_SHARED MPI_Comm tutti_mpi_self;
+
 /* Comes before all else here. */
 void tutti_mpi_types_prepare(void);
 ncclResult_t tutti_mpi_type_examine(MPI_Datatype handle, struct tutti_mpi_type *type);
 
-/* Gives an examined type a handle that outlives the program's, until the keeper is released. */
-struct tutti_mpi_keeper;
-ncclResult_t tutti_mpi_type_keep(struct tutti_mpi_type *type, struct tutti_mpi_keeper **keeper);
-void tutti_mpi_keeper_release(struct tutti_mpi_keeper *keeper);
+/* Replaces a handle by one that outlives it, and that the caller frees. */
+ncclResult_t tutti_mpi_type_copy(MPI_Datatype *handle);
 
 /* An entry with no bytes if it is not in the table. */
 static inline struct tutti_mpi_type *tutti_mpi_type_find(MPI_Datatype handle)
@@ -70,6 +71,13 @@ static inline bool tutti_mpi_reduction_find(MPI_Datatype handle, MPI_Op op, nccl
                                : ncclMaxRedOp;
     return *ours != ncclMaxRedOp && type->bytes && type->number != TUTTI_TYPE_LIMIT &&
            tutti_type_takes(type->number, tutti_op_of(*ours));
+}
+
+static inline bool tutti_mpi_reduction_rounds(MPI_Datatype handle, MPI_Op op)
+{
+    uint8_t number = tutti_mpi_type_find(handle)->number;
+    return (op == MPI_SUM || op == MPI_PROD) && (number == ncclFloat32 || number == ncclFloat64 ||
+                                                 number == TUTTI_COMPLEX64 || number == TUTTI_COMPLEX128);
 }
 
 #endif

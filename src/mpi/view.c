@@ -1,6 +1,7 @@
 #include "mpi/view.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -66,48 +67,52 @@ static void convert_numbers(const struct tutti_mpi_view *view, bool packs)
 }
 
 /* Between ranks with one processor's formats, packed bytes are just the values' own. */
-static bool convert_run(char *values, int count, MPI_Datatype type, char *packed, int bytes, bool packs)
+static bool pack_run(char *values, int count, MPI_Datatype type, char *packed, int bytes, bool packs)
 {
     int position = 0;
-    int code = packs ? PMPI_Pack(values, count, type, packed, bytes, &position, MPI_COMM_SELF)
-                     : PMPI_Unpack(packed, bytes, &position, values, count, type, MPI_COMM_SELF);
+    int code = packs ? PMPI_Pack(values, count, type, packed, bytes, &position, tutti_mpi_self)
+                     : PMPI_Unpack(packed, bytes, &position, values, count, type, tutti_mpi_self);
     return code == MPI_SUCCESS && position == bytes;
 }
 
-/* MPICH does not pack from MPI_BOTTOM, so this starts from another address with a type that leads back. */
-static bool convert_run_at_bottom(int count, MPI_Datatype type, char *packed, int bytes, bool packs)
+/* For what MPI_Pack does not take: more bytes than an int counts and, in MPICH, MPI_BOTTOM. */
+static bool send_run(char *values, int count, MPI_Datatype type, char *packed, size_t bytes, bool packs)
 {
-    MPI_Datatype moved;
-    MPI_Aint distance = -(MPI_Aint)packed;
-    if (PMPI_Type_create_hindexed_block(1, count, &distance, type, &moved) != MPI_SUCCESS)
-        return false;
-    bool is_done =
-        PMPI_Type_commit(&moved) == MPI_SUCCESS && convert_run(packed, 1, moved, packed, bytes, packs);
-    PMPI_Type_free(&moved);
-    return is_done;
+    enum { PIECE_BYTES = 1 << 30 };
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    MPI_Datatype parts[] = { MPI_DATATYPE_NULL, MPI_PACKED }, whole;
+    PMPI_Type_contiguous(PIECE_BYTES, MPI_PACKED, &parts[0]);
+    PMPI_Type_create_struct(2, (int[]){ (int)(bytes / PIECE_BYTES), (int)(bytes % PIECE_BYTES) },
+                            (MPI_Aint[]){ 0, (MPI_Aint)(bytes - bytes % PIECE_BYTES) }, parts, &whole);
+    PMPI_Type_commit(&whole);
+    pthread_mutex_lock(&mutex);
+    int code = packs ? PMPI_Sendrecv(values, count, type, 0, 0, packed, 1, whole, 0, 0, tutti_mpi_self,
+                                     MPI_STATUS_IGNORE)
+                     : PMPI_Sendrecv(packed, 1, whole, 0, 0, values, count, type, 0, 0, tutti_mpi_self,
+                                     MPI_STATUS_IGNORE);
+    pthread_mutex_unlock(&mutex);
+    PMPI_Type_free(&whole);
+    PMPI_Type_free(&parts[0]);
+    return code == MPI_SUCCESS;
 }
 
-/* In pieces, since MPI counts packed bytes in an int. */
 ncclResult_t tutti_mpi_view_convert(const struct tutti_mpi_view *view, bool packs)
 {
     if (view->has_numbers) {
         convert_numbers(view, packs);
         return ncclSuccess;
     }
-    if (view->type.bytes > INT_MAX)
-        return TUTTI_FAIL(ncclInvalidArgument, "MPI cannot pack a datatype of %zu bytes", view->type.bytes);
     char *packed = view->data;
     for (int index = 0; index < tutti_mpi_view_runs(view); index++) {
         for (struct tutti_mpi_run run = tutti_mpi_view_run(view, index); run.count;) {
-            int count =
-                (int)(view->bytes <= INT_MAX ? (size_t)run.count
-                                             : tutti_min((size_t)run.count, INT_MAX / view->type.bytes));
-            int bytes = count * (int)view->type.bytes;
+            int count = (int)tutti_min((size_t)run.count, INT_MAX);
+            size_t bytes = (size_t)count * view->type.bytes;
             char *values = tutti_mpi_view_address(view, run.first);
-            if (!(values ? convert_run(values, count, view->type.handle, packed, bytes, packs)
-                         : convert_run_at_bottom(count, view->type.handle, packed, bytes, packs)))
-                return TUTTI_FAIL(ncclInvalidArgument, "MPI could not %s a datatype",
-                                  packs ? "pack" : "unpack");
+            if (!(values && bytes <= INT_MAX
+                      ? pack_run(values, count, view->type.handle, packed, (int)bytes, packs)
+                      : send_run(values, count, view->type.handle, packed, bytes, packs)))
+                return TUTTI_MPI_REFUSE(MPI_ERR_TYPE, "MPI could not %s a datatype; is it committed?",
+                                        packs ? "pack" : "unpack");
             run.first += count, run.count -= count, packed += bytes;
         }
     }

@@ -3,6 +3,7 @@
 #ifndef TUTTI_MPI_VIEW_H
 #define TUTTI_MPI_VIEW_H
 
+#include "mpi/report.h"
 #include "mpi/types.h"
 
 /* A buffer as a call describes it. */
@@ -77,8 +78,8 @@ TUTTI_INLINE ncclResult_t tutti_mpi_view_list(struct tutti_mpi_view *view, int f
     for (int block = first; block < first + blocks; block++) {
         struct tutti_mpi_run run = tutti_mpi_block(side, block);
         if (run.count < 0)
-            return TUTTI_FAIL(ncclInvalidArgument, "the count for rank %d is %lld, which is negative", block,
-                              (long long)run.count);
+            return TUTTI_MPI_REFUSE(MPI_ERR_COUNT, "the count for rank %d is %lld, which is negative", block,
+                                    (long long)run.count);
         if (run.count && (!total || run.first < start))
             start = run.first;
         if (run.count && (!total || run.first + run.count > end))
@@ -103,15 +104,15 @@ TUTTI_INLINE ncclResult_t tutti_mpi_view_open(struct tutti_mpi_view *view, const
     if (blocks == 0)
         return ncclSuccess;
     if (TUTTI_UNLIKELY(side->buffer == MPI_IN_PLACE))
-        return TUTTI_FAIL(ncclInvalidArgument, "MPI_IN_PLACE is not allowed for this buffer on this rank");
+        return TUTTI_MPI_REFUSE(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer on this rank");
     MPI_Count elements = side->count * blocks;
     view->side = side;
     view->hull = (struct tutti_mpi_run){ side->count * first, elements };
     if (is_counted)
         TUTTI_TRY(tutti_mpi_view_list(view, first, blocks, &elements));
     if (TUTTI_UNLIKELY(elements <= 0))
-        return elements ? TUTTI_FAIL(ncclInvalidArgument, "a count is %lld, which is negative",
-                                     (long long)side->count)
+        return elements ? TUTTI_MPI_REFUSE(MPI_ERR_COUNT, "a count is %lld, which is negative",
+                                           (long long)side->count)
                         : ncclSuccess;
     TUTTI_TRY(tutti_mpi_type_get(side->type, &view->type));
     view->has_numbers = has_numbers;

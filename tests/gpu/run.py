@@ -114,6 +114,7 @@ def mpi_programs():
             "cupy", 3, [sys.executable, HERE.parent / "mpi" / "arrays.py", "cupy"], some, "cupy passed"
         ),
         under_mpi("gpus", 3, [layer, "gpus", 1], some),
+        under_mpi("reset", 2, [layer, "reset", 1], some),
         under_mpi("memories", 2, [layer, "memories", 1], r"\d+"),
         under_mpi("foreign", 2, [layer, "foreign", 1], 0),
         under_mpi("others", 3, [layer, "others", 1], 0),

@@ -13,6 +13,12 @@ enum { SHORT_BITS = 6, LONG_BITS = 16 };
 static int rank, ranks;
 static unsigned seed;
 
+/* Otherwise the layer passes on a new communicator's first calls. */
+static void set_up(MPI_Comm comm)
+{
+    MPI_Allreduce(MPI_IN_PLACE, &(float){ 0 }, 1, MPI_FLOAT, MPI_SUM, comm);
+}
+
 static void make_random_calls(void)
 {
     random_calls_make((struct random_calls){ MPI_COMM_WORLD, seed, 1000, .size_bits = SHORT_BITS });
@@ -44,6 +50,13 @@ static void make_long_gpu_calls(void)
 {
     random_calls_make((struct random_calls){ MPI_COMM_WORLD, seed, 60, LONG_BITS, .gpu_percent = 100,
                                              .are_plain = true, .always_block = true });
+}
+
+static void reset_before_finalizing(void)
+{
+    make_long_gpu_calls();
+    int (*reset)(int) = (int (*)(int))dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuDevicePrimaryCtxReset_v2");
+    REQUIRE(reset && reset(0) == 0, "no reset");
 }
 
 /* The layer loads the driver to ask it about buffers. */
@@ -84,7 +97,7 @@ static void start_without_waiting(void)
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     for (int turn = 0, value = 1; turn < 2; turn++, value = 1) {
         if (turn == 1)
-            MPI_Barrier(comm);
+            set_up(comm);
         if (rank == 1)
             MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         MPI_Iallreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, comm, &request);
@@ -115,6 +128,7 @@ static void reuse_handles(void)
     for (int turn = 0; turn < 10; turn++) {
         MPI_Comm comm;
         MPI_Comm_split(MPI_COMM_WORLD, 0, (rank + turn) % ranks, &comm);
+        set_up(comm);
         random_calls_make((struct random_calls){ comm, seed + (unsigned)turn, 10, .size_bits = SHORT_BITS });
         MPI_Comm_free(&comm);
     }
@@ -135,6 +149,7 @@ static void call_from_a_callback(void)
     MPI_Comm_set_attr(comm, key, NULL);
     MPI_Comm_free(&comm);
     MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &comm);
+    set_up(comm);
     random_calls_make((struct random_calls){ comm, seed, 20, .size_bits = SHORT_BITS });
 }
 
@@ -143,8 +158,48 @@ static void hold_many_communicators(void)
     for (int turn = 0; turn < 40; turn++) {
         MPI_Comm comm;
         MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-        MPI_Barrier(comm);
+        set_up(comm);
     }
+}
+
+static void use_a_communicator_for_long(void)
+{
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    for (int turn = 0; turn < 100; turn++)
+        MPI_Barrier(comm);
+}
+
+static int count_deletion(MPI_Datatype type, int key, void *value, void *count)
+{
+    (void)type, (void)key, (void)value;
+    ++*(int *)count;
+    return MPI_SUCCESS;
+}
+
+/* The wait is the one that MPICH's mpi_f08 module makes. */
+static void free_a_type_early(void)
+{
+    int values[3] = { rank, rank, rank }, key, deletions = 0;
+    MPI_Datatype type;
+    MPI_Request request;
+    MPI_Type_create_keyval(MPI_TYPE_DUP_FN, count_deletion, &key, &deletions);
+    MPI_Type_vector(2, 1, 2, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Type_set_attr(type, key, NULL);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Ibcast(values, 1, type, 1, MPI_COMM_WORLD, &request);
+    MPI_Type_free(&type);
+    PMPI_Wait(&request, MPI_STATUS_IGNORE);
+    REQUIRE(values[1] == rank && values[2] == 1 && deletions == 1, "%d deletions", deletions);
+}
+
+static void scatter_with_halos(void)
+{
+    int values[] = { 1, 2, 3 }, received[2] = { 0 };
+    MPI_Scatterv(values, (int[]){ 2, 2 }, (int[]){ 0, 1 }, MPI_INT, rank ? received : MPI_IN_PLACE, 2,
+                 MPI_INT, 0, MPI_COMM_WORLD);
+    REQUIRE(!rank || (received[0] == 2 && received[1] == 3), "%d", received[0]);
 }
 
 static void use_rare_types(void)
@@ -163,12 +218,15 @@ static void use_rare_types(void)
     MPI_Bcast(values, 1, repeated, 0, MPI_COMM_WORLD);
     REQUIRE(values[0] == 0, "%g", values[0]);
     use_large_counts();
+    free_a_type_early();
+    scatter_with_halos();
     MPI_Type_free(&absolute);
     MPI_Type_free(&repeated);
 }
 
 static void *make_calls_on(void *comm)
 {
+    set_up(*(MPI_Comm *)comm);
     random_calls_make((struct random_calls){ *(MPI_Comm *)comm, seed, 200, .size_bits = SHORT_BITS });
     return NULL;
 }
@@ -255,7 +313,13 @@ static void make_mistakes(void)
     MPI_Comm comm;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-    require_error(MPI_Bcast(values, -1, MPI_INT, 0, comm), "negative");
+    set_up(comm);
+    int code = MPI_Bcast(values, -1, MPI_INT, 0, comm);
+    require_error(code, "negative");
+#ifdef OPEN_MPI
+    int class;
+    REQUIRE(MPI_Error_class(code, &class) == MPI_SUCCESS && class == MPI_ERR_COUNT, "class %d", class);
+#endif
     REQUIRE(MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_INT, MPI_SUM, comm) == MPI_SUCCESS && *values == ranks,
             "%d", *values);
     require_error(MPI_Allreduce(MPI_IN_PLACE, values, rank ? 1 : 2, MPI_INT, MPI_SUM, comm),
@@ -267,10 +331,10 @@ static void make_mistakes(void)
     MPI_Status statuses[2];
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-    MPI_Barrier(comm);
+    set_up(comm);
     require_error(MPI_Iallreduce(NULL, values, 1, MPI_INT, MPI_SUM, comm, requests), "sendbuff");
     MPI_Irecv(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, comm, &requests[0]);
-    int code = MPI_Iallreduce(MPI_IN_PLACE, values, 1, MPI_INT, rank ? MPI_SUM : MPI_MAX, comm, &requests[1]);
+    code = MPI_Iallreduce(MPI_IN_PLACE, values, 1, MPI_INT, rank ? MPI_SUM : MPI_MAX, comm, &requests[1]);
     if (code == MPI_SUCCESS) {
         REQUIRE(MPI_Waitall(2, requests, statuses) == MPI_ERR_IN_STATUS &&
                     statuses[0].MPI_ERROR == MPI_SUCCESS,
@@ -294,7 +358,8 @@ int main(int argc, char **argv)
                   { "machines", cross_machines },      { "foreign", make_foreign_calls },
                   { "memories", mix_memories },        { "gpus", make_long_gpu_calls },
                   { "untouched", leave_cuda_alone },   { "blocked", block_in_mpi },
-                  { "early", start_without_waiting } };
+                  { "early", start_without_waiting },  { "lasting", use_a_communicator_for_long },
+                  { "reset", reset_before_finalizing } };
     int level, runs = 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     REQUIRE(argc == 3 && level == MPI_THREAD_MULTIPLE, "usage: layer CASE SEED");

@@ -51,8 +51,13 @@ TUTTI_TEST_ISOLATED(MpiLayer, ServesRandomCallsOnRandomLayouts, LAYER)
 
 TUTTI_TEST_ISOLATED(MpiLayer, ForgetsAFreedCommunicator, LAYER)
 {
-    layer_check(3, "", "handles", 100, 0);
-    layer_check(2, "", "callback", 20, 1);
+    layer_check(3, "", "handles", 110, 0);
+    layer_check(2, "", "callback", 21, 1);
+}
+
+TUTTI_TEST_ISOLATED(MpiLayer, SetsUpOnlyACommunicatorThatLasts, LAYER)
+{
+    layer_check(2, "", "lasting", 36, 64);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, LeavesTheProgramItsDescriptors, LAYER)
@@ -62,12 +67,12 @@ TUTTI_TEST_ISOLATED(MpiLayer, LeavesTheProgramItsDescriptors, LAYER)
 
 TUTTI_TEST_ISOLATED(MpiLayer, TakesAbsoluteAddressesAndFortranKinds, LAYER)
 {
-    layer_check(2, "", "types", 3, 0);
+    layer_check(2, "", "types", 6, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, ServesSeveralThreads, LAYER)
 {
-    layer_check(2, "", "threads", 400, 0);
+    layer_check(2, "", "threads", 402, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, LetsAPendingSendFinish, LAYER)
@@ -131,7 +136,7 @@ TUTTI_TEST_ISOLATED(MpiLayer, ServesMpi4py, LAYER)
 
 TUTTI_TEST_ISOLATED(MpiLayer, GivesErrorsToTheHandler, LAYER)
 {
-    layer_check(3, "", "mistakes", 6, 0);
+    layer_check(3, "", "mistakes", 7, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, NamesTheRightLayerForAProgram, LAYER)

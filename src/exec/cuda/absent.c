@@ -109,8 +109,9 @@ ncclResult_t tutti_guest_pinned_take(int ordinal, size_t bytes, char **taken)
 {
     return refuse();
 }
-void tutti_guest_pinned_give(const char *taken)
+ncclResult_t tutti_guest_pinned_give(int ordinal, const char *taken)
 {
+    return refuse();
 }
 ncclResult_t tutti_guest_copy(int ordinal, void *to, const void *from, size_t bytes)
 {

@@ -51,6 +51,8 @@ int tutti_guest_device_of(const void *pointer)
 /* ---- Pinned memory. It is the pool's own, and so outlives a reset of the device, which only unpins it ----
  */
 
+#define MOST_KEPT_BYTES (1024 * TUTTI_MIB)
+
 struct chunk {
     char *data;
     size_t bytes;
@@ -61,6 +63,15 @@ struct chunk {
 static pthread_mutex_t chunks_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct chunk *chunks; /* the smallest first */
 
+static void chunk_free(struct chunk **link)
+{
+    struct chunk *chunk = *link;
+    *link = chunk->next;
+    tutti_driver.cuMemHostUnregister(chunk->data);
+    free(chunk->data);
+    free(chunk);
+}
+
 /* Chunks that are free but too small make way for a new one, with some room to grow. */
 static struct chunk *chunk_take(size_t bytes)
 {
@@ -70,16 +81,13 @@ static struct chunk *chunk_take(size_t bytes)
     if (chunk)
         return chunk;
     size_t page_bytes = (size_t)getpagesize();
-    bytes = tutti_round_up(tutti_max(bytes + bytes / 4, 256 * TUTTI_KIB), page_bytes);
+    bytes = tutti_round_up(tutti_max(bytes + (bytes < MOST_KEPT_BYTES / 2 ? bytes / 4 : 0), 256 * TUTTI_KIB),
+                           page_bytes);
     while ((chunk = *link) && chunk->bytes < bytes) {
-        if (chunk->is_taken) {
+        if (chunk->is_taken)
             link = &chunk->next;
-            continue;
-        }
-        *link = chunk->next;
-        tutti_driver.cuMemHostUnregister(chunk->data);
-        free(chunk->data);
-        free(chunk);
+        else
+            chunk_free(link);
     }
     char *data = aligned_alloc(page_bytes, bytes);
     if (!data || !(chunk = malloc(sizeof *chunk))) {
@@ -112,12 +120,22 @@ ncclResult_t tutti_guest_pinned_take(int ordinal, size_t bytes, char **taken)
     RETURN_ON_DEVICE(ordinal, pinned_take(bytes, taken));
 }
 
-void tutti_guest_pinned_give(const char *taken)
+static ncclResult_t pinned_give(const char *taken)
 {
     pthread_mutex_lock(&chunks_mutex);
-    for (struct chunk *chunk = chunks; chunk; chunk = chunk->next)
-        chunk->is_taken &= chunk->data != taken;
+    struct chunk **link = &chunks;
+    while ((*link)->data != taken)
+        link = &(*link)->next;
+    (*link)->is_taken = false;
+    if ((*link)->bytes > MOST_KEPT_BYTES)
+        chunk_free(link);
     pthread_mutex_unlock(&chunks_mutex);
+    return ncclSuccess;
+}
+
+ncclResult_t tutti_guest_pinned_give(int ordinal, const char *taken)
+{
+    RETURN_ON_DEVICE(ordinal, pinned_give(taken));
 }
 
 /* ---- Work ---- */

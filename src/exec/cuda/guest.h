@@ -14,7 +14,7 @@ int tutti_guest_device_of(const void *pointer);
 
 /* Pinned memory from a pool that lasts as long as the process. */
 ncclResult_t tutti_guest_pinned_take(int ordinal, size_t bytes, char **taken);
-void tutti_guest_pinned_give(const char *taken);
+ncclResult_t tutti_guest_pinned_give(int ordinal, const char *taken);
 
 /* These two are queued on the device's default stream, after the program's own work there. A blend copies the
  * bytes at which `mask` is not 0, from pinned memory. */
