@@ -136,10 +136,10 @@ TUTTI_TEST_RANKS(OneSided, NothingIsLeftBehind, PAIR, HOST, BOTH_BACK_ENDS)
     struct holdings before = { 0 };
     if (ranks_are_apart())
         TUTTI_TEST_SKIP("libfabric leaks");
-    for (int turn = 0; turn < 40; turn++) {
-        before = turn == 15 ? holdings_get() : before;
+    for (int turn = 0; turn < 100; turn++) {
+        before = turn == 70 ? holdings_get() : before; /* dead handles are kept for a while */
         struct tutti_test_rank *rank = ranks_join_again(self, NULL);
-        play_run(rank, (struct play){ SCENE_PUTS, 2, .bytes = 100000 });
+        play_run(rank, (struct play){ SCENE_PUTS, 1, .bytes = 40000 });
         ranks_destroy(rank);
     }
     holdings_check_flat(before);

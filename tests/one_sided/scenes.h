@@ -243,6 +243,7 @@ TUTTI_GIN_FN int publish_each_round(struct actor *actor, bool by_fence)
         line = pattern_is_at(actor, actor->part + 128, play->bytes, 0, 1, round) ? line : __LINE__;
         DO(tutti_gin_signal(gin, 0, tutti_signal_add(gin, 0, 1)));
     }
+    MEET();
     return line;
 }
 

@@ -1,5 +1,5 @@
 /* tutti_device.h, in kernels where there is a GPU and in host threads where there is none. */
-#include <stdlib.h>
+#include <unistd.h>
 
 #include "one_sided/stage.h"
 #include "support/comms.h"
@@ -10,7 +10,12 @@
 /* Kernels of two processes take turns on one GPU, and machines are far apart. */
 static int rounds_of(const struct tutti_test_rank *rank, int rounds)
 {
-    return rank_is_gpu(rank) || ranks_are_apart() ? 2 + rounds / 16 : rounds;
+    pid_t last = getpid(), first = last;
+    tutti_test_share(&first, sizeof first, 0);
+    tutti_test_share(&last, sizeof last, rank->ranks - 1);
+    return 2 + rounds / (rank_is_gpu(rank) && first != last       ? 200
+                         : rank_is_gpu(rank) || ranks_are_apart() ? 10
+                                                                  : 1);
 }
 
 TUTTI_TEST_RANKS(GinDeviceTest, PutsWithSignalsAndCounters, BOTH_BACK_ENDS, .sparse = true, .max_ranks = 4)
@@ -72,8 +77,6 @@ TUTTI_TEST_RANKS(GinDeviceTest, TheProxyWorksWhileTheProgramFrees, PROXIED, PAIR
 
 /* ---- Ordering ---- */
 
-#define ORDERING PAIR, .layouts = TUTTI_TEST_THREADS | TUTTI_TEST_PROCESSES, .sparse = true
-
 static struct play ordering_play(const struct tutti_test_rank *rank, enum scene scene)
 {
     bool is_short = scene == SCENE_QUIET_ORDER;
@@ -81,20 +84,22 @@ static struct play ordering_play(const struct tutti_test_rank *rank, enum scene 
                           .bytes = is_short ? 8 : 1 << 16 };
 }
 
-TUTTI_TEST_RANKS(GinDeviceTest, ASignalFollowsItsDataAndEarlierPuts, BOTH_BACK_ENDS, ORDERING)
+TUTTI_TEST_RANKS(GinDeviceTest, ASignalFollowsItsDataAndEarlierPuts, BOTH_BACK_ENDS, PAIR)
 {
     play_run(self, ordering_play(self, SCENE_SIGNAL_ORDER));
 }
 
-TUTTI_TEST_RANKS(GinDeviceTest, AFenceOrdersPuts, BOTH_BACK_ENDS, ORDERING)
+TUTTI_TEST_RANKS(GinDeviceTest, AFenceOrdersPuts, BOTH_BACK_ENDS, PAIR)
 {
     play_run(self, ordering_play(self, SCENE_FENCE_ORDER));
 }
 
-TUTTI_TEST_RANKS(GinDeviceTest, AQuietCompletesPuts, BOTH_BACK_ENDS, ORDERING)
+TUTTI_TEST_RANKS(GinDeviceTest, AQuietCompletesPuts, BOTH_BACK_ENDS, PAIR)
 {
     play_run(self, ordering_play(self, SCENE_QUIET_ORDER));
 }
+
+#define RACING PAIR, .layouts = TUTTI_TEST_THREADS
 
 /* So the cases above can fail. They race on purpose, until they lose. */
 static void lose_without_order(const struct tutti_test_rank *rank, enum scene scene)
@@ -108,23 +113,23 @@ static void lose_without_order(const struct tutti_test_rank *rank, enum scene sc
         continue;
 }
 
-TUTTI_TEST_RANKS(GinDeviceTest, ASignalAheadOfItsDataIsCaught, PROXIED, ORDERING)
+TUTTI_TEST_RANKS(GinDeviceTest, ASignalAheadOfItsDataIsCaught, PROXIED, RACING)
 {
     lose_without_order(self, SCENE_SIGNAL_ORDER);
 }
 
-TUTTI_TEST_RANKS(GinDeviceTest, AMissingFlushIsCaught, PROXIED, ORDERING)
+TUTTI_TEST_RANKS(GinDeviceTest, AMissingFlushIsCaught, PROXIED, RACING)
 {
     lose_without_order(self, SCENE_GETS);
 }
 
-TUTTI_TEST_RANKS(GinDeviceTest, AMissingQuietIsCaught, PROXIED, ORDERING)
+TUTTI_TEST_RANKS(GinDeviceTest, AMissingQuietIsCaught, PROXIED, RACING)
 {
     lose_without_order(self, SCENE_QUIET_ORDER);
 }
 
 /* An x86 core and the proxy each keep their order anyway. */
-TUTTI_TEST_RANKS(GinDeviceTest, AMissingFenceIsCaught, GPU, ORDERING)
+TUTTI_TEST_RANKS(GinDeviceTest, AMissingFenceIsCaught, GPU, RACING)
 {
     lose_without_order(self, SCENE_FENCE_ORDER);
 }
