@@ -14,6 +14,10 @@ add_executable(fold fold.c)
 target_link_libraries(fold PRIVATE tutti_reduce m)
 set_target_properties(fold PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
+add_executable(put_signal put_signal.c)
+target_link_libraries(put_signal PRIVATE tutti_cli_support tutti_kit)
+set_target_properties(put_signal PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+
 if(TUTTI_HAVE_CUDA)
     add_executable(gpu_timer gpu_timer.c)
     target_link_libraries(gpu_timer PRIVATE tutti_cli_support tutti_kit CUDA::cuda_driver)

@@ -113,7 +113,7 @@ ncclResult_t tutti_reduce_scatter_v(const void *sendbuff, void *recvbuff, const 
  * it returns at once, and the stream's own thread runs its calls in order. */
 
 ncclResult_t tutti_stream_create(cudaStream_t *stream);
-/* Queues function(argument), which may not call the library. */
+/* Queues function(argument), which may make no call but those of tutti_device.h for kernels. */
 ncclResult_t tutti_stream_call(cudaStream_t stream, void (*function)(void *), void *argument);
 /* Waits for all that is queued. Returns the first failure since one was last returned. */
 ncclResult_t tutti_stream_synchronize(cudaStream_t stream);

@@ -233,6 +233,7 @@ TUTTI_GIN_DEFINE_WORDS(counter)
 TUTTI_GIN_FN ncclResult_t tutti_gin_barrier(struct tutti_gin gin, int index)
 {
     const struct tutti_dev_comm *comm = gin.comm;
+    TUTTI_GIN_TRY(tutti_gin_check_place(gin));
     if ((unsigned)index >= (unsigned)comm->needs.barriers)
         return tutti_gin_refuse(gin, TUTTI_GIN_BAD_ID, 0, comm->window, SIZE_MAX, 0);
     /* Turns alternate between two words, since a peer can be one barrier ahead. A line further on counts

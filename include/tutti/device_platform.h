@@ -228,10 +228,24 @@ TUTTI_GIN_FN ncclResult_t tutti_scope_failure(enum tutti_scope scope, ncclResult
     return (void)scope, own;
 }
 
+/* memmove() stores a word twice, and so could raise a flag again that the peer has just lowered. */
 TUTTI_GIN_FN void tutti_scope_copy(enum tutti_scope scope, void *to, const void *from, size_t bytes)
 {
+#define TUTTI_WORD_COPY(Word)                                 \
+    do {                                                      \
+        Word word;                                            \
+        memcpy(&word, from, sizeof word);                     \
+        __atomic_store_n((Word *)to, word, __ATOMIC_RELAXED); \
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);              \
+    } while (0)
     (void)scope;
-    if (bytes)
+    if (bytes == 8 && (uintptr_t)to % 8 == 0)
+        TUTTI_WORD_COPY(uint64_t);
+    else if (bytes == 4 && (uintptr_t)to % 4 == 0)
+        TUTTI_WORD_COPY(uint32_t);
+    else if (bytes == 2 && (uintptr_t)to % 2 == 0)
+        TUTTI_WORD_COPY(uint16_t);
+    else if (bytes)
         memmove(to, from, bytes);
 }
 

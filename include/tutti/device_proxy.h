@@ -150,7 +150,7 @@ TUTTI_GIN_FN void tutti_gin_progress(struct tutti_gin gin)
     if (tutti_scope_share(gin.scope, tutti_word_peek(&gin.comm->state->has_proxy)))
         tutti_proxy_drain(gin);
 #else
-    if (tutti_word_peek(&gin.comm->state->has_proxy))
+    if (!tutti_gin_is_out_of_place(gin.comm) && tutti_word_peek(&gin.comm->state->has_proxy))
         tutti_host_gin_progress(gin.comm->owner);
 #endif
 }
@@ -309,6 +309,7 @@ TUTTI_GIN_RARE ncclResult_t tutti_proxy_ping_all(struct tutti_gin gin, bool only
 
 TUTTI_GIN_FN ncclResult_t tutti_proxy_settle(struct tutti_gin gin, bool only_gets)
 {
+    TUTTI_GIN_TRY(tutti_gin_check_place(gin));
     return tutti_scope_share(gin.scope, tutti_word_peek(&gin.comm->state->has_proxy))
                ? tutti_proxy_ping_all(gin, only_gets)
                : ncclSuccess;

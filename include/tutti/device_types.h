@@ -32,6 +32,7 @@ struct tutti_dev_comm {
     struct tutti_gin_state *state;
     struct tutti_gin_port *port;
     struct tutti_rma *owner;
+    bool is_for_kernels;
 };
 
 /* A context of a device communicator, as one scope uses it. */
@@ -77,7 +78,7 @@ enum tutti_request_kind {
     TUTTI_REQUEST_GET,    /* and its flush */
     TUTTI_REQUEST_ATOMIC, /* the old value goes to `local`, unless that is NULL */
     TUTTI_REQUEST_WAIT,   /* for the word at `offset` of this rank's `window` */
-    TUTTI_REQUEST_QUIET,
+    TUTTI_REQUEST_QUIET,  /* and tutti_gin_progress() */
     TUTTI_REQUEST_BARRIER /* of index `value` */
 };
 
@@ -122,7 +123,8 @@ enum tutti_gin_verdict {
     TUTTI_GIN_PAST_THE_END,
     TUTTI_GIN_MISALIGNED,
     TUTTI_GIN_BAD_SIZE,
-    TUTTI_GIN_BAD_ID
+    TUTTI_GIN_BAD_ID,
+    TUTTI_GIN_FOR_KERNELS
 };
 
 struct tutti_gin_fault {

@@ -10,11 +10,23 @@ TUTTI_GIN_FN const struct tutti_gin_place *tutti_gin_place_of(const struct tutti
     return &comm->places[(uintptr_t)window % TUTTI_GIN_WINDOWS * (size_t)comm->ranks + (size_t)peer];
 }
 
+/* The host cannot read a GPU rank's tables. */
+TUTTI_GIN_FN bool tutti_gin_is_out_of_place(const struct tutti_dev_comm *comm)
+{
+#ifdef __CUDA_ARCH__
+    return (void)comm, false;
+#else
+    return __builtin_expect(comm->is_for_kernels, 0);
+#endif
+}
+
 /* A peer that is reached through the proxy judges its own window again. */
 TUTTI_GIN_FN enum tutti_gin_verdict tutti_gin_judge(const struct tutti_dev_comm *comm, int peer,
                                                     ncclWindow_t window, size_t offset, size_t bytes)
 {
     uint64_t handle = (uintptr_t)window, slot = handle % TUTTI_GIN_WINDOWS;
+    if (tutti_gin_is_out_of_place(comm))
+        return TUTTI_GIN_FOR_KERNELS;
     if ((unsigned)peer >= (unsigned)comm->ranks)
         return TUTTI_GIN_BAD_PEER;
     const uint64_t *live = comm->lives[peer];
@@ -59,6 +71,12 @@ TUTTI_GIN_FN ncclResult_t tutti_gin_refuse(struct tutti_gin gin, enum tutti_gin_
 #endif
 }
 
+TUTTI_GIN_FN ncclResult_t tutti_gin_check_place(struct tutti_gin gin)
+{
+    return tutti_gin_is_out_of_place(gin.comm) ? tutti_gin_refuse(gin, TUTTI_GIN_FOR_KERNELS, 0, NULL, 0, 0)
+                                               : ncclSuccess;
+}
+
 /* Gives NULL for a peer that is reached through the proxy. `alignment` is a power of two, of at most 8. */
 TUTTI_GIN_FN ncclResult_t tutti_gin_locate(struct tutti_gin gin, int peer, ncclWindow_t window, size_t offset,
                                            size_t bytes, size_t alignment, char **address)
@@ -93,7 +111,8 @@ TUTTI_GIN_FN size_t tutti_gin_word_offset(struct tutti_gin gin, int id, int firs
 TUTTI_GIN_FN ncclResult_t tutti_gin_own_word(struct tutti_gin gin, size_t offset, uint64_t **word)
 {
     *word = offset == SIZE_MAX ? NULL : gin.comm->words + offset / 8;
-    return *word ? ncclSuccess : tutti_gin_refuse(gin, TUTTI_GIN_BAD_ID, 0, gin.comm->window, offset, 0);
+    return *word ? tutti_gin_check_place(gin)
+                 : tutti_gin_refuse(gin, TUTTI_GIN_BAD_ID, 0, gin.comm->window, offset, 0);
 }
 
 TUTTI_GIN_FN ncclResult_t tutti_gin_signal_word(struct tutti_gin gin, int id, uint64_t **word)

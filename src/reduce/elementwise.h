@@ -16,6 +16,8 @@ enum { TUTTI_ELEMENTWISE_STRIP_BYTES = 256 };
         const enum tutti_op op = TUTTI_OP_##OP;                                                              \
         const int n = fold->source_count;                                                                    \
         element totals[TUTTI_ELEMENTWISE_STRIP_BYTES / sizeof(element)];                                     \
+        if (n < 1)                                                                                           \
+            __builtin_unreachable();                                                                         \
         for (int s = 0; s < n; s++) {                                                                        \
             const element *source = (const element *)fold->sources[s] + first;                               \
             __auto_type weight = tutti_##T##_weight(op, n, op == TUTTI_OP_PREMULSUM ? fold->scalars[s] : 0); \

@@ -86,6 +86,7 @@ TUTTI_GIN_FN ncclResult_t tutti_request_perform(const struct tutti_rma_call *cal
     case TUTTI_REQUEST_WAIT:
         return tutti_request_wait(gin, call);
     case TUTTI_REQUEST_QUIET:
+        tutti_gin_progress(gin);
         return tutti_gin_quiet(gin);
     default:
         return tutti_gin_barrier(gin, (int)request->value);

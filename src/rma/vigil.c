@@ -44,6 +44,9 @@ static void describe(const struct tutti_rma *rma, const struct tutti_gin_fault *
     else if (fault->verdict == TUTTI_GIN_BAD_SIZE)
         SAY("rank %d named a value of %" PRIu64 " bytes, which its operation does not take", fault->origin,
             fault->bytes);
+    else if (fault->verdict == TUTTI_GIN_FOR_KERNELS)
+        SAY("rank %d is a GPU rank, so only its kernels can make this call; the host has tutti_gin_enqueue",
+            fault->origin);
     else
         SAY("rank %d named a context, signal, counter or barrier beyond its device communicator's needs",
             fault->origin);

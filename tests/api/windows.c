@@ -210,7 +210,7 @@ TUTTI_TEST_RANKS(Windows, OneThreadRegistersAndPutsForAllRanks, EXACTLY(3), .lay
     }
 }
 
-TUTTI_TEST_RANKS(Windows, EachRequestOnAStream, FEW_RANKS, BOTH_BACK_ENDS)
+TUTTI_TEST_RANKS(Windows, EachRequestOnAStream, QUIET, FEW_RANKS, BOTH_BACK_ENDS)
 {
     enum { BYTES = 100000, COUNT = BYTES, FLAG = BYTES + 8 };
     struct window window = window_create(self, TUTTI_KIT_MEM_ALLOC, FLAG + 8);
@@ -236,6 +236,9 @@ TUTTI_TEST_RANKS(Windows, EachRequestOnAStream, FEW_RANKS, BOTH_BACK_ENDS)
     ASSERT_KIT(tutti_kit_stream_synchronize(rank_stream(self)));
     TUTTI_ASSERT_BYTES_EQ(returned, sent, BYTES);
     TUTTI_ASSERT_EQ(old, 3 * self->ranks);
+    if (rank_is_gpu(self))
+        ASSERT_REFUSED(tutti_gin_barrier(tutti_gin_open(&comm, 0, TUTTI_THREAD), 0), ncclInvalidArgument,
+                       "kernels");
     free(sent);
     window_destroy(self, &window);
     TUTTI_ASSERT_OK(tutti_dev_comm_destroy(&comm));

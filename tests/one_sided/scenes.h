@@ -217,6 +217,8 @@ TUTTI_GIN_FN int publish_each_round(struct actor *actor, bool by_fence)
         if (by_fence) {
             /* Each lane puts its own share, but for the first, which only tells. */
             tutti_scope_sync(gin.scope);
+            for (size_t pauses = lane / 16 * 16; pauses > 0; pauses--) /* some come late */
+                tutti_word_peek((const uint64_t *)actor->part);
             size_t from = lane <= 1 ? 0 : lane * share,
                    to = lane == 0 && share < play->bytes ? 0 : (lane + 1) * share;
             actor->result = tutti_gin_put(alone, 1, play->window, data + from, actor->spare + from, to - from,

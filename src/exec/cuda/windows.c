@@ -44,6 +44,7 @@ static ncclResult_t build(struct tutti_rma *rma, struct keep *keep)
     rma->view.port = tables->port = memset(keep->port, 0, sizeof *keep->port);
     TUTTI_TRY(allocate_zeroed(keep, front_bytes + tutti_rma_lay_out(tables, &rma->consumed, 0), front));
     tables->live = *front;
+    tables->is_for_kernels = true;
     tutti_rma_lay_out(tables, &rma->consumed, (uintptr_t)*front + front_bytes);
     return ncclSuccess;
 }
