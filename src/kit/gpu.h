@@ -6,6 +6,8 @@
 #include "kit/names.h"
 
 struct tutti_kit_graph;
+struct tutti_kit_kernel;
+struct tutti_kit_module;
 
 struct tutti_kit_gpu_calls {
     ncclResult_t (*select)(int device);
@@ -23,6 +25,13 @@ struct tutti_kit_gpu_calls {
     ncclResult_t (*capture_end)(cudaStream_t stream, struct tutti_kit_graph **graph);
     ncclResult_t (*graph_launch)(struct tutti_kit_graph *graph, cudaStream_t stream);
     ncclResult_t (*graph_destroy)(struct tutti_kit_graph *graph);
+    ncclResult_t (*module_load)(const void *image, struct tutti_kit_module **module);
+    ncclResult_t (*module_unload)(struct tutti_kit_module *module);
+    ncclResult_t (*kernel_find)(struct tutti_kit_module *module, const char *name,
+                                struct tutti_kit_kernel **kernel);
+    ncclResult_t (*kernel_room)(struct tutti_kit_kernel *kernel, int threads, int *blocks);
+    ncclResult_t (*kernel_launch)(struct tutti_kit_kernel *kernel, int blocks, int threads, void **arguments,
+                                  cudaStream_t stream);
     /* A stream for each thread, which waits for none of those from stream_create. */
     cudaStream_t thread_stream;
 };

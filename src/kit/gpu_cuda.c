@@ -1,6 +1,8 @@
 #include "kit/gpu.h"
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 #include <pthread.h>
 
 static ncclResult_t outcome(cudaError_t error, const char *call)
@@ -112,6 +114,66 @@ static ncclResult_t graph_destroy(struct tutti_kit_graph *graph)
     return CUDA(cudaGraphExecDestroy, (cudaGraphExec_t)graph);
 }
 
+/* ---- Kernels. Only the driver loads an image in all versions of CUDA 12 ---- */
+
+#define DRIVER_CALLS(X) \
+    X(cuModuleLoadData) \
+    X(cuModuleUnload) X(cuModuleGetFunction) X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuLaunchKernel)
+
+static struct {
+#define FIELD(function) __typeof__(function) *function;
+    DRIVER_CALLS(FIELD)
+#undef FIELD
+} driver;
+
+static void open_driver(void)
+{
+    void *library = dlopen("libcuda.so.1", RTLD_NOW);
+#define FIND(function) driver.function = library ? dlsym(library, #function) : NULL;
+    DRIVER_CALLS(FIND)
+#undef FIND
+}
+
+/* The runtime numbers its errors as the driver does. */
+#define DRIVER(function, ...)                                                                          \
+    outcome(driver.function ? (cudaError_t)driver.function(__VA_ARGS__) : cudaErrorInsufficientDriver, \
+            #function)
+
+static ncclResult_t module_load(const void *image, struct tutti_kit_module **module)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_driver);
+    return DRIVER(cuModuleLoadData, (CUmodule *)module, image);
+}
+
+static ncclResult_t module_unload(struct tutti_kit_module *module)
+{
+    return DRIVER(cuModuleUnload, (CUmodule)module);
+}
+
+static ncclResult_t kernel_find(struct tutti_kit_module *module, const char *name,
+                                struct tutti_kit_kernel **kernel)
+{
+    return DRIVER(cuModuleGetFunction, (CUfunction *)kernel, (CUmodule)module, name);
+}
+
+static ncclResult_t kernel_room(struct tutti_kit_kernel *kernel, int threads, int *blocks)
+{
+    int device = 0, processors = 0, each = 0;
+    TUTTI_KIT_TRY(CUDA(cudaGetDevice, &device));
+    TUTTI_KIT_TRY(CUDA(cudaDeviceGetAttribute, &processors, cudaDevAttrMultiProcessorCount, device));
+    TUTTI_KIT_TRY(DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor, &each, (CUfunction)kernel, threads, 0));
+    *blocks = processors * each;
+    return ncclSuccess;
+}
+
+static ncclResult_t kernel_launch(struct tutti_kit_kernel *kernel, int blocks, int threads, void **arguments,
+                                  cudaStream_t stream)
+{
+    return DRIVER(cuLaunchKernel, (CUfunction)kernel, blocks, 1, 1, threads, 1, 1, 0, stream, arguments,
+                  NULL);
+}
+
 static const struct tutti_kit_gpu_calls calls = {
     .select = select_device,
     .allocate = allocate,
@@ -127,6 +189,11 @@ static const struct tutti_kit_gpu_calls calls = {
     .capture_end = capture_end,
     .graph_launch = graph_launch,
     .graph_destroy = graph_destroy,
+    .module_load = module_load,
+    .module_unload = module_unload,
+    .kernel_find = kernel_find,
+    .kernel_room = kernel_room,
+    .kernel_launch = kernel_launch,
     .thread_stream = cudaStreamPerThread,
 };
 

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "cli/args.h"
+#include "cli/perf/device.h"
 #include "cli/samples.h"
 #include "kit/data.h"
 
@@ -30,7 +31,9 @@ static void place_operands(struct trial *trial)
         for (int i = 0; i < TUTTI_PERF_BUFFERS; i++)
             if (rank->buffers[i].data)
                 slices[i] = tutti_kit_buffer_slice(rank->buffers[i], offset, trial->bytes);
-        struct tutti_kit_operands space = { .send = slices[0], .recv = slices[1], .bias = slices[2] };
+        struct tutti_kit_operands space = { .send = slices[TUTTI_PERF_SEND],
+                                            .recv = slices[TUTTI_PERF_RECV],
+                                            .bias = slices[TUTTI_PERF_BIAS] };
         rank->operands = tutti_kit_call_operands(&trial->call, rank->rank, &space);
     }
 }
@@ -62,20 +65,28 @@ static void settle(const struct trial *trial)
 
 /* ---- Issuing ---- */
 
+static void issue_call(const struct trial *trial, const struct tutti_perf_rank *rank)
+{
+    if (trial->options->implementation) {
+        tutti_perf_device_issue(trial->worker, rank, &trial->call);
+        return;
+    }
+    ncclResult_t result =
+        tutti_kit_call_issue(&trial->call, rank->rank, &rank->operands, rank->comm, rank->stream.handle);
+    if (TUTTI_UNLIKELY(result != ncclSuccess))
+        tutti_perf_rank_require(rank, result);
+}
+
 static void issue_group(struct trial *trial, int calls, bool rotate)
 {
-    bool grouped = calls > 1 || trial->options->ranks_per_thread > 1;
+    bool grouped = !trial->options->implementation && (calls > 1 || trial->options->ranks_per_thread > 1);
     if (grouped)
         tutti_require(ncclGroupStart(), "start a group");
     for (int i = 0; i < calls; i++) {
         if (rotate)
             rotate_operands(trial);
-        TUTTI_PERF_EACH_RANK (rank, trial->worker) {
-            ncclResult_t result = tutti_kit_call_issue(&trial->call, rank->rank, &rank->operands, rank->comm,
-                                                       rank->stream.handle);
-            if (TUTTI_UNLIKELY(result != ncclSuccess))
-                tutti_perf_rank_require(rank, result);
-        }
+        TUTTI_PERF_EACH_RANK (rank, trial->worker)
+            issue_call(trial, rank);
     }
     if (grouped)
         tutti_require(ncclGroupEnd(), "run a group");
@@ -284,9 +295,11 @@ struct tutti_perf_row tutti_perf_measure(struct tutti_perf_worker *worker, struc
     size_t blocks = block_count(call), element_bytes = tutti_type_bytes(call.type);
     size_t block_bytes = tutti_round_down(bytes / blocks, blocks > 1 ? BLOCK_ALIGNMENT_BYTES : element_bytes);
     call.count = block_bytes / element_bytes;
-    struct tutti_perf_row row = { .call = call, .bytes = block_bytes * blocks };
+    struct tutti_perf_row row = { .call = call, .bytes = block_bytes * blocks, .method = worker->method };
+    for (int figure = 0; figure < TUTTI_PERF_FIGURES; figure++)
+        row.figures[1][figure] = NAN;
 
-    for (int in_place = 0; in_place < 2; in_place++) {
+    for (int in_place = 0; in_place < tutti_perf_placements(options); in_place++) {
         struct trial trial = { worker, options, call, row.bytes, 0 };
         trial.call.in_place = in_place && tutti_kit_collective_runs_in_place(call.collective);
 

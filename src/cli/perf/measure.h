@@ -20,8 +20,15 @@ enum tutti_perf_figure {
 struct tutti_perf_row {
     struct tutti_kit_call call;
     size_t bytes;                          /* of a rank's larger buffer */
-    double figures[2][TUTTI_PERF_FIGURES]; /* out of place, then in place */
+    double figures[2][TUTTI_PERF_FIGURES]; /* out of place, then in place; NaN if not measured */
+    struct tutti_perf_method method;
 };
+
+/* The all-to-alls of -D work only out of place. */
+static inline int tutti_perf_placements(const struct tutti_perf_options *options)
+{
+    return options->implementation ? 1 : 2;
+}
 
 /* Sizes `call` as nccl-tests does for `bytes`, and measures it. All workers call, and get the same row. */
 struct tutti_perf_row tutti_perf_measure(struct tutti_perf_worker *worker, struct tutti_kit_call call,

@@ -9,7 +9,7 @@
 
 #include "cli/args.h"
 
-enum kind { INTEGER, BYTES, SWITCH, TYPE, OP, ROOT, MEMORY, REGISTER, FORMAT, PATH, JSON_PATH, ABSENT, HELP };
+enum kind { INTEGER, BYTES, SWITCH, TYPE, OP, ROOT, MEMORY, FORMAT, PATH, JSON_PATH, ABSENT, HELP };
 enum { RANKS = CHAR_MAX + 1, NO_PIN };
 #define MANY 1000000000
 
@@ -40,7 +40,10 @@ static const struct flag flags[] = {
     { 'r', "root", ROOT, AT(root), 0, TUTTI_MAX_RANKS - 1, "0", "a rank, or all" },
     { 'M', "memory", MEMORY, AT(memory), 0, 1, "nccl",
       "buffers: nccl, malloc, device, managed, pinned or pool; 1 reports memory use" },
-    { 'R', "local_register", REGISTER, AT(registration), 0, 2, "0", "1 registers the buffers" },
+    { 'R', "local_register", INTEGER, AT(registration), 0, 2, "0", "1 registers the buffers, 2 makes them windows" },
+    { 'D', "device_implementation", INTEGER, AT(implementation), 0, 4, "0",
+      "alltoall on tutti_device.h: 1 stores, 2 vector stores, 3 puts, 4 stores or else puts" },
+    { 'V', "device_cta_count", INTEGER, AT(blocks), 1, 4096, NULL, "thread blocks for -D (16 on a GPU, 1 on the host)" },
     { 'u', "unalign", INTEGER, AT(unalign), 0, 1 << 20, "0", "elements by which buffers are offset" },
     { 'E', "enable_rotating_tensor", INTEGER, AT(rotate), 0, 1, "0", "1 moves each call on to cold memory" },
     { 'n', "iters", INTEGER, AT(iterations), 1, MANY, "20", "timed iterations" },
@@ -59,15 +62,14 @@ static const struct flag flags[] = {
     { 'a', "average", INTEGER, AT(average), 0, 3, "1", "time of: 0 rank 0, 1 the mean, 2 the fastest, 3 the slowest" },
     { 'C', "report_cputime", INTEGER, AT(cpu_time), 0, 1, "0", "1 shows the time taken to issue a call" },
     { 'S', "report_timestamps", INTEGER, AT(timestamps), 0, 1, "0", "1 adds the time of day to each row" },
+    { 'A', "output_algo_proto_channels", INTEGER, AT(method_report), 0, 1, "0",
+      "1 adds the algorithm, protocol and channels to each row" },
     { 'I', "per_iter_timing", INTEGER, AT(per_iteration), 0, 1, "0", "1 also times iterations one by one" },
     { 'K', "per_iter_skip", INTEGER, AT(skipped), 0, MANY, "0", "first iterations that -I leaves out" },
     { 'Z', "rccl_output_format", FORMAT, AT(format), 0, 0, NULL, "csv or json, in place of the table without -X" },
     { 'X', "rccl_output_file", PATH, AT(report_path), 0, 0, NULL, "a file for the report, CSV unless named *.json" },
     { 'J', "output_file", JSON_PATH, AT(report_path), 0, 0, NULL, "a file for a JSON report" },
     { 'h', "help", HELP, 0, 0, 0, NULL, "show this" },
-    { 'D', "device_implementation", ABSENT, 0, 0, MANY, NULL, "device API" },
-    { 'V', "device_cta_count", ABSENT, 0, 0, MANY, NULL, "device API" },
-    { 'A', "output_algo_proto_channels", ABSENT, 0, 0, 1, NULL, "query for a call's algorithm" },
     { 'F', "enable_cache_flush", ABSENT, 0, 0, MANY, NULL, "flush of a GPU's instruction cache" },
 };
 /* clang-format on */
@@ -97,7 +99,7 @@ static _Noreturn void print_usage(void)
             printf("  -%c, ", flag->letter);
         else
             printf("%6s", "");
-        printf("--%-23s %s", flag->name, flag->help);
+        printf("--%-26s %s", flag->name, flag->help);
         if (flag->initial)
             printf(" (%s)", flag->initial);
         putchar('\n');
@@ -130,10 +132,7 @@ static void apply(struct tutti_perf_options *options, const struct flag *flag, c
     int *number = field;
     switch (flag->kind) {
     case INTEGER:
-    case REGISTER:
         *number = (int)tutti_args_integer(spelt, text, flag->least, flag->most);
-        if (flag->kind == REGISTER && *number == 2)
-            tutti_die_of_usage("%s 2 is not supported: Tutti has no symmetric windows", spelt);
         break;
     case BYTES:
         *(size_t *)field = tutti_args_bytes(spelt, text);
@@ -290,6 +289,22 @@ static void check_combinations(const struct tutti_perf_options *options)
         tutti_die_of_usage("-K %d leaves none of the %d iterations", options->skipped, options->iterations);
 }
 
+static void check_implementation(const struct tutti_perf_options *options)
+{
+    int number = options->implementation;
+    if (!number)
+        return;
+    if (options->collective != TUTTI_KIT_ALL_TO_ALL)
+        tutti_die_of_usage("-D %d is only for alltoall, not %s", number,
+                           tutti_kit_name(&tutti_kit_collectives, options->collective));
+    if (options->registration != TUTTI_PERF_WINDOWS)
+        tutti_die_of_usage("-D %d needs -R 2, since it works on windows", number);
+    if (options->null_stream == 1 && options->ranks > options->processes)
+        tutti_die_of_usage("-D %d cannot be used with -y 1 and -t or -g: ranks that share a stream cannot "
+                           "wait for each other",
+                           number);
+}
+
 struct tutti_perf_options tutti_perf_options_parse(int argc, char **argv)
 {
     struct tutti_perf_options options = {
@@ -303,6 +318,7 @@ struct tutti_perf_options tutti_perf_options_parse(int argc, char **argv)
     read_environment(&options);
     count_ranks(&options);
     check_combinations(&options);
+    check_implementation(&options);
 
     if (options.report_path && options.format == TUTTI_PERF_TABLE) {
         const char *extension = strrchr(options.report_path, '.');

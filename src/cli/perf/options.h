@@ -10,6 +10,7 @@
 enum { TUTTI_PERF_ALL = -1, TUTTI_PERF_UNSET = -2 };
 enum tutti_perf_format { TUTTI_PERF_TABLE, TUTTI_PERF_CSV, TUTTI_PERF_JSON };
 enum { TUTTI_PERF_OF_RANK_0, TUTTI_PERF_MEAN, TUTTI_PERF_LEAST, TUTTI_PERF_MOST };
+enum { TUTTI_PERF_UNREGISTERED, TUTTI_PERF_REGISTERED, TUTTI_PERF_WINDOWS };
 enum { TUTTI_PERF_QUEUED, TUTTI_PERF_MEET_EACH_CALL, TUTTI_PERF_WAIT_EACH_CALL, TUTTI_PERF_MEET_EACH_GROUP };
 
 /* The table in options.c says what each means. */
@@ -22,9 +23,10 @@ struct tutti_perf_options {
     int step_factor;
     int type, op, root; /* or TUTTI_PERF_ALL */
     int memory, registration, unalign, rotate;
+    int implementation, blocks; /* 0 for the library's, and for the default */
     int iterations, grouped, warmups, cycles, checks;
     int blocking, null_stream, graph_launches, parallel_init, cta_policy, timeout_s;
-    int average, cpu_time, timestamps, memory_report, per_iteration, skipped;
+    int average, cpu_time, timestamps, method_report, memory_report, per_iteration, skipped;
     int format;
     const char *report_path;
     int first_device;

@@ -8,6 +8,7 @@
 #include "cli/args.h"
 #include "cli/commands.h"
 #include "cli/launch.h"
+#include "cli/perf/device.h"
 #include "cli/perf/report.h"
 
 struct thread {
@@ -69,8 +70,10 @@ static void *work(void *argument)
     if (options->parallel_init)
         tutti_perf_workers_connect(thread->worker, 1, thread->ids);
     tutti_perf_worker_equip(thread->worker);
+    tutti_perf_device_open(thread->worker);
     for (long cycle = 0; options->cycles == 0 || cycle < options->cycles; cycle++)
         sweep(thread);
+    tutti_perf_device_close(thread->worker);
     tutti_perf_worker_destroy(thread->worker);
     return NULL;
 }

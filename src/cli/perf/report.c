@@ -36,16 +36,24 @@ struct label {
     const char *type, *op;
     int root;
     char timestamp[32]; /* empty without -S */
+    const char *algorithm, *protocol;
+    char channels[16];
 };
 
-static struct label label_of(const struct tutti_perf_options *options, const struct tutti_kit_call *call)
+static struct label label_of(const struct tutti_perf_options *options, const struct tutti_perf_row *row)
 {
+    const struct tutti_kit_call *call = &row->call;
     struct label label = {
         .type = tutti_kit_name(&tutti_kit_types, call->type),
         .op = tutti_kit_collective_reduces(call->collective) ? tutti_kit_name(&tutti_kit_ops, call->op)
                                                              : "none",
         .root = tutti_kit_collective_has_root(call->collective) ? call->root : -1,
+        .algorithm = row->method.algorithm ? row->method.algorithm : "library",
+        .protocol = row->method.protocol ? row->method.protocol : "N/A",
+        .channels = "N/A",
     };
+    if (row->method.channels)
+        snprintf(label.channels, sizeof label.channels, "%d", row->method.channels);
     struct tm local;
     time_t now = time(NULL);
     if (options->timestamps && localtime_r(&now, &local))
@@ -77,7 +85,7 @@ static long peak_resident_kib(void)
 
 static double mean_busbw(const struct tutti_perf_report *report)
 {
-    return report->busbw_sum / (2 * (double)report->rows);
+    return report->busbw_sum / (tutti_perf_placements(report->options) * (double)report->rows);
 }
 
 static bool is_fast_enough(const struct tutti_perf_report *report)
@@ -95,6 +103,8 @@ static void print_exactly(FILE *out, const double *figures, int column, const ch
 }
 
 /* ---- The table ---- */
+
+#define METHOD_COLUMNS " %9s %7s %9s"
 
 static void table_begin(FILE *out, const struct tutti_perf_options *options)
 {
@@ -122,6 +132,8 @@ static void table_begin(FILE *out, const struct tutti_perf_options *options)
         bool cpu_time = i % count == TUTTI_PERF_TIME && options->cpu_time;
         fprintf(out, " %*s", columns[i % count].width, cpu_time ? "cputime" : columns[i % count].title);
     }
+    if (options->method_report)
+        fprintf(out, METHOD_COLUMNS, "algo", "proto", "nchannels");
     fprintf(out, "%s\n#%11s %12s %23s", options->timestamps ? "  timestamp" : "", "(B)", "(elements)", "");
     for (int i = 0; i < 2 * count - 1; i++)
         fprintf(out, " %*s", columns[i % count].width, columns[i % count].unit);
@@ -141,6 +153,8 @@ static void table_row(FILE *out, const struct tutti_perf_report *report, const s
                 fprintf(out, " %*.*f", columns[i].width, columns[i].decimals, value);
         }
     }
+    if (report->options->method_report)
+        fprintf(out, METHOD_COLUMNS, label->algorithm, label->protocol, label->channels);
     fprintf(out, "%s%s\n", *label->timestamp ? "  " : "", label->timestamp);
 }
 
@@ -166,6 +180,7 @@ static void csv_begin(FILE *out, const struct tutti_perf_options *options)
     fputs("collective,ranks,rank_kind,memory,size,count,type,redop,root,in_place", out);
     for (int i = 0; i < column_count(options); i++)
         fprintf(out, ",%s", columns[i].key);
+    fputs(options->method_report ? ",algo,proto,nchannels" : "", out);
     fputs(options->timestamps ? ",timestamp\n" : "\n", out);
 }
 
@@ -173,7 +188,7 @@ static void csv_row(FILE *out, const struct tutti_perf_report *report, const str
                     const struct label *label)
 {
     const struct tutti_perf_options *options = report->options;
-    for (int in_place = 0; in_place < 2; in_place++) {
+    for (int in_place = 0; in_place < tutti_perf_placements(options); in_place++) {
         fprintf(out, "%s,%d,%s,%s,%zu,%zu,%s,%s,%d,%d", collective_name(options), options->ranks,
                 rank_kind_name(options), memory_name(options), row->bytes, row->call.count, label->type,
                 label->op, label->root, in_place);
@@ -181,6 +196,8 @@ static void csv_row(FILE *out, const struct tutti_perf_report *report, const str
             fputc(',', out);
             print_exactly(out, row->figures[in_place], i, "");
         }
+        if (options->method_report)
+            fprintf(out, ",%s,%s,%s", label->algorithm, label->protocol, label->channels);
         fprintf(out, "%s%s\n", *label->timestamp ? "," : "", label->timestamp);
     }
 }
@@ -205,6 +222,9 @@ static void json_row(FILE *out, const struct tutti_perf_report *report, const st
 {
     fprintf(out, "%s\n    {\"size\": %zu, \"count\": %zu, \"type\": \"%s\", \"redop\": \"%s\", \"root\": %d",
             report->rows ? "," : "", row->bytes, row->call.count, label->type, label->op, label->root);
+    if (report->options->method_report)
+        fprintf(out, ", \"algo\": \"%s\", \"proto\": \"%s\", \"nchannels\": %s", label->algorithm,
+                label->protocol, row->method.channels ? label->channels : "null");
     if (*label->timestamp)
         fprintf(out, ", \"timestamp\": \"%s\"", label->timestamp);
     for (int in_place = 0; in_place < 2; in_place++) {
@@ -272,7 +292,7 @@ void tutti_perf_report_begin(struct tutti_perf_report *report, const struct tutt
 
 void tutti_perf_report_row(struct tutti_perf_report *report, const struct tutti_perf_row *row)
 {
-    struct label label = label_of(report->options, &row->call);
+    struct label label = label_of(report->options, row);
     for (size_t i = 0; i < TUTTI_COUNT_OF(formats); i++) {
         if (!report->streams[i])
             continue;
@@ -280,7 +300,7 @@ void tutti_perf_report_row(struct tutti_perf_report *report, const struct tutti_
         flush(report, report->streams[i]);
     }
     report->rows++;
-    for (int in_place = 0; in_place < 2; in_place++) {
+    for (int in_place = 0; in_place < tutti_perf_placements(report->options); in_place++) {
         report->wrong += fmax(row->figures[in_place][TUTTI_PERF_WRONG], 0); /* fmax() drops a NaN */
         report->busbw_sum += row->figures[in_place][TUTTI_PERF_BUSBW];
     }

@@ -41,8 +41,8 @@ void tutti_perf_worker_init(struct tutti_perf_worker *worker, const struct tutti
         ranks[i].rank = index * count + i;
         ranks[i].device = tutti_perf_device_of(options, ranks[i].rank);
     }
-    *worker =
-        (struct tutti_perf_worker){ options, index, options->ranks / count, NULL, ranks, ranks + count };
+    *worker = (struct tutti_perf_worker){ options, index, options->ranks / count, .ranks = ranks,
+                                          .ranks_end = ranks + count };
 }
 
 static void choose_kind(tutti_rank_kind kind)
@@ -87,20 +87,37 @@ static void equip_rank(struct tutti_perf_rank *rank, const struct tutti_perf_opt
     bool gpu = rank->device >= 0;
     tutti_perf_rank_select(rank);
     rank->stream.gpu = gpu;
-    if (options->null_stream == TUTTI_PERF_UNSET ? gpu : !options->null_stream)
+    /* A group cannot interleave the functions of -D, so the ranks of one thread run them on host streams. */
+    bool needs_stream = gpu || (options->implementation && options->ranks_per_thread > 1);
+    if (options->null_stream == TUTTI_PERF_UNSET ? needs_stream : !options->null_stream)
         tutti_perf_rank_require(rank, tutti_kit_stream_create(&rank->stream, gpu));
 
-    size_t bytes = tutti_max(options->max_bytes, 1) + options->unalign * sizeof(uint64_t) +
+    size_t bytes = tutti_max(options->max_bytes, sizeof(uint64_t)) + options->unalign * sizeof(uint64_t) +
                    (options->rotate ? ROTATION_BYTES : 0);
     int count = TUTTI_PERF_BUFFERS - (options->collective != TUTTI_KIT_ALL_REDUCE_BIAS);
     for (int i = 0; i < count; i++) {
         struct tutti_kit_buffer *buffer = &rank->buffers[i];
         tutti_perf_rank_require(rank, tutti_kit_buffer_create(buffer, options->memory, bytes, gpu));
         tutti_perf_rank_require(rank, tutti_kit_buffer_fill(*buffer, 0));
-        if (options->registration)
+        if (options->registration == TUTTI_PERF_REGISTERED)
             tutti_require(ncclCommRegister(rank->comm, buffer->data, bytes, &rank->registrations[i]),
                           "register a buffer");
     }
+}
+
+static void register_windows(const struct tutti_perf_worker *worker)
+{
+    const char *attempt = "register a window";
+    tutti_perf_worker_meet(worker);
+    tutti_require(ncclGroupStart(), attempt);
+    TUTTI_PERF_EACH_RANK (rank, worker) {
+        for (int i = 0; i < TUTTI_PERF_BUFFERS && rank->buffers[i].data; i++)
+            tutti_require(ncclCommWindowRegister(rank->comm, rank->buffers[i].data, rank->buffers[i].bytes,
+                                                 &rank->windows[i], NCCL_WIN_COLL_SYMMETRIC),
+                          attempt);
+    }
+    tutti_require(ncclGroupEnd(), attempt);
+    tutti_perf_worker_meet(worker);
 }
 
 void tutti_perf_worker_equip(struct tutti_perf_worker *worker)
@@ -108,6 +125,8 @@ void tutti_perf_worker_equip(struct tutti_perf_worker *worker)
     choose_kind(kind_of(worker));
     TUTTI_PERF_EACH_RANK (rank, worker)
         equip_rank(rank, worker->options);
+    if (worker->options->registration == TUTTI_PERF_WINDOWS)
+        register_windows(worker);
 }
 
 void tutti_perf_worker_destroy(struct tutti_perf_worker *worker)
@@ -115,9 +134,12 @@ void tutti_perf_worker_destroy(struct tutti_perf_worker *worker)
     tutti_perf_worker_meet(worker);
     TUTTI_PERF_EACH_RANK (rank, worker) {
         tutti_perf_rank_select(rank);
-        for (int i = 0; i < TUTTI_PERF_BUFFERS; i++)
+        for (int i = 0; i < TUTTI_PERF_BUFFERS; i++) {
             if (rank->registrations[i])
                 tutti_require(ncclCommDeregister(rank->comm, rank->registrations[i]), "deregister a buffer");
+            if (rank->windows[i])
+                tutti_require(ncclCommWindowDeregister(rank->comm, rank->windows[i]), "deregister a window");
+        }
         tutti_require(ncclCommDestroy(rank->comm), "destroy the communicator");
     }
     /* Peers have now closed their mappings of our buffers. */

@@ -6,17 +6,25 @@
 #include "kit/call.h"
 #include "kit/stream.h"
 
-enum { TUTTI_PERF_BUFFERS = 3 };
+enum { TUTTI_PERF_SEND, TUTTI_PERF_RECV, TUTTI_PERF_BIAS, TUTTI_PERF_BUFFERS };
 
 struct tutti_perf_rank {
     int rank;
     int device; /* -1 on a host rank */
     ncclComm_t comm;
     struct tutti_kit_stream stream;
-    struct tutti_kit_buffer buffers[TUTTI_PERF_BUFFERS]; /* send, receive and bias */
+    struct tutti_kit_buffer buffers[TUTTI_PERF_BUFFERS];
     void *registrations[TUTTI_PERF_BUFFERS];
-    struct tutti_kit_operands operands; /* of the call being measured */
+    ncclWindow_t windows[TUTTI_PERF_BUFFERS];
+    struct tutti_perf_device *exchanger; /* with -D */
+    struct tutti_kit_operands operands;  /* of the call being measured */
     struct tutti_kit_graph *graph;
+};
+
+/* How calls are carried out, for -A. The library does not say, so without -D it is empty. */
+struct tutti_perf_method {
+    const char *algorithm, *protocol;
+    int channels;
 };
 
 struct tutti_perf_worker {
@@ -24,6 +32,7 @@ struct tutti_perf_worker {
     int index, count;   /* among the workers of all processes */
     ncclComm_t control; /* a host rank for each worker, for barriers and results */
     struct tutti_perf_rank *ranks, *ranks_end;
+    struct tutti_perf_method method;
 };
 
 #define TUTTI_PERF_EACH_RANK(rank, worker) \
@@ -45,7 +54,7 @@ struct tutti_perf_ids {
 };
 void tutti_perf_workers_connect(struct tutti_perf_worker *workers, int count,
                                 const struct tutti_perf_ids *ids);
-/* Creates the streams and buffers. This and the rest run on the worker's own thread. */
+/* Creates the streams, buffers and windows. This and the rest run on the worker's own thread. */
 void tutti_perf_worker_equip(struct tutti_perf_worker *worker);
 void tutti_perf_worker_destroy(struct tutti_perf_worker *worker);
 
