@@ -5,16 +5,9 @@
 #include <nccl.h>
 
 #include "check.h"
+#include "check_cuda.h"
 
 enum { RANKS = 4 };
-
-static void check_cuda(cudaError_t error)
-{
-    if (error != cudaSuccess) {
-        fprintf(stderr, "CUDA: %s\n", cudaGetErrorString(error));
-        exit(EXIT_FAILURE);
-    }
-}
 
 int main(void)
 {
