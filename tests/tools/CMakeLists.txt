@@ -8,7 +8,7 @@ target_link_libraries(steady PRIVATE tutti)
 if(TUTTI_SANITIZE)
     set(sanitize_flags -fsanitize=${TUTTI_SANITIZE})
 endif()
-add_executable(tutti-ToolTests shell.c bench.c clusters.c drop_in.c mpi.c perf.c run.c setup.c)
+add_executable(tutti-ToolTests shell.c bench.c clusters.c drop_in.c mpi.c one_sided.c perf.c run.c setup.c)
 target_link_libraries(tutti-ToolTests PRIVATE tutti_test tutti_cli_support)
 target_compile_definitions(tutti-ToolTests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}"
     SANITIZE_FLAGS="${sanitize_flags}")

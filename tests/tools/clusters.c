@@ -158,6 +158,17 @@ TUTTI_TEST(Cluster, RunsOnALayeredProvider, CLUSTER)
     ASSERT_MENTIONS(0, "see FI_PROVIDER", ON("0,1", "job ID_FILE=id FI_PROVIDER=absent"));
 }
 
+TUTTI_TEST(Cluster, RunsProgramsOnWindows, CLUSTER)
+{
+    need_machines();
+    ASSERT_PRINTS(0, "0 puts mixed\n0 hybrid mixed\n3\n",
+                  ON("0,1,0",
+                     "export " NAMED " TUTTI_DEVICE=none; for way in 3 4; do\n"
+                     "    steady=\"tutti perf alltoall -R 2 -D $way -V 2 -A 1 -b 1M -e 1M -n 2\" job |\n"
+                     "        awk '!/^#/ { print $9, $14, $15 }'; done\n"
+                     "steady=$BUILD/examples/experts job | grep -c '96 of 96 tokens are right'"));
+}
+
 TUTTI_TEST(Cluster, NamesAPartitionAndShrinks, CLUSTER)
 {
     need_machines();
