@@ -21,7 +21,8 @@ struct tutti_kit_stream {
 
 /* A non-blocking CUDA stream, or a host stream. */
 ncclResult_t tutti_kit_stream_create(struct tutti_kit_stream *stream, bool gpu);
-/* Queues function(argument), which may call neither the library nor CUDA. */
+/* Queues function(argument), which may call neither CUDA nor the library, but for tutti_device.h on a host
+ * rank. */
 ncclResult_t tutti_kit_stream_call(struct tutti_kit_stream stream, void (*function)(void *), void *argument);
 ncclResult_t tutti_kit_stream_synchronize(struct tutti_kit_stream stream);
 /* ncclInProgress while work is queued. */

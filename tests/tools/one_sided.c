@@ -52,7 +52,7 @@ TUTTI_TEST(DeviceAllToAll, RunsOnGpuRanks, ANY_RANKS, .timeout_s = 300)
     check_ways(1, "--ranks 4 -t 2 -V 16", "direct 16");
     check_ways(3, "--ranks 4 -g 2 -V 2 --memory pinned", "mixed 2");
     ASSERT_PRINTS(0, "5 0 puts proxy 4\n", "NCCL_GIN_TYPE=2 " SWEEP " -D 3 -g 2 -V 4" METHODS);
-    ASSERT_MENTIONS(2, "-V 4096 is too many", SWEEP " -D 1 -g 8 -V 4096");
+    ASSERT_MENTIONS(2, "-V 4096 is too many", SWEEP " -D 1 -g 16 -V 4096");
 }
 
 TUTTI_TEST(DeviceAllToAll, NamesItsMethodInEachFormat, HOST_RANKS)

@@ -17,7 +17,7 @@ __asm__(".pushsection .rodata\n"
 static const unsigned char *const exchange_image = NULL;
 #endif
 
-enum { GPU_BLOCKS = 16, LEAST_THREADS = 32 };
+enum { MOST_DEFAULT_BLOCKS = 64, LEAST_THREADS = 32 };
 
 static const struct {
     const char *algorithm, *kernel;
@@ -28,7 +28,7 @@ static const struct {
     [EXCHANGE_HYBRID] = { "hybrid", "by_hybrid" },
 };
 
-struct tutti_perf_device {
+struct tutti_perf_exchanger {
     struct exchange exchange;        /* without the operands */
     struct tutti_kit_module *module; /* this and the rest are for a GPU rank */
     struct tutti_kit_kernel *kernel;
@@ -40,24 +40,46 @@ struct tutti_perf_device {
 /* The ranks of this process on the GPU of this one. */
 static int count_sharers(const struct tutti_perf_options *options, const struct tutti_perf_rank *rank)
 {
-    int each = options->ranks / options->processes, first = rank->rank / each * each, sharers = 0;
+    int each = options->ranks / options->processes, first = rank->rank / each * each, sharers = 1;
     for (int other = first; other < first + each; other++)
-        sharers += tutti_perf_device_of(options, other) == rank->device;
+        sharers += other != rank->rank && tutti_perf_device_of(options, other) == rank->device;
     return sharers;
 }
 
-/* Blocks wait for each other, so those of all the process's ranks have to fit on the GPU at once. */
+/* Blocks wait for each other, so those of all the process's ranks have to fit on the GPU at once.
+ * Gives how many of that size this rank can have. */
+static int count_room(const struct tutti_perf_options *options, const struct tutti_perf_rank *rank,
+                      int threads)
+{
+    int room = 0;
+    tutti_perf_rank_select(rank);
+    tutti_perf_rank_require(rank, tutti_kit_kernel_room(rank->exchanger->kernel, threads, &room));
+    return room / count_sharers(options, rank);
+}
+
+/* The same on all workers. It takes most of a GPU's processors to use its memory's bandwidth. */
+static int choose_blocks(const struct tutti_perf_worker *worker)
+{
+    if (worker->options->blocks)
+        return worker->options->blocks;
+    int blocks = worker->ranks->device < 0 ? 1 : MOST_DEFAULT_BLOCKS;
+    TUTTI_PERF_EACH_RANK (rank, worker) {
+        while (blocks > 1 && blocks > count_room(worker->options, rank, EXCHANGE_MOST_THREADS))
+            blocks /= 2;
+    }
+    tutti_require(ncclAllReduce(&blocks, &blocks, 1, ncclInt, ncclMin, worker->control, NULL),
+                  "agree on the blocks");
+    return blocks;
+}
+
 static int choose_threads(const struct tutti_perf_options *options, const struct tutti_perf_rank *rank,
                           int blocks)
 {
-    int sharers = count_sharers(options, rank), room = 0;
-    for (int threads = EXCHANGE_MOST_THREADS; threads >= LEAST_THREADS; threads /= 2) {
-        tutti_perf_rank_require(rank, tutti_kit_kernel_room(rank->exchanger->kernel, threads, &room));
-        if (blocks * sharers <= room)
+    for (int threads = EXCHANGE_MOST_THREADS; threads >= LEAST_THREADS; threads /= 2)
+        if (blocks <= count_room(options, rank, threads))
             return threads;
-    }
-    tutti_die_of_usage("-V %d is too many: GPU %d runs %d blocks at once, for %d ranks of this process",
-                       blocks, rank->device, room, sharers);
+    tutti_die_of_usage("-V %d is too many: GPU %d has room for %d blocks of each of this process's ranks",
+                       blocks, rank->device, count_room(options, rank, LEAST_THREADS));
 }
 
 static int least_cuts(int ranks, int blocks)
@@ -68,34 +90,41 @@ static int least_cuts(int ranks, int blocks)
     return cuts;
 }
 
-static void prepare_rank(const struct tutti_perf_options *options, struct tutti_perf_rank *rank, int blocks)
+static void create_exchanger(const struct tutti_perf_options *options, struct tutti_perf_rank *rank)
 {
-    struct tutti_perf_device *device = rank->exchanger = tutti_allocate(1, sizeof *device);
-    device->exchange = (struct exchange){ .window = rank->windows[TUTTI_PERF_RECV],
-                                          .blocks = blocks,
-                                          .cuts = least_cuts(options->ranks, blocks) };
+    struct tutti_perf_exchanger *exchanger = rank->exchanger = tutti_allocate(1, sizeof *exchanger);
+    exchanger->exchange.window = rank->windows[TUTTI_PERF_RECV];
     if (rank->device < 0)
         return;
     tutti_perf_rank_select(rank);
-    tutti_perf_rank_require(rank, tutti_kit_module_load(exchange_image, &device->module));
+    tutti_perf_rank_require(rank, tutti_kit_module_load(exchange_image, &exchanger->module));
     tutti_perf_rank_require(
-        rank, tutti_kit_kernel_find(device->module, ways[options->implementation].kernel, &device->kernel));
-    device->threads = choose_threads(options, rank, blocks);
+        rank,
+        tutti_kit_kernel_find(exchanger->module, ways[options->implementation].kernel, &exchanger->kernel));
+}
+
+static void shape_exchanger(const struct tutti_perf_options *options, const struct tutti_perf_rank *rank,
+                            int blocks)
+{
+    rank->exchanger->exchange.blocks = blocks;
+    rank->exchanger->exchange.cuts = least_cuts(options->ranks, blocks);
+    if (rank->device >= 0)
+        rank->exchanger->threads = choose_threads(options, rank, blocks);
 }
 
 /* A GPU rank's tables are on its GPU, so a kernel counts, and answers in the receive buffer. */
 static int count_reached(const struct tutti_perf_rank *rank)
 {
-    struct tutti_perf_device *device = rank->exchanger;
+    struct tutti_perf_exchanger *exchanger = rank->exchanger;
     if (rank->device < 0)
-        return exchange_count_reached(&device->exchange);
+        return exchange_count_reached(&exchanger->exchange);
     int reached = 0;
     struct tutti_kit_kernel *kernel = NULL;
     struct tutti_kit_buffer answer =
         tutti_kit_buffer_slice(rank->buffers[TUTTI_PERF_RECV], 0, sizeof reached);
-    void *arguments[] = { &device->exchange, &answer.data };
+    void *arguments[] = { &exchanger->exchange, &answer.data };
     tutti_perf_rank_select(rank);
-    tutti_perf_rank_require(rank, tutti_kit_kernel_find(device->module, "count_reached", &kernel));
+    tutti_perf_rank_require(rank, tutti_kit_kernel_find(exchanger->module, "count_reached", &kernel));
     tutti_perf_rank_require(rank, tutti_kit_kernel_launch(kernel, 1, 1, arguments, rank->stream));
     tutti_perf_rank_require(rank, tutti_kit_stream_synchronize(rank->stream));
     tutti_perf_rank_require(rank, tutti_kit_buffer_download(answer, &reached));
@@ -128,9 +157,11 @@ void tutti_perf_device_open(struct tutti_perf_worker *worker)
     const char *attempt = "create a device communicator";
     if (!options->implementation)
         return;
-    int blocks = options->blocks ? options->blocks : worker->ranks->device >= 0 ? GPU_BLOCKS : 1;
     TUTTI_PERF_EACH_RANK (rank, worker)
-        prepare_rank(options, rank, blocks);
+        create_exchanger(options, rank);
+    int blocks = choose_blocks(worker);
+    TUTTI_PERF_EACH_RANK (rank, worker)
+        shape_exchanger(options, rank, blocks);
     tutti_perf_worker_meet(worker);
 
     struct tutti_dev_needs needs = { .contexts = 1, .signals = blocks, .barriers = blocks };
@@ -178,8 +209,8 @@ static void run_on_host(void *argument)
 void tutti_perf_device_issue(const struct tutti_perf_worker *worker, const struct tutti_perf_rank *rank,
                              const struct tutti_kit_call *call)
 {
-    const struct tutti_perf_device *device = rank->exchanger;
-    struct exchange exchange = device->exchange;
+    const struct tutti_perf_exchanger *exchanger = rank->exchanger;
+    struct exchange exchange = exchanger->exchange;
     exchange.element_bytes = tutti_type_bytes(call->type);
     exchange.share_bytes = call->count * exchange.element_bytes;
     /* Empty operands have no place. */
@@ -188,9 +219,9 @@ void tutti_perf_device_issue(const struct tutti_perf_worker *worker, const struc
     exchange.send = call->count ? rank->operands.send.data : rank->buffers[TUTTI_PERF_SEND].data;
     if (rank->device >= 0) {
         tutti_perf_rank_select(rank);
-        tutti_perf_rank_require(rank,
-                                tutti_kit_kernel_launch(device->kernel, exchange.blocks, device->threads,
-                                                        (void *[]){ &exchange }, rank->stream));
+        tutti_perf_rank_require(rank, tutti_kit_kernel_launch(exchanger->kernel, exchange.blocks,
+                                                              exchanger->threads, (void *[]){ &exchange },
+                                                              rank->stream));
         return;
     }
     struct host_call *queued = tutti_allocate(1, sizeof *queued);

@@ -21,7 +21,8 @@
 
 /* As nccl-tests numbers them. */
 enum exchange_way { EXCHANGE_ELEMENTS = 1, EXCHANGE_VECTORS, EXCHANGE_PUTS, EXCHANGE_HYBRID };
-enum { EXCHANGE_MOST_THREADS = 1024 };
+/* With more threads, each has too few registers. */
+enum { EXCHANGE_MOST_THREADS = 512, EXCHANGE_WORDS_AT_ONCE = 16 };
 
 struct exchange {
     struct tutti_dev_comm comm; /* with a barrier and a signal for each block */
@@ -61,25 +62,26 @@ struct __attribute__((aligned(16))) exchange_vector {
 };
 
 /* Stores the whole words among `bytes`. A thread loads several before it stores any, so that they overlap. */
-#define EXCHANGE_DEFINE_STORE(name, Word, at_once)                                                \
-    EXCHANGE_FN void name(char *to, const char *from, size_t bytes)                               \
-    {                                                                                             \
-        size_t count = bytes / sizeof(Word), at = EXCHANGE_THREAD;                                \
-        for (; at + (at_once - 1) * EXCHANGE_THREADS < count; at += at_once * EXCHANGE_THREADS) { \
-            Word words[at_once];                                                                  \
-            for (size_t i = 0; i < at_once; i++)                                                  \
-                words[i] = ((const Word *)from)[at + i * EXCHANGE_THREADS];                       \
-            for (size_t i = 0; i < at_once; i++)                                                  \
-                ((Word *)to)[at + i * EXCHANGE_THREADS] = words[i];                               \
-        }                                                                                         \
-        for (; at < count; at += EXCHANGE_THREADS)                                                \
-            ((Word *)to)[at] = ((const Word *)from)[at];                                          \
+#define EXCHANGE_DEFINE_STORE(name, Word)                                    \
+    EXCHANGE_FN void name(char *to, const char *from, size_t bytes)          \
+    {                                                                        \
+        size_t count = bytes / sizeof(Word), at = EXCHANGE_THREAD;           \
+        for (; at + (EXCHANGE_WORDS_AT_ONCE - 1) * EXCHANGE_THREADS < count; \
+             at += EXCHANGE_WORDS_AT_ONCE * EXCHANGE_THREADS) {              \
+            Word words[EXCHANGE_WORDS_AT_ONCE];                              \
+            for (size_t i = 0; i < EXCHANGE_WORDS_AT_ONCE; i++)              \
+                words[i] = ((const Word *)from)[at + i * EXCHANGE_THREADS];  \
+            for (size_t i = 0; i < EXCHANGE_WORDS_AT_ONCE; i++)              \
+                ((Word *)to)[at + i * EXCHANGE_THREADS] = words[i];          \
+        }                                                                    \
+        for (; at < count; at += EXCHANGE_THREADS)                           \
+            ((Word *)to)[at] = ((const Word *)from)[at];                     \
     }
-EXCHANGE_DEFINE_STORE(exchange_store_1, uint8_t, 8)
-EXCHANGE_DEFINE_STORE(exchange_store_2, uint16_t, 8)
-EXCHANGE_DEFINE_STORE(exchange_store_4, uint32_t, 8)
-EXCHANGE_DEFINE_STORE(exchange_store_8, uint64_t, 8)
-EXCHANGE_DEFINE_STORE(exchange_store_16, struct exchange_vector, 8)
+EXCHANGE_DEFINE_STORE(exchange_store_1, uint8_t)
+EXCHANGE_DEFINE_STORE(exchange_store_2, uint16_t)
+EXCHANGE_DEFINE_STORE(exchange_store_4, uint32_t)
+EXCHANGE_DEFINE_STORE(exchange_store_8, uint64_t)
+EXCHANGE_DEFINE_STORE(exchange_store_16, struct exchange_vector)
 
 EXCHANGE_FN void exchange_store_elements(char *to, const char *from, size_t bytes, size_t element_bytes)
 {

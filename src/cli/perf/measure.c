@@ -267,8 +267,9 @@ static void combine(const struct tutti_perf_worker *worker, double *figures)
 static size_t block_count(struct tutti_kit_call call)
 {
     call.count = 1;
+    call.type = ncclInt8;
     struct tutti_kit_layout layout = tutti_kit_call_layout(&call, call.root);
-    return tutti_max(layout.send_bytes, layout.recv_bytes) / tutti_type_bytes(call.type);
+    return tutti_max(layout.send_bytes, layout.recv_bytes);
 }
 
 /* The share of the buffer that must cross a rank's link. */
@@ -292,7 +293,7 @@ struct tutti_perf_row tutti_perf_measure(struct tutti_perf_worker *worker, struc
                                          size_t bytes)
 {
     const struct tutti_perf_options *options = worker->options;
-    size_t blocks = block_count(call), element_bytes = tutti_type_bytes(call.type);
+    size_t blocks = block_count(call), element_bytes = tutti_max(tutti_type_bytes(call.type), 1);
     size_t block_bytes = tutti_round_down(bytes / blocks, blocks > 1 ? BLOCK_ALIGNMENT_BYTES : element_bytes);
     call.count = block_bytes / element_bytes;
     struct tutti_perf_row row = { .call = call, .bytes = block_bytes * blocks, .method = worker->method };

@@ -43,7 +43,7 @@ static const struct flag flags[] = {
     { 'R', "local_register", INTEGER, AT(registration), 0, 2, "0", "1 registers the buffers, 2 makes them windows" },
     { 'D', "device_implementation", INTEGER, AT(implementation), 0, 4, "0",
       "alltoall on tutti_device.h: 1 stores, 2 vector stores, 3 puts, 4 stores or else puts" },
-    { 'V', "device_cta_count", INTEGER, AT(blocks), 1, 4096, NULL, "thread blocks for -D (16 on a GPU, 1 on the host)" },
+    { 'V', "device_cta_count", INTEGER, AT(blocks), 1, 4096, NULL, "thread blocks for -D (as many as fit on a GPU, up to 64; 1 on the host)" },
     { 'u', "unalign", INTEGER, AT(unalign), 0, 1 << 20, "0", "elements by which buffers are offset" },
     { 'E', "enable_rotating_tensor", INTEGER, AT(rotate), 0, 1, "0", "1 moves each call on to cold memory" },
     { 'n', "iters", INTEGER, AT(iterations), 1, MANY, "20", "timed iterations" },

@@ -16,8 +16,8 @@ struct tutti_perf_rank {
     struct tutti_kit_buffer buffers[TUTTI_PERF_BUFFERS];
     void *registrations[TUTTI_PERF_BUFFERS];
     ncclWindow_t windows[TUTTI_PERF_BUFFERS];
-    struct tutti_perf_device *exchanger; /* with -D */
-    struct tutti_kit_operands operands;  /* of the call being measured */
+    struct tutti_perf_exchanger *exchanger; /* with -D */
+    struct tutti_kit_operands operands;     /* of the call being measured */
     struct tutti_kit_graph *graph;
 };
 
