@@ -25,7 +25,8 @@ add_test(NAME rccl-UnitTests COMMAND rccl-UnitTests)
 tutti_test_program(rccl-UnitTestsFixtures unit)
 target_link_libraries(rccl-UnitTestsFixtures PRIVATE tutti_reduce tutti_plan tutti_test_stage)
 target_sources(rccl-UnitTestsFixtures PRIVATE ${PROJECT_SOURCE_DIR}/src/exec/host/runner.c) # for the simulator
-add_test(NAME rccl-UnitTestsFixtures COMMAND rccl-UnitTestsFixtures)
+add_test(NAME rccl-UnitTestsFixtures COMMAND rccl-UnitTestsFixtures --gtest_filter=-GinDeviceTest.*)
+add_test(NAME GinDeviceTests COMMAND rccl-UnitTestsFixtures --gtest_filter=GinDeviceTest.*)
 
 tutti_test_program(rccl-UnitTestsMPI launched)
 add_test(NAME rccl-UnitTestsMPI

@@ -235,8 +235,7 @@ TUTTI_GIN_FN void tutti_scope_copy(enum tutti_scope scope, void *to, const void 
     do {                                                      \
         Word word;                                            \
         memcpy(&word, from, sizeof word);                     \
-        __atomic_store_n((Word *)to, word, __ATOMIC_RELAXED); \
-        __atomic_signal_fence(__ATOMIC_SEQ_CST);              \
+        __atomic_store_n((Word *)to, word, __ATOMIC_RELEASE); \
     } while (0)
     (void)scope;
     if (bytes == 8 && (uintptr_t)to % 8 == 0)
