@@ -22,11 +22,12 @@ extern "C" {
     tutti_dev_comm_create_for(TUTTI_DEVICE_ABI, comm, needs, dev_comm)
 ncclResult_t tutti_dev_comm_create_for(int abi, ncclComm_t comm, const struct tutti_dev_needs *needs,
                                        struct tutti_dev_comm *dev_comm);
-/* Local. It is due even if the communicator has been destroyed, once no thread or kernel uses it. */
+/* Local. It is due even if the communicator has been destroyed, once no thread or kernel of the program's
+ * uses it. It waits for the rank's queued calls. */
 ncclResult_t tutti_dev_comm_destroy(struct tutti_dev_comm *dev_comm);
 
-/* Carries out a request in a stream's order, on a host rank or a GPU rank. `local` may be memory of any kind.
- */
+/* Carries out a request in a stream's order, on a host rank or a GPU rank, and outside any group. `local` may
+ * be memory of any kind. */
 ncclResult_t tutti_gin_enqueue(const struct tutti_dev_comm *dev_comm, const struct tutti_gin_request *request,
                                cudaStream_t stream);
 
@@ -90,15 +91,18 @@ TUTTI_GIN_FN ncclResult_t tutti_gin_put(struct tutti_gin gin, int peer, ncclWind
 {
     char *to = NULL, *word = NULL;
     uint64_t *count = NULL;
-    if (bytes || signal.op == TUTTI_GIN_FETCH)
+    bool signals = tutti_signal_is_given(signal), has_place = bytes || !signals;
+    if (has_place)
         TUTTI_GIN_TRY(tutti_gin_locate(gin, peer, window, offset, bytes, 1, &to));
-    if (signal.op != TUTTI_GIN_FETCH)
-        TUTTI_GIN_TRY(tutti_gin_locate(gin, peer, signal.window, signal.offset, 8, 8, &word));
+    if (signals)
+        TUTTI_GIN_TRY(tutti_gin_locate_signal(gin, peer, signal, &word));
     if (counter != TUTTI_NO_COUNTER)
         TUTTI_GIN_TRY(tutti_gin_counter_word(gin, counter, &count));
-    if (to || word) {
-        tutti_scope_copy(gin.scope, to, from, bytes);
-        if (word && tutti_scope_lane(gin.scope) == 0 && !tutti_gin_is_spoiled(gin.comm))
+    /* The peer may have moved to the proxy between the two. */
+    if ((to || !has_place) && (word || !signals)) {
+        if (has_place)
+            tutti_scope_copy(gin.scope, to, from, bytes);
+        if (signals && tutti_scope_lane(gin.scope) == 0)
             tutti_word_signal((uint64_t *)word, signal.op, signal.value);
     } else {
         TUTTI_GIN_TRY(tutti_proxy_put(gin, peer, window, offset, (const char *)from, bytes, signal));
@@ -152,8 +156,7 @@ TUTTI_GIN_FN ncclResult_t tutti_gin_atomic(struct tutti_gin gin, int peer, ncclW
         return fetched ? tutti_proxy_ask(gin, message, fetched) : tutti_proxy_post(gin, &message, NULL);
     }
     uint64_t old = 0;
-    tutti_scope_sync(gin.scope);
-    if (tutti_scope_lane(gin.scope) == 0 && !tutti_gin_is_spoiled(gin.comm))
+    if (tutti_scope_lane(gin.scope) == 0)
         old = tutti_word_change(word, bytes, op, value, compared);
     if (fetched)
         *fetched = tutti_scope_share(gin.scope, old);
@@ -202,7 +205,7 @@ TUTTI_GIN_FN ncclResult_t tutti_gin_wait_until(struct tutti_gin gin, const uint6
 
 /* For signals, and then counters: read(gin, id, &value), reset(gin, id), and wait(gin, id, least), which is
  * safe when the value wraps. A reset must not race with a change. */
-#define TUTTI_GIN_DEFINE_WORDS(name)                                                                 \
+#define TUTTI_GIN_DEFINE_WORDS(name, peer)                                                           \
     TUTTI_GIN_FN ncclResult_t tutti_gin_##name##_read(struct tutti_gin gin, int id, uint64_t *value) \
     {                                                                                                \
         uint64_t *word;                                                                              \
@@ -223,36 +226,46 @@ TUTTI_GIN_FN ncclResult_t tutti_gin_wait_until(struct tutti_gin gin, const uint6
     {                                                                                                \
         uint64_t *word;                                                                              \
         TUTTI_GIN_TRY(tutti_gin_##name##_word(gin, id, &word));                                      \
-        return tutti_gin_wait_until(gin, word, TUTTI_REACHED, least, TUTTI_ANY_PEER, NULL);          \
+        return tutti_gin_wait_until(gin, word, TUTTI_REACHED, least, peer, NULL);                    \
     }
-TUTTI_GIN_DEFINE_WORDS(signal)
-TUTTI_GIN_DEFINE_WORDS(counter)
+TUTTI_GIN_DEFINE_WORDS(signal, TUTTI_ANY_PEER)
+TUTTI_GIN_DEFINE_WORDS(counter, gin.comm->rank)
 
 /* One scope of each rank meets at the barrier of that index. Afterwards each sees all that the others have
  * put, or stored through a pointer, to it before. */
 TUTTI_GIN_FN ncclResult_t tutti_gin_barrier(struct tutti_gin gin, int index)
 {
     const struct tutti_dev_comm *comm = gin.comm;
-    TUTTI_GIN_TRY(tutti_gin_check_place(gin));
+    int lane = tutti_scope_lane(gin.scope), lanes = tutti_scope_lanes(gin.scope);
+    char *unused;
     if ((unsigned)index >= (unsigned)comm->needs.barriers)
         return tutti_gin_refuse(gin, TUTTI_GIN_BAD_ID, 0, comm->window, SIZE_MAX, 0);
-    /* Turns alternate between two words, since a peer can be one barrier ahead. A line further on counts
-     * them. */
-    uint64_t *words = comm->words + (size_t)index * TUTTI_GIN_BARRIER_WORDS,
-             *turns = words + TUTTI_GIN_LINE_WORDS;
-    uint64_t turn = tutti_scope_load(gin.scope, turns);
+    TUTTI_GIN_TRY(tutti_gin_locate(gin, comm->rank, comm->window, 0, 0, 1, &unused));
+    size_t words = tutti_gin_barrier_words(comm->ranks), first = (size_t)index * words;
+    uint64_t *arrivals = comm->words + first, *turns = arrivals + words - 1;
+    uint64_t turn = tutti_scope_share(gin.scope, lane == 0 ? ++*turns : 0);
+
     ncclResult_t failure = ncclSuccess;
     struct tutti_signal signal =
-        tutti_signal_at(comm->window, (size_t)(words + turn % 2 - comm->words) * 8, TUTTI_GIN_ADD, 1);
-    struct tutti_gin alone = tutti_gin_open(comm, gin.context, TUTTI_THREAD);
-    for (int distance = 1 + tutti_scope_lane(gin.scope); distance <= comm->ranks && !failure;
-         distance += tutti_scope_lanes(gin.scope))
-        failure = tutti_gin_signal(alone, (comm->rank + distance) % comm->ranks, signal);
+        tutti_signal_at(comm->window, (first + (size_t)comm->rank) * 8, TUTTI_GIN_SET, turn);
+    for (int distance = 1 + lane; distance <= comm->ranks && !failure; distance += lanes)
+        failure = tutti_gin_signal(tutti_gin_open(comm, gin.context, TUTTI_THREAD),
+                                   (comm->rank + distance) % comm->ranks, signal);
     TUTTI_GIN_TRY(tutti_scope_failure(gin.scope, failure));
-    if (tutti_scope_lane(gin.scope) == 0)
-        tutti_word_store(turns, turn + 1);
-    return tutti_gin_wait_until(gin, words + turn % 2, TUTTI_REACHED, (turn / 2 + 1) * (uint64_t)comm->ranks,
-                                TUTTI_ANY_PEER, NULL);
+
+    /* Each lane watches some of the peers. The first also finds one to name. */
+    struct tutti_gin_wait wait = tutti_gin_wait_for(0);
+    for (int peer = lane;;) {
+        while (peer < comm->ranks && tutti_word_load(&arrivals[peer]) >= turn)
+            peer += lanes;
+        if (!tutti_scope_any(gin.scope, peer < comm->ranks))
+            return ncclSuccess;
+        if (lanes == 1)
+            wait.peer = peer;
+        else if (lane == 0 && tutti_word_peek(&arrivals[wait.peer]) >= turn)
+            wait.peer = (wait.peer + 1) % comm->ranks;
+        TUTTI_GIN_TRY(tutti_gin_pause(gin, &wait));
+    }
 }
 
 #endif

@@ -109,13 +109,9 @@ TUTTI_GIN_FN uint64_t tutti_scope_share(enum tutti_scope scope, uint64_t value)
     return shared;
 }
 
-/* Gives all the greatest of their results. */
-TUTTI_GIN_FN ncclResult_t tutti_scope_failure(enum tutti_scope scope, ncclResult_t own)
+TUTTI_GIN_FN bool tutti_scope_any(enum tutti_scope scope, bool own)
 {
-    for (int least = ncclSuccess + 1; scope != TUTTI_THREAD; least++)
-        if (!(scope == TUTTI_WARP ? __any_sync(~0U, own >= least) : __syncthreads_or(own >= least)))
-            return (ncclResult_t)(least - 1);
-    return own;
+    return scope == TUTTI_THREAD ? own : scope == TUTTI_WARP ? __any_sync(~0U, own) : __syncthreads_or(own);
 }
 
 /* Copies the whole words, and gives their bytes. A thread's loads overlap. */
@@ -223,7 +219,7 @@ TUTTI_GIN_FN uint64_t tutti_scope_share(enum tutti_scope scope, uint64_t value)
     return (void)scope, value;
 }
 
-TUTTI_GIN_FN ncclResult_t tutti_scope_failure(enum tutti_scope scope, ncclResult_t own)
+TUTTI_GIN_FN bool tutti_scope_any(enum tutti_scope scope, bool own)
 {
     return (void)scope, own;
 }
@@ -296,6 +292,15 @@ TUTTI_GIN_FN void tutti_word_raise(uint64_t *word, uint64_t value)
 {
     for (uint64_t old; (old = tutti_word_peek(word)) < value && !tutti_word_swap(word, old, value);)
         continue;
+}
+
+/* Gives all the greatest of their results. */
+TUTTI_GIN_FN ncclResult_t tutti_scope_failure(enum tutti_scope scope, ncclResult_t own)
+{
+    int greatest = ncclSuccess;
+    while (tutti_scope_any(scope, (int)own > greatest))
+        greatest++;
+    return (ncclResult_t)greatest;
 }
 
 TUTTI_GIN_FN uint64_t tutti_scope_load(enum tutti_scope scope, const uint64_t *word)

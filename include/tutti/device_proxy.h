@@ -54,8 +54,7 @@ TUTTI_GIN_FN char *tutti_proxy_admit(struct tutti_gin gin, int origin, uint64_t 
                                      uint64_t bytes, uint64_t alignment)
 {
     const struct tutti_dev_comm *comm = gin.comm;
-    ncclWindow_t window =
-        (ncclWindow_t)(uintptr_t)handle; /* NOLINT(performance-no-int-to-ptr): a handle is a number */
+    ncclWindow_t window = (ncclWindow_t)(uintptr_t)handle;
     enum tutti_gin_verdict verdict = tutti_gin_judge(comm, comm->rank, window, offset, bytes);
     if (verdict == TUTTI_GIN_SOUND && !(offset & (alignment - 1)))
         return tutti_gin_place_of(comm, comm->rank, window)->base + offset;
@@ -93,8 +92,7 @@ TUTTI_GIN_RARE bool tutti_proxy_apply(struct tutti_gin gin, struct tutti_gin_mes
         return false;
 
     if (message.code == TUTTI_PROXY_DATA)
-        place = (char *)(uintptr_t)
-                    message.reply; /* NOLINT(performance-no-int-to-ptr): this rank's own address, come back */
+        place = (char *)(uintptr_t)message.reply;
     if (tutti_proxy_payload_bytes(&message))
         tutti_scope_copy(gin.scope, place, payload, message.bytes);
     if (is_first && word)
@@ -215,11 +213,7 @@ TUTTI_GIN_RARE ncclResult_t tutti_proxy_post(struct tutti_gin gin, const struct 
     const struct tutti_dev_comm *comm = gin.comm;
     bool is_first = tutti_scope_lane(gin.scope) == 0;
     uint64_t ticket = tutti_scope_share(
-        gin.scope, !is_first || tutti_gin_is_spoiled(comm)
-                       ? 0
-                       : tutti_word_change(&comm->state->tickets, 8, TUTTI_GIN_ADD, 1, 0) + 1);
-    if (ticket-- == 0)
-        return ncclInvalidArgument;
+        gin.scope, is_first ? tutti_word_change(&comm->state->tickets, 8, TUTTI_GIN_ADD, 1, 0) : 0);
     for (struct tutti_gin_wait wait = tutti_gin_wait_for(message->peer);
          ticket - tutti_scope_load(gin.scope, &comm->port->outward.taken) >= TUTTI_GIN_RING_SLOTS;)
         TUTTI_GIN_TRY(tutti_gin_pause(gin, &wait));

@@ -23,11 +23,11 @@ struct tutti_dev_comm {
     int rank, ranks;
     struct tutti_dev_needs needs;
 
-    ncclWindow_t window;            /* of its barriers, and then its contexts' signals and counters */
-    uint64_t *words;                /* the same, on this rank */
-    const uint64_t *live;           /* by slot: the handle of this rank's window there, or 0 */
-    const uint64_t **lives;         /* by peer: the same of its, or NULL if it is reached through the proxy */
-    struct tutti_gin_place *places; /* by slot, then by peer */
+    ncclWindow_t window;  /* of its barriers, and then its contexts' signals and counters */
+    uint64_t *words;      /* the same, on this rank */
+    const uint64_t *live; /* by slot: the handle of this rank's window there, or 0 */
+    uint64_t *lives; /* by peer: the address of the same of its, or 0 if it is reached through the proxy */
+    struct tutti_gin_place *places;    /* by slot, then by peer */
     struct tutti_gin_traffic *traffic; /* by peer */
     struct tutti_gin_state *state;
     struct tutti_gin_port *port;
@@ -73,6 +73,7 @@ enum tutti_comparison {
 
 #define TUTTI_ANY_PEER (-1)
 
+/* Those that move data come first. */
 enum tutti_request_kind {
     TUTTI_REQUEST_PUT,
     TUTTI_REQUEST_GET,    /* and its flush */
@@ -103,7 +104,6 @@ struct tutti_gin_request {
 enum {
     TUTTI_GIN_WINDOWS = 1024, /* a handle's remainder is its slot */
     TUTTI_GIN_LINE_WORDS = 8,
-    TUTTI_GIN_BARRIER_WORDS = 2 * TUTTI_GIN_LINE_WORDS,
     TUTTI_GIN_ANSWERS = 64,
     TUTTI_GIN_RING_SLOTS = 64,
     TUTTI_GIN_HEADER_BYTES = 128,
@@ -124,7 +124,9 @@ enum tutti_gin_verdict {
     TUTTI_GIN_MISALIGNED,
     TUTTI_GIN_BAD_SIZE,
     TUTTI_GIN_BAD_ID,
-    TUTTI_GIN_FOR_KERNELS
+    TUTTI_GIN_BAD_SIGNAL,
+    TUTTI_GIN_FOR_KERNELS,
+    TUTTI_GIN_SPOILED
 };
 
 struct tutti_gin_fault {
@@ -132,6 +134,7 @@ struct tutti_gin_fault {
     int32_t peer, origin;
 };
 
+/* Those with a place come first, and replies last. */
 enum tutti_proxy_code {
     TUTTI_PROXY_PUT,
     TUTTI_PROXY_GET,    /* `reply` is the origin's address */

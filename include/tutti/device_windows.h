@@ -10,6 +10,11 @@ TUTTI_GIN_FN const struct tutti_gin_place *tutti_gin_place_of(const struct tutti
     return &comm->places[(uintptr_t)window % TUTTI_GIN_WINDOWS * (size_t)comm->ranks + (size_t)peer];
 }
 
+TUTTI_GIN_FN const uint64_t *tutti_gin_live_of(const struct tutti_dev_comm *comm, int peer)
+{
+    return (const uint64_t *)(uintptr_t)tutti_word_peek(&comm->lives[peer]);
+}
+
 /* The host cannot read a GPU rank's tables. */
 TUTTI_GIN_FN bool tutti_gin_is_out_of_place(const struct tutti_dev_comm *comm)
 {
@@ -29,7 +34,7 @@ TUTTI_GIN_FN enum tutti_gin_verdict tutti_gin_judge(const struct tutti_dev_comm 
         return TUTTI_GIN_FOR_KERNELS;
     if ((unsigned)peer >= (unsigned)comm->ranks)
         return TUTTI_GIN_BAD_PEER;
-    const uint64_t *live = comm->lives[peer];
+    const uint64_t *live = tutti_gin_live_of(comm, peer);
     uint64_t size = tutti_gin_place_of(comm, peer, window)->bytes;
     return !handle || tutti_word_peek(&comm->live[slot]) != handle ? TUTTI_GIN_STALE_HERE
            : live && tutti_word_peek(&live[slot]) != handle        ? TUTTI_GIN_STALE_THERE
@@ -48,7 +53,7 @@ TUTTI_GIN_RARE void tutti_gin_spoil(const struct tutti_dev_comm *comm, struct tu
     tutti_word_store(&left->verdict, fault.verdict);
 }
 
-/* A kernel may ignore a refusal, so from then on no signal may vouch for its data. */
+/* A kernel may ignore a refusal, so from then on all calls are refused: no signal may vouch for lost data. */
 TUTTI_GIN_FN bool tutti_gin_is_spoiled(const struct tutti_dev_comm *comm)
 {
     return tutti_word_peek(&comm->state->is_spoiled) != 0;
@@ -77,25 +82,52 @@ TUTTI_GIN_FN ncclResult_t tutti_gin_check_place(struct tutti_gin gin)
                                                : ncclSuccess;
 }
 
-/* Gives NULL for a peer that is reached through the proxy. `alignment` is a power of two, of at most 8. */
+/* Gives NULL for a peer that is reached through the proxy. `alignment` is a power of two, of at most 8. One
+ * lane decides, since another thread may be changing the tables. */
 TUTTI_GIN_FN ncclResult_t tutti_gin_locate(struct tutti_gin gin, int peer, ncclWindow_t window, size_t offset,
                                            size_t bytes, size_t alignment, char **address)
 {
-    enum tutti_gin_verdict verdict = tutti_gin_judge(gin.comm, peer, window, offset, bytes);
+    enum { IS_DIRECT = 256 };
+    uint64_t finding = 0;
+    if (tutti_scope_lane(gin.scope) == 0 &&
+        !(finding = tutti_gin_judge(gin.comm, peer, window, offset, bytes)))
+        finding = offset & (alignment - 1)            ? TUTTI_GIN_MISALIGNED
+                  : tutti_gin_is_spoiled(gin.comm)    ? TUTTI_GIN_SPOILED
+                  : tutti_gin_live_of(gin.comm, peer) ? (int)IS_DIRECT
+                                                      : 0;
+    finding = tutti_scope_share(gin.scope, finding);
     *address = NULL;
-    if (__builtin_expect(verdict != TUTTI_GIN_SOUND || offset & (alignment - 1), 0))
-        return tutti_gin_refuse(gin, verdict != TUTTI_GIN_SOUND ? verdict : TUTTI_GIN_MISALIGNED, peer,
-                                window, offset, bytes);
+    if (__builtin_expect(finding % IS_DIRECT != TUTTI_GIN_SOUND, 0))
+        return tutti_gin_refuse(gin, (enum tutti_gin_verdict)finding, peer, window, offset, bytes);
     char *base = tutti_gin_place_of(gin.comm, peer, window)->base;
-    *address = gin.comm->lives[peer] && base ? base + offset : NULL;
+    *address = finding && base ? base + offset : NULL;
     return ncclSuccess;
+}
+
+TUTTI_GIN_FN bool tutti_signal_is_given(struct tutti_signal signal)
+{
+    return signal.op != TUTTI_GIN_FETCH;
+}
+
+TUTTI_GIN_FN ncclResult_t tutti_gin_locate_signal(struct tutti_gin gin, int peer, struct tutti_signal signal,
+                                                  char **address)
+{
+    if (signal.op != TUTTI_GIN_ADD && signal.op != TUTTI_GIN_SET)
+        return tutti_gin_refuse(gin, TUTTI_GIN_BAD_SIGNAL, peer, NULL, 0, 0);
+    return tutti_gin_locate(gin, peer, signal.window, signal.offset, 8, 8, address);
 }
 
 /* ---- A device communicator's own window. Each signal and counter has a cache line ---- */
 
-TUTTI_GIN_FN size_t tutti_gin_words_before(struct tutti_dev_needs needs, int context, int index)
+/* A barrier has a word for each rank's arrivals, and then a line that counts this rank's turns. */
+TUTTI_GIN_FN size_t tutti_gin_barrier_words(int ranks)
 {
-    return (size_t)needs.barriers * TUTTI_GIN_BARRIER_WORDS +
+    return ((size_t)(ranks - 1) / TUTTI_GIN_LINE_WORDS + 2) * TUTTI_GIN_LINE_WORDS;
+}
+
+TUTTI_GIN_FN size_t tutti_gin_words_before(struct tutti_dev_needs needs, int ranks, int context, int index)
+{
+    return (size_t)needs.barriers * tutti_gin_barrier_words(ranks) +
            ((size_t)context * (size_t)(needs.signals + needs.counters) + (size_t)index) *
                TUTTI_GIN_LINE_WORDS;
 }
@@ -105,7 +137,8 @@ TUTTI_GIN_FN size_t tutti_gin_word_offset(struct tutti_gin gin, int id, int firs
 {
     bool is_there =
         (unsigned)id < (unsigned)count && (unsigned)gin.context < (unsigned)gin.comm->needs.contexts;
-    return is_there ? tutti_gin_words_before(gin.comm->needs, gin.context, first + id) * 8 : SIZE_MAX;
+    return is_there ? tutti_gin_words_before(gin.comm->needs, gin.comm->ranks, gin.context, first + id) * 8
+                    : SIZE_MAX;
 }
 
 TUTTI_GIN_FN ncclResult_t tutti_gin_own_word(struct tutti_gin gin, size_t offset, uint64_t **word)

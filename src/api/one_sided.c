@@ -121,9 +121,17 @@ static ncclResult_t enqueue(const char *function, ncclComm_t comm, const struct 
 {
     TUTTI_TRY(tutti_check_pointer(function, "request", request));
     TUTTI_TRY(tutti_check_range(function, "request->kind", (int)request->kind, 0, TUTTI_REQUEST_BARRIER));
+    if (tutti_group_depth)
+        return TUTTI_FAIL(ncclInvalidUsage, "%s cannot be in a group, which would change its order",
+                          function);
+    if (request->kind == TUTTI_REQUEST_WAIT) {
+        TUTTI_TRY(
+            tutti_check_range(function, "request->peer", request->peer, TUTTI_ANY_PEER, comm->team.size - 1));
+        TUTTI_TRY(
+            tutti_check_range(function, "request->comparison", (int)request->comparison, 0, TUTTI_REACHED));
+    }
     TUTTI_TRY(check_request(function, comm->rma, dev_comm, request, "request->local"));
-    return tutti_group_add_one_sided(
-        &(struct tutti_one_sided){ comm, stream, { *dev_comm, *request, NULL } });
+    return tutti_one_sided_submit(&(struct tutti_one_sided){ comm, stream, { *dev_comm, *request, NULL } });
 }
 
 ncclResult_t tutti_gin_enqueue(const struct tutti_dev_comm *dev_comm, const struct tutti_gin_request *request,
@@ -133,7 +141,7 @@ ncclResult_t tutti_gin_enqueue(const struct tutti_dev_comm *dev_comm, const stru
     if (!team)
         return tutti_group_remember(
             TUTTI_REFUSE(__func__, "dev_comm %p or its communicator is not live", (void *)dev_comm));
-    ncclComm_t comm = (ncclComm_t)((char *)team - offsetof(struct ncclComm, team));
+    ncclComm_t comm = tutti_comm_of(team);
     TUTTI_TRY(enter(__func__, comm, stream));
     return leave(comm, enqueue(__func__, comm, dev_comm, request, stream));
 }

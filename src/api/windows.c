@@ -89,12 +89,7 @@ ncclResult_t tutti_dev_comm_create_for(int abi, ncclComm_t comm, const struct tu
 ncclResult_t tutti_dev_comm_destroy(struct tutti_dev_comm *dev_comm)
 {
     TUTTI_TRY(tutti_check_pointer(__func__, "dev_comm", dev_comm));
-    struct tutti_rma *rma = dev_comm->owner;
-    struct tutti_window *window = rma ? tutti_window_find(rma, dev_comm->window) : NULL;
-    if (!window)
-        return TUTTI_REFUSE(__func__, "dev_comm %p is not live", (void *)dev_comm);
-    tutti_window_free(rma, window);
-    tutti_rma_release(rma);
+    TUTTI_TRY(tutti_dev_comm_free(dev_comm));
     memset(dev_comm, 0, sizeof *dev_comm);
     return ncclSuccess;
 }

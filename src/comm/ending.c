@@ -54,12 +54,16 @@ static void cancel(ncclComm_t comm, enum tutti_seat_state state)
         tutti_rma_check(comm->rma);
     if (comm->cuda)
         tutti_cuda_cancel(comm->cuda);
+    if (comm->rma)
+        tutti_rma_close(comm->rma);
 }
 
 /* ---- Stopping, with the handle kept ---- */
 
 ncclResult_t tutti_comm_check_sends(ncclComm_t comm, bool waits)
 {
+    if (comm->rma && waits)
+        tutti_rma_await_sending(comm->rma);
     if (comm->rma)
         tutti_rma_check(comm->rma);
     struct tutti_host *host = comm->cuda ? tutti_cuda_host(comm->cuda) : comm->host;

@@ -282,7 +282,7 @@ static ncclResult_t submit_one_sided(const struct group *group, bool waits, nccl
 {
     for (const struct tutti_one_sided *call = group->one_sided;
          call < group->one_sided + group->one_sided_count && result == ncclSuccess; call++)
-        if (tutti_request_waits(&call->call.request) == waits)
+        if ((call->call.request.kind == TUTTI_REQUEST_WAIT) == waits)
             result = tutti_one_sided_submit(call);
     return result;
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/process.h"
 #include "comm/group.h"
 #include "exec/cuda/executor.h"
 #include "exec/cuda/guest.h"
@@ -72,7 +73,7 @@ static ncclResult_t bid(struct attempt *attempt, struct tutti_window_bid *own)
     const int terms[] = { needs.contexts, needs.signals, needs.counters, needs.barriers };
     for (size_t i = 0; i < TUTTI_COUNT_OF(terms); i++)
         own->terms = tutti_hash_chain(own->terms, (uint64_t)terms[i] + 1);
-    size_t bytes = (tutti_gin_words_before(needs, needs.contexts, 0) + 1) * sizeof(uint64_t);
+    size_t bytes = (tutti_gin_words_before(needs, rma->view.ranks, needs.contexts, 0) + 1) * sizeof(uint64_t);
     TUTTI_TRY(rma->memory->allocate(rma, bytes, &attempt->allocation));
     return tutti_window_bid(rma, attempt->allocation, bytes, own);
 }
@@ -101,7 +102,10 @@ static void exchange(struct attempt *attempts, size_t count, bool of_bids)
         ncclComm_t comm = attempt->given.comm;
         if (!attempt->is_voting)
             continue;
-        ncclResult_t own = comm->cuda ? tutti_cuda_finish(comm->cuda) : result;
+        /* Only a lack of memory leaves no trace in the communicator that it has hit. */
+        ncclResult_t own = result == ncclSystemError ? result
+                           : comm->cuda              ? tutti_cuda_finish(comm->cuda)
+                                                     : ncclSuccess;
         own = own != ncclSuccess ? own
               : comm->state != TUTTI_COMM_OPEN
                   ? tutti_comm_refuse("ncclCommWindowRegister", comm, comm->state)
@@ -189,10 +193,14 @@ static size_t draw_round(const struct tutti_registration *registrations, size_t 
     return drawn;
 }
 
+/* A communicator that is not open holds up none of the others. */
 static ncclResult_t run_rounds(const struct tutti_registration *registrations, size_t count,
-                               struct attempt *attempts, size_t *sources, bool *is_over)
+                               struct attempt *attempts, size_t *sources, uint32_t *states, bool *is_over)
 {
     struct attempt failed = { .result = ncclSuccess };
+    for (size_t i = 0; i < count; i++)
+        if ((is_over[i] = (states[i] = tutti_comm_visit(registrations[i].comm)) != TUTTI_COMM_OPEN))
+            note(&failed, tutti_comm_refuse("ncclCommWindowRegister", registrations[i].comm, states[i]));
     for (size_t drawn; (drawn = draw_round(registrations, count, sources, is_over, attempts));) {
         run_round(attempts, drawn);
         for (size_t i = 0; i < drawn; i++) {
@@ -201,6 +209,9 @@ static ncclResult_t run_rounds(const struct tutti_registration *registrations, s
                 failed = attempts[i];
         }
     }
+    for (size_t i = 0; i < count; i++)
+        if (states[i] != TUTTI_COMM_CLOSED)
+            tutti_comm_depart(registrations[i].comm);
     if (failed.result != ncclSuccess)
         tutti_error_set(failed.message);
     return failed.result;
@@ -208,24 +219,14 @@ static ncclResult_t run_rounds(const struct tutti_registration *registrations, s
 
 ncclResult_t tutti_windows_register(const struct tutti_registration *registrations, size_t count)
 {
-    struct attempt *attempts = malloc(count * (sizeof *attempts + sizeof(size_t) + sizeof(bool)));
-    ncclResult_t result = attempts ? ncclSuccess : TUTTI_FAIL_ERRNO(ENOMEM, "register windows");
-    size_t visited = 0;
-    for (; visited < count && result == ncclSuccess; visited++) {
-        ncclComm_t comm = registrations[visited].comm;
-        uint32_t state = tutti_comm_visit(comm);
-        result =
-            state == TUTTI_COMM_OPEN ? ncclSuccess : tutti_comm_refuse("ncclCommWindowRegister", comm, state);
-        if (state == TUTTI_COMM_CLOSED)
-            break;
-    }
-    if (result == ncclSuccess) {
-        size_t *sources = (size_t *)(attempts + count);
-        result = run_rounds(registrations, count, attempts, sources,
-                            memset(sources + count, 0, count * sizeof(bool)));
-    }
-    while (visited > 0)
-        tutti_comm_depart(registrations[--visited].comm);
+    struct attempt *attempts =
+        malloc(count * (sizeof *attempts + sizeof(size_t) + sizeof(uint32_t) + sizeof(bool)));
+    if (!attempts)
+        return TUTTI_FAIL_ERRNO(ENOMEM, "register windows");
+    size_t *sources = (size_t *)(attempts + count);
+    uint32_t *states = (uint32_t *)(sources + count);
+    ncclResult_t result =
+        run_rounds(registrations, count, attempts, sources, states, (bool *)(states + count));
     free(attempts);
     return result;
 }
@@ -243,6 +244,26 @@ ncclResult_t tutti_window_deregister(ncclComm_t comm, ncclWindow_t window)
     return ncclSuccess;
 }
 
+ncclResult_t tutti_dev_comm_free(const struct tutti_dev_comm *dev_comm)
+{
+    struct tutti_rma *rma = dev_comm->owner;
+    struct tutti_window *window = rma ? tutti_window_find(rma, dev_comm->window) : NULL;
+    if (!window)
+        return TUTTI_FAIL(ncclInvalidArgument, "tutti_dev_comm_destroy: dev_comm %p is not live",
+                          (void *)dev_comm);
+    if (rma->process != tutti_process_id()) /* it stays the parent's */
+        return ncclSuccess;
+    const struct tutti_team *team = rma->team;
+    if (team && tutti_comm_visit(tutti_comm_of(team)) != TUTTI_COMM_CLOSED) {
+        if (rma->team)
+            tutti_comm_drain(tutti_comm_of(team));
+        tutti_comm_depart(tutti_comm_of(team));
+    }
+    tutti_window_free(rma, window);
+    tutti_rma_release(rma);
+    return ncclSuccess;
+}
+
 ncclResult_t tutti_one_sided_submit(const struct tutti_one_sided *call)
 {
     ncclComm_t comm = call->comm;
@@ -250,5 +271,5 @@ ncclResult_t tutti_one_sided_submit(const struct tutti_one_sided *call)
         return tutti_cuda_submit_one_sided(comm->cuda, &call->call, call->stream,
                                            comm->settings.values[TUTTI_SETTING_COPY_ENGINES]);
     return call->stream ? tutti_host_queue_one_sided(comm->host, &call->call, call->stream)
-                        : tutti_request_perform(&call->call, TUTTI_THREAD);
+                        : tutti_host_run_one_sided(comm->host, &call->call);
 }

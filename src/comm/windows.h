@@ -24,6 +24,13 @@ ncclResult_t tutti_windows_register(const struct tutti_registration *registratio
 /* During a visit. It first waits for the rank's queued calls. */
 ncclResult_t tutti_window_deregister(ncclComm_t comm, ncclWindow_t window);
 
+ncclResult_t tutti_dev_comm_free(const struct tutti_dev_comm *dev_comm);
+
+static inline ncclComm_t tutti_comm_of(const struct tutti_team *team)
+{
+    return (ncclComm_t)((char *)team - offsetof(struct ncclComm, team));
+}
+
 /* A call that has been checked. */
 struct tutti_one_sided {
     ncclComm_t comm;

@@ -15,6 +15,7 @@
 struct block {
     char *address;
     size_t offset, bytes;
+    bool is_retired;
     uint64_t process; /* a forked child inherits the mapping, but the memory stays its parent's */
     bool is_detached; /* peers cannot reach all of it, and its place in the file is never used again */
     struct block *next;
@@ -102,7 +103,7 @@ bool tutti_heap_free(void *pointer)
         munmap(block->address, block->bytes);
         block->address = NULL;
     }
-    if (found && !block->is_detached) {
+    if (found && !block->is_detached && !block->is_retired) {
         *link = block->next;
         free(block);
     }
@@ -149,6 +150,15 @@ void tutti_heap_detach(void *pointer, size_t bytes)
         mremap(fresh, span, span, MREMAP_MAYMOVE | MREMAP_FIXED, start);
         block->is_detached = true;
     }
+    tutti_unlock(TUTTI_LOCK_HEAP);
+}
+
+void tutti_heap_retire(const void *pointer)
+{
+    tutti_lock(TUTTI_LOCK_HEAP);
+    struct block *block = block_around(pointer, 1);
+    if (block)
+        block->is_retired = true;
     tutti_unlock(TUTTI_LOCK_HEAP);
 }
 

@@ -25,6 +25,9 @@ bool tutti_heap_locate(const void *pointer, size_t bytes, uint64_t *offset, stru
  * contents, and the bytes around it keep theirs. */
 void tutti_heap_detach(void *pointer, size_t bytes);
 
+/* Keeps the place of the allocation around `pointer`, if there is one, from ever being used again. */
+void tutti_heap_retire(const void *pointer);
+
 /* Maps the first `bytes` of a heap, for the caller to munmap(). Gives NULL where the system does not let one
  * process open another's files, as between PID namespaces. */
 void *tutti_heap_map(const struct tutti_heap_name *name, size_t bytes);

@@ -22,7 +22,7 @@ static struct span span_of(const struct tutti_mpi_view *view, struct tutti_mpi_r
 
 static char *at(uintptr_t address)
 {
-    return (char *)address; /* NOLINT(performance-no-int-to-ptr): MPI's addresses are integers */
+    return (char *)address;
 }
 
 int tutti_mpi_view_device(const struct tutti_mpi_view *view)

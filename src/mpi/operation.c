@@ -38,7 +38,7 @@ static ncclResult_t mirror_side(struct tutti_mpi_mirror *mirror, struct tutti_mp
     if (device < 0)
         return ncclSuccess;
     TUTTI_TRY(tutti_mpi_mirror_open(mirror, device, input, output));
-    side->buffer = (char *)((uintptr_t)side->buffer + mirror->shift); /* NOLINT(performance-no-int-to-ptr) */
+    side->buffer = (char *)((uintptr_t)side->buffer + mirror->shift);
     return ncclSuccess;
 }
 

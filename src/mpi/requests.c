@@ -12,7 +12,7 @@
     X(Waitany)       \
     X(Waitsome) X(Waitall) X(Test) X(Testany) X(Testsome) X(Testall) X(Request_get_status) X(Request_free)
 #define TAKE(Name) __attribute__((alias("MPI_" #Name))) extern __typeof__(MPI_##Name) PMPI_##Name;
-#define HOLD(Name) __typeof__(MPI_##Name) *Name; /* NOLINT(bugprone-macro-parentheses) */
+#define HOLD(Name) __typeof__(MPI_##Name) *Name;
 #define FIND(Name) mpi.Name = (__typeof__(mpi.Name))dlsym(RTLD_NEXT, "PMPI_" #Name);
 EACH_CALL(TAKE)
 
@@ -228,6 +228,7 @@ static int test_all(int count, MPI_Request *handles, int *flag, MPI_Status *stat
     return code;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the two MPIs' differ */
 int MPI_Testany(int count, MPI_Request requests[], int *index, int *flag, MPI_Status *status)
 {
     return test_any(count, requests, index, flag, status, mpi.Testany, true);
@@ -265,6 +266,8 @@ int MPI_Waitsome(int count, MPI_Request requests[], int *done, int indices[], MP
         pause_for_ours(&polls);
     return code;
 }
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 static int wait_all(int count, MPI_Request *handles, int *flag, MPI_Status *statuses)
 {

@@ -238,7 +238,6 @@ struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, const struct tutti_m
         uintptr_t calls = is_found ? (uintptr_t)served / 2 : 0;
         if (!blocking)
             return NULL;
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
         served =
             is_worth_setting_up(blocking, calls) ? (void *)set_up(handle) : (void *)(2 * (calls + 1) + 1);
         PMPI_Comm_set_attr(handle, keyval, served);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include "base/process.h"
 #include "link/heap.h"
@@ -39,11 +41,25 @@ static void free_allocation(struct tutti_rma *rma, void *pointer)
 
 static char *address_of(const struct tutti_window_offer *offer)
 {
-    return (char *)(uintptr_t)offer->address; /* NOLINT(performance-no-int-to-ptr): it has travelled */
+    return (char *)(uintptr_t)offer->address;
+}
+
+/* Looks at both ends, without faulting on device memory. */
+static bool is_readable(const struct tutti_window_offer *offer)
+{
+    char ends[2];
+    const struct iovec there[] = { { address_of(offer), 1 }, { address_of(offer) + offer->bytes - 1, 1 } };
+    ssize_t count = process_vm_readv(getpid(), &(struct iovec){ ends, 2 }, 1, there, 2, 0);
+    return count == 2 || (count < 0 && errno != EFAULT);
 }
 
 static ncclResult_t make_offer(struct tutti_rma *rma, struct tutti_window_offer *offer)
 {
+    if (!is_readable(offer))
+        return TUTTI_FAIL(
+            ncclInvalidArgument,
+            "ncclCommWindowRegister: the %zu bytes at buff %p are not memory that a host rank can address",
+            (size_t)offer->bytes, (void *)address_of(offer));
     struct ticket ticket;
     memset(&ticket, 0, sizeof ticket);
     ticket.is_front = address_of(offer) == (char *)rma->view.live;

@@ -41,7 +41,7 @@ static bool carry_one(struct tutti_rma *rma, const struct tutti_gin_slot *slot)
 {
     struct tutti_proxy *proxy = rma->proxy;
     struct tutti_gin_message message = slot->message;
-    if (tutti_team_is_remote(rma->team, message.peer)) {
+    if (proxy->lines && tutti_team_is_remote(rma->team, message.peer)) {
         if (!proxy->is_sending)
             start_letter(rma->team, &proxy->parcel, message.peer, true, proxy->lines[message.peer].sent++,
                          slot);
@@ -114,6 +114,7 @@ static bool deliver_held(struct tutti_rma *rma)
             proxy->held_end = &proxy->held;
         free(held);
     }
+    proxy->is_catching_up |= moved;
     return moved;
 }
 
@@ -247,6 +248,15 @@ void tutti_proxy_wake(struct tutti_rma *rma)
     tutti_word_store(&rma->view.state->has_proxy, 1);
     pthread_cond_signal(&proxy->wakes);
     pthread_mutex_unlock(&rma->mutex);
+}
+
+void tutti_rma_await_sending(struct tutti_rma *rma)
+{
+    for (uint64_t started_ns = tutti_now_ns(); !tutti_word_load(&rma->view.port->failure);) {
+        if (!filled_slot(&rma->view.port->outward, tutti_word_load(&rma->view.port->outward.taken)))
+            return;
+        tutti_poll_pause(tutti_now_ns() - started_ns);
+    }
 }
 
 void tutti_proxy_stop(struct tutti_rma *rma)

@@ -12,18 +12,12 @@ struct tutti_rma_call {
     uint64_t *consumed;
 };
 
-/* Whether it may have to wait for a peer's program. */
-TUTTI_GIN_FN bool tutti_request_waits(const struct tutti_gin_request *request)
-{
-    return request->kind >= TUTTI_REQUEST_WAIT;
-}
-
 /* Refuses what it can tell beforehand. */
 TUTTI_GIN_FN ncclResult_t tutti_request_check(struct tutti_gin gin, const struct tutti_gin_request *request)
 {
     char *unused;
     bool is_atomic = request->kind == TUTTI_REQUEST_ATOMIC,
-         signals = request->kind == TUTTI_REQUEST_PUT && request->signal.op != TUTTI_GIN_FETCH;
+         signals = request->kind == TUTTI_REQUEST_PUT && tutti_signal_is_given(request->signal);
     if (request->kind == TUTTI_REQUEST_WAIT)
         return tutti_gin_locate(gin, gin.comm->rank, request->window, request->offset, 8, 8, &unused);
     if (request->kind == TUTTI_REQUEST_BARRIER && request->value >= (uint64_t)gin.comm->needs.barriers)
@@ -34,9 +28,7 @@ TUTTI_GIN_FN ncclResult_t tutti_request_check(struct tutti_gin gin, const struct
     if (request->kind <= TUTTI_REQUEST_ATOMIC && (request->bytes || !signals))
         TUTTI_GIN_TRY(tutti_gin_locate(gin, request->peer, request->window, request->offset, request->bytes,
                                        is_atomic ? request->bytes : 1, &unused));
-    return signals ? tutti_gin_locate(gin, request->peer, request->signal.window, request->signal.offset, 8,
-                                      8, &unused)
-                   : ncclSuccess;
+    return signals ? tutti_gin_locate_signal(gin, request->peer, request->signal, &unused) : ncclSuccess;
 }
 
 TUTTI_GIN_FN const uint64_t *tutti_request_word(const struct tutti_rma_call *call)

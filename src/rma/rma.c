@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/process.h"
 #include "rma/proxy.h"
 #include "rma/window.h"
 
@@ -28,7 +29,7 @@ struct tutti_rma_front *tutti_rma_front_of(const struct tutti_rma *rma, int rank
 
 static void *take(uintptr_t *next, size_t bytes)
 {
-    void *taken = (void *)*next; /* NOLINT(performance-no-int-to-ptr): it may only be measuring */
+    void *taken = (void *)*next;
     *next += tutti_round_up(bytes, TUTTI_APART_BYTES);
     return taken;
 }
@@ -56,6 +57,7 @@ ncclResult_t tutti_rma_create(struct tutti_team *team, char *area, const struct 
     tutti_rma_lay_out(&view, &rma->consumed, (uintptr_t)(rma + 1));
     rma->view = view, rma->memory = memory, rma->device = device, rma->area = area, rma->team = team;
     rma->is_crowded = team->cores.crowded;
+    rma->process = tutti_process_id();
     rma->holders = 1;
     pthread_mutex_init(&rma->mutex, NULL);
     tutti_segment_retain(rma->segment = team->segment);
@@ -76,9 +78,7 @@ ncclResult_t tutti_rma_create(struct tutti_team *team, char *area, const struct 
 void tutti_rma_stop(struct tutti_rma *rma)
 {
     tutti_proxy_stop(rma);
-    for (int slot = 0; slot < TUTTI_GIN_WINDOWS; slot++)
-        if (rma->windows[slot])
-            tutti_window_withdraw(rma, rma->windows[slot]);
+    tutti_rma_close(rma);
     pthread_mutex_lock(&rma->mutex);
     rma->team = NULL;
     pthread_mutex_unlock(&rma->mutex);

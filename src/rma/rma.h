@@ -33,7 +33,7 @@ struct tutti_window_map {
     size_t opened_bytes;
 };
 
-/* Where a rank's windows are: rma/host_memory.c, or exec/cuda/one_sided.c. */
+/* Where a rank's windows are: rma/host_memory.c, or exec/cuda/windows.c. */
 struct tutti_rma_memory {
     /* Sets `port` and, unless they are the host's own, `tables`. */
     ncclResult_t (*open)(struct tutti_rma *rma);
@@ -64,6 +64,7 @@ struct tutti_rma {
     uint64_t *consumed; /* like the front's signals, in `tables`: what ncclWaitSignal has taken */
     ncclWindow_t front;
     bool is_crowded;
+    uint64_t process;
 
     const struct tutti_rma_memory *memory;
     void *device; /* of that */
@@ -74,7 +75,8 @@ struct tutti_rma {
 
     /* Guards what follows, and a host rank's windows while the proxy works on them. */
     pthread_mutex_t mutex;
-    struct tutti_team *team; /* NULL once the communicator is gone */
+    struct tutti_team *_Atomic team; /* NULL once the communicator is gone */
+    bool is_closed;
     struct tutti_window *windows[TUTTI_GIN_WINDOWS];
     uint64_t registrations;
     struct tutti_proxy *proxy;
@@ -106,6 +108,10 @@ size_t tutti_rma_lay_out(struct tutti_dev_comm *tables, uint64_t **consumed, uin
 /* `area` has tutti_rma_area_bytes() of the team's segment. The first registration is that of the front. */
 ncclResult_t tutti_rma_create(struct tutti_team *team, char *area, const struct tutti_rma_memory *memory,
                               void *device, struct tutti_rma **created);
+/* Withdraws all windows for good, from any thread. It does not wait for the GPU after an abort. */
+void tutti_rma_close(struct tutti_rma *rma);
+/* Waits until the proxy has sent all that it has got so far. */
+void tutti_rma_await_sending(struct tutti_rma *rma);
 /* Sends what is still to be sent, ends all waits, and lets go of the team. */
 void tutti_rma_stop(struct tutti_rma *rma);
 /* The last release comes after the team's wire has halted. */

@@ -18,8 +18,7 @@ enum { SUSPICIONS = 4 };
 static void describe(const struct tutti_rma *rma, const struct tutti_gin_fault *fault,
                      char text[TUTTI_MESSAGE_BYTES])
 {
-    ncclWindow_t window =
-        (ncclWindow_t)(uintptr_t)fault->window; /* NOLINT(performance-no-int-to-ptr): a number */
+    ncclWindow_t window = (ncclWindow_t)(uintptr_t)fault->window;
 #define SAY(...) snprintf(text, TUTTI_MESSAGE_BYTES, __VA_ARGS__)
     if (fault->verdict == TUTTI_GIN_BAD_PEER)
         SAY("rank %d named peer %d, but the ranks go from 0 to %d", fault->origin, fault->peer,
@@ -44,6 +43,10 @@ static void describe(const struct tutti_rma *rma, const struct tutti_gin_fault *
     else if (fault->verdict == TUTTI_GIN_BAD_SIZE)
         SAY("rank %d named a value of %" PRIu64 " bytes, which its operation does not take", fault->origin,
             fault->bytes);
+    else if (fault->verdict == TUTTI_GIN_BAD_SIGNAL)
+        SAY("rank %d named a signal whose op is neither TUTTI_GIN_ADD nor TUTTI_GIN_SET", fault->origin);
+    else if (fault->verdict == TUTTI_GIN_SPOILED)
+        SAY("rank %d has refused an earlier one-sided call", fault->origin);
     else if (fault->verdict == TUTTI_GIN_FOR_KERNELS)
         SAY("rank %d is a GPU rank, so only its kernels can make this call; the host has tutti_gin_enqueue",
             fault->origin);
@@ -53,11 +56,32 @@ static void describe(const struct tutti_rma *rma, const struct tutti_gin_fault *
 #undef SAY
 }
 
-/* A peer that has left has usually done so for a reason, which is then the better message. */
+static bool has_given_up(const struct tutti_team *team, int rank)
+{
+    uint32_t state = team->control->seats[rank].state;
+    return state == TUTTI_SEAT_ABORTED || state == TUTTI_SEAT_REVOKED;
+}
+
+static bool never(void *unused)
+{
+    return (void)unused, false;
+}
+
+/* An abort withdraws a peer's windows, and is then the better message. */
+static void blame_abort(struct tutti_rma *rma, const struct tutti_gin_fault *fault)
+{
+    if (rma->team && fault->verdict == TUTTI_GIN_STALE_THERE && !tutti_team_is_interrupted(rma->team) &&
+        has_given_up(rma->team, fault->peer))
+        tutti_team_require(&(struct tutti_awaited){ rma->team, fault->peer, WAIT }, fault->peer, never, NULL);
+}
+
 ncclResult_t tutti_host_gin_refuse(struct tutti_rma *owner, const struct tutti_gin_fault *fault)
 {
     char text[TUTTI_MESSAGE_BYTES];
-    tutti_rma_check(owner);
+    pthread_mutex_lock(&owner->mutex);
+    blame_abort(owner, fault);
+    tutti_vigil_check(owner);
+    pthread_mutex_unlock(&owner->mutex);
     if (tutti_word_load(&owner->view.port->failure))
         return tutti_host_gin_failure(owner);
     describe(owner, fault, text);
@@ -86,6 +110,8 @@ void tutti_vigil_check(struct tutti_rma *rma)
     struct tutti_gin_port *port = rma->view.port;
     if (!rma->team || port->failure)
         return;
+    if (tutti_word_load(&port->fault.verdict))
+        blame_abort(rma, &port->fault);
     if (tutti_word_load(&port->fault.verdict) && !tutti_team_is_interrupted(rma->team)) {
         char text[TUTTI_MESSAGE_BYTES];
         describe(rma, &port->fault, text);
@@ -140,15 +166,20 @@ static bool is_in_doubt(void *context)
     return vigil->suspicions < SUSPICIONS;
 }
 
-/* A wait for any peer needs only that none has died. */
+/* A wait for any peer needs that none has failed, and that one is left. */
 static int first_failed(struct tutti_team *team, struct tutti_vigil *vigil)
 {
     enum { ASKED_AT_ONCE = 16 };
     for (int i = 0; i < ASKED_AT_ONCE && i < team->size; i++)
         tutti_watch_ask(team, vigil->next_asked = (vigil->next_asked + 1) % team->size);
-    for (int rank = 0; rank < team->size; rank++)
-        if (tutti_team_has_failed(team, rank) || team->control->seats[rank].state == TUTTI_SEAT_ABORTED)
+    int departures = 0;
+    for (int rank = 0; rank < team->size; rank++) {
+        const struct tutti_seat *seat = &team->control->seats[rank];
+        departures += seat->state == TUTTI_SEAT_DESTROYED || seat->absence == TUTTI_HAS_LEFT;
+        if (tutti_team_has_failed(team, rank) || has_given_up(team, rank) ||
+            (departures && departures == team->size - 1))
             return rank;
+    }
     return TUTTI_ANY_PEER;
 }
 
@@ -159,7 +190,7 @@ static void examine(struct tutti_rma *rma, struct tutti_vigil *vigil, int peer, 
         return;
     vigil->reported_ns = tutti_now_ns();
     struct suspicion suspicion = { vigil, peer == TUTTI_ANY_PEER ? first_failed(team, vigil) : peer };
-    if (suspicion.rank != TUTTI_ANY_PEER && !rma->proxy->held &&
+    if (suspicion.rank != TUTTI_ANY_PEER && !rma->proxy->is_catching_up &&
         tutti_team_require(&(struct tutti_awaited){ team, suspicion.rank, WAIT }, suspicion.rank, is_in_doubt,
                            &suspicion) != ncclSuccess)
         return;
@@ -213,6 +244,7 @@ void tutti_vigil_keep(struct tutti_rma *rma, struct tutti_vigil *vigil)
         tutti_remote_require(&(struct tutti_awaited){ rma->team, proxy->blocked_on, WAIT }, &proxy->parcel,
                              blocked_ns, is_carried, proxy);
 
+    proxy->is_catching_up = false;
     if (tutti_now_ns() - vigil->reported_ns > FORGETTING_NS)
         vigil->suspect = -1;
     tutti_vigil_check(rma);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "link/heap.h"
 #include "rma/proxy.h"
 
 static size_t slot_of(ncclWindow_t handle)
@@ -19,9 +20,11 @@ static ncclResult_t publish(struct tutti_rma *rma, const void *to, const void *f
 static ncclResult_t set_live(struct tutti_rma *rma, size_t slot, uint64_t handle)
 {
     pthread_mutex_lock(&rma->mutex);
-    tutti_word_store((uint64_t *)&rma->view.live[slot], handle);
+    bool is_open = !rma->is_closed;
+    if (is_open)
+        tutti_word_store((uint64_t *)&rma->view.live[slot], handle);
     pthread_mutex_unlock(&rma->mutex);
-    return publish(rma, &rma->tables.live[slot], &handle, sizeof handle);
+    return is_open ? publish(rma, &rma->tables.live[slot], &handle, sizeof handle) : ncclSuccess;
 }
 
 ncclResult_t tutti_window_bid(struct tutti_rma *rma, void *buffer, size_t bytes, struct tutti_window_bid *bid)
@@ -63,6 +66,14 @@ static ncclResult_t choose_slot(const struct tutti_rma *rma, const struct tutti_
                       TUTTI_GIN_WINDOWS - 1);
 }
 
+static ncclResult_t start_proxy(struct tutti_rma *rma)
+{
+    if (rma->view.state->has_proxy)
+        return ncclSuccess;
+    tutti_proxy_wake(rma);
+    return publish(rma, &rma->tables.state->has_proxy, &rma->view.state->has_proxy, sizeof(uint64_t));
+}
+
 /* A peer is reached wholly directly or wholly through the proxy, so that what is sent to it stays in order.
  * The front decides that, and a later window that is out of reach changes it for good. */
 static ncclResult_t route(struct tutti_rma *rma, int peer, const struct tutti_window_map *map, bool has_bytes)
@@ -76,7 +87,9 @@ static ncclResult_t route(struct tutti_rma *rma, int peer, const struct tutti_wi
                    "rank %d cannot map a window of rank %d, and now reaches it through the proxy",
                    rma->view.rank, peer);
     live = type && strcmp(type, "2") == 0 ? NULL : live;
-    rma->view.lives[peer] = live ? tutti_rma_front_of(rma, peer)->live : NULL;
+    if (!live)
+        TUTTI_TRY(start_proxy(rma)); /* first, or another thread's quiet would not wait for it */
+    tutti_word_store(&rma->view.lives[peer], live ? (uintptr_t)tutti_rma_front_of(rma, peer)->live : 0);
     return publish(rma, &rma->tables.lives[peer], &live, sizeof live);
 }
 
@@ -112,11 +125,11 @@ ncclResult_t tutti_window_map(struct tutti_rma *rma, const struct tutti_window_b
         outcome->failure = TUTTI_FAIL_ERRNO(ENOMEM, "register a window");
         return ncclSuccess;
     }
-    /* NOLINTBEGIN(performance-no-int-to-ptr): one is a number, and the other has travelled */
     window->handle = (ncclWindow_t)(uintptr_t)(serial * TUTTI_GIN_WINDOWS + slot);
     window->buffer = (void *)(uintptr_t)bids[rma->view.rank].offer.address;
-    /* NOLINTEND(performance-no-int-to-ptr) */
+    pthread_mutex_lock(&rma->mutex);
     rma->windows[slot] = window;
+    pthread_mutex_unlock(&rma->mutex);
     outcome->failure = fill(rma, bids, window);
     for (int peer = 0; peer < rma->view.ranks; peer++)
         outcome->needs_proxy |= !rma->view.lives[peer];
@@ -128,10 +141,8 @@ ncclResult_t tutti_window_commit(struct tutti_rma *rma, const struct tutti_windo
     bool needs_proxy = false;
     for (int rank = 0; rank < rma->view.ranks; rank++)
         needs_proxy |= outcomes[rank].needs_proxy;
-    if (needs_proxy && !rma->view.state->has_proxy) {
-        tutti_proxy_wake(rma);
-        TUTTI_TRY(publish(rma, &rma->tables.state->has_proxy, &rma->view.state->has_proxy, sizeof(uint64_t)));
-    }
+    if (needs_proxy)
+        TUTTI_TRY(start_proxy(rma));
     TUTTI_TRY((ncclResult_t)outcomes[rma->view.rank].failure);
     for (int rank = 0; rank < rma->view.ranks; rank++)
         if (outcomes[rank].failure)
@@ -145,21 +156,40 @@ struct tutti_window *tutti_window_find(const struct tutti_rma *rma, ncclWindow_t
     return window && window->handle == handle ? window : NULL;
 }
 
-void tutti_window_withdraw(struct tutti_rma *rma, struct tutti_window *window)
+/* After a failure no barrier tells that the peers' puts are over, so they must not land in a later
+ * allocation. */
+static void forsake(const struct tutti_rma *rma, const struct tutti_window *window)
 {
-    if (!window->is_withdrawn)
-        set_live(rma, slot_of(window->handle), 0);
-    window->is_withdrawn = true;
+    if (window && rma->team && tutti_team_is_interrupted(rma->team))
+        tutti_heap_retire(window->buffer);
+}
+
+void tutti_rma_close(struct tutti_rma *rma)
+{
+    pthread_mutex_lock(&rma->mutex);
+    bool was_open = !rma->is_closed;
+    rma->is_closed = true;
+    for (size_t slot = 0; slot < TUTTI_GIN_WINDOWS && was_open; slot++) {
+        tutti_word_store((uint64_t *)&rma->view.live[slot], 0);
+        forsake(rma, rma->windows[slot]);
+    }
+    pthread_mutex_unlock(&rma->mutex);
+    static const uint64_t none[TUTTI_GIN_WINDOWS];
+    if (was_open)
+        publish(rma, rma->tables.live, none, sizeof none);
 }
 
 void tutti_window_free(struct tutti_rma *rma, struct tutti_window *window)
 {
-    tutti_window_withdraw(rma, window);
+    set_live(rma, slot_of(window->handle), 0);
+    pthread_mutex_lock(&rma->mutex);
+    forsake(rma, window);
+    rma->windows[slot_of(window->handle)] = NULL;
+    pthread_mutex_unlock(&rma->mutex);
     for (int peer = 0; peer < rma->view.ranks; peer++)
         if (window->maps[peer].opened)
             rma->memory->unmap(&window->maps[peer]);
     if (window->owns_buffer)
         rma->memory->free(rma, window->buffer);
-    rma->windows[slot_of(window->handle)] = NULL;
     free(window);
 }

@@ -8,7 +8,7 @@
 struct tutti_window {
     ncclWindow_t handle; /* the same on all ranks */
     void *buffer;
-    bool owns_buffer, is_withdrawn;
+    bool owns_buffer;
     struct tutti_window_map maps[]; /* by peer */
 };
 
@@ -27,13 +27,12 @@ struct tutti_window_outcome {
 ncclResult_t tutti_window_bid(struct tutti_rma *rma, void *buffer, size_t bytes,
                               struct tutti_window_bid *bid);
 ncclResult_t tutti_window_map(struct tutti_rma *rma, const struct tutti_window_bid *bids,
-                              struct tutti_window **window, struct tutti_window_outcome *outcome);
+                              struct tutti_window **made, struct tutti_window_outcome *outcome);
 ncclResult_t tutti_window_commit(struct tutti_rma *rma, const struct tutti_window_outcome *outcomes);
 
 /* NULL unless it is a live window of this rank. */
 struct tutti_window *tutti_window_find(const struct tutti_rma *rma, ncclWindow_t handle);
 /* From then on this rank's proxy leaves it alone, and calls that name it are refused. */
-void tutti_window_withdraw(struct tutti_rma *rma, struct tutti_window *window);
 void tutti_window_free(struct tutti_rma *rma, struct tutti_window *window);
 
 #endif

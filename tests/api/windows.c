@@ -28,7 +28,7 @@ static ncclResult_t wait_for(const struct tutti_test_rank *rank, int peer, int i
 static void contents_draw(char *contents, size_t bytes, int rank, int round)
 {
     for (size_t i = 0; i < bytes; i++)
-        contents[i] = (char)(tutti_kit_random((uint64_t)(rank * 1000 + round), i / 61) + i);
+        contents[i] = (char)(tutti_kit_random((uint64_t)rank * 1000 + (uint64_t)round, i / 61) + i);
 }
 
 /* ---- A ring: each rank puts to the next, and checks what the previous one has put ---- */
@@ -287,6 +287,9 @@ TUTTI_TEST_RANKS(Windows, OneRanksBadRegistrationFailsOnAll, QUIET, PAIR)
     ASSERT_REFUSED(ncclCommWindowRegister(self->comm, window.buffer.data + self->rank, 8, &handle, 0),
                    ncclInvalidArgument, self->rank ? "aligned" : "rank 1");
     TUTTI_ASSERT(!handle);
+    ASSERT_REFUSED(
+        ncclCommWindowRegister(self->comm, self->rank ? window.buffer.data : (char *)4096, 8, &handle, 0),
+        ncclInvalidArgument, self->rank ? "rank 0" : "address");
     ASSERT_REFUSED(
         tutti_dev_comm_create(self->comm, &(struct tutti_dev_needs){ .signals = self->rank }, &comm),
         ncclInvalidUsage, "differ");

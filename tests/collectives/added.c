@@ -162,7 +162,7 @@ static void calls_run(struct tutti_test_rank *self, struct call *calls, size_t c
     }
     char *expected = memory_allocate((size_t)self->driven + 1, bytes),
          *found = expected + (size_t)self->driven * bytes;
-    struct tutti_kit_buffer arenas[MOST_RANKS];
+    struct tutti_kit_buffer arenas[MOST_RANKS] = { 0 };
     FOR_EACH_RANK (rank, self) {
         char *arena = memset(expected + (size_t)(rank - self) * bytes, GAP, bytes);
         for (size_t i = 0; i < count; i++)

@@ -67,6 +67,90 @@ TUTTI_TEST_RANKS(OneSided, TheDeadlineEndsAWait, PAIR, QUIET)
     stage_abandon(&stage, self);
 }
 
+TUTTI_TEST_RANKS(OneSided, ABarrierFailsIfOneRankLeavesOrRevokes, EXACTLY(3), PROCESSES, QUIET)
+{
+    for (int revokes = 0; revokes < 2; revokes++) {
+        struct tutti_test_rank *rank = ranks_join_again(self, NULL);
+        struct stage stage;
+        stage_create(&stage, rank, (struct play){ .scene = SCENE_BARRIER, .actors = 1, .scope = TUTTI_WARP });
+        if (rank->rank == 1) {
+            sleep_us(50000);
+            TUTTI_ASSERT_OK(revokes ? ncclCommRevoke(rank->comm, 0) : ncclCommDestroy(rank->comm));
+            rank->comm = revokes ? rank->comm : NULL;
+        } else {
+            stage_start(&stage);
+            TUTTI_ASSERT(stage_await(&stage).result != ncclSuccess);
+        }
+        tutti_test_barrier();
+        if (rank->rank != 1)
+            failure_check(rank, ncclRemoteError, "rank 1");
+        stage_abandon(&stage, rank);
+        free(rank);
+    }
+}
+
+/* Its replies fill the proxy's ring. */
+TUTTI_TEST_RANKS(OneSided, ADeathIsNoticedInALongGet, PAIR, HOST, PROXIED, QUIET)
+{
+    struct stage stage;
+    stage_create(&stage, self, (struct play){ SCENE_GETS, 1000, 1, .bytes = 8 << 20 });
+    stage_start(&stage);
+    if (self->rank == 1) {
+        sleep_us(50000 + (unsigned)(tutti_test_seed() * 7919 % 20000));
+        tutti_test_die();
+    }
+    TUTTI_ASSERT_RESULT(stage_await(&stage).result, ncclRemoteError);
+    stage_abandon(&stage, self);
+}
+
+/* Rank 0's put is queued behind a wait that never ends. */
+TUTTI_TEST_RANKS(OneSided, AfterAnAbortNoPutLandsEitherWay, PAIR, QUIET)
+{
+    struct tutti_kit_stream stream;
+    struct stage stage;
+    stage_create(&stage, self, (struct play){ SCENE_GIVEN_PUT, 1, 1, 100, .scope = TUTTI_WARP });
+    ASSERT_KIT(tutti_kit_stream_create(&stream, rank_is_gpu(self)));
+    ASSERT_KIT(tutti_kit_buffer_fill(stage.spare, 1));
+    if (self->rank == 0) {
+        TUTTI_ASSERT_OK(ncclWaitSignal(1, &(ncclWaitSignalDesc_t){ 1, 1, 0, 0 }, self->comm, stream.handle));
+        TUTTI_ASSERT_OK(ncclPutSignal(stage.spare.data, 100, ncclChar, 1, stage.window.handle, 0, 0, 0, 0,
+                                      self->comm, stream.handle));
+        TUTTI_ASSERT_OK(ncclCommAbort(self->comm));
+        self->comm = NULL;
+        tutti_kit_stream_synchronize(stream);
+        sleep_us(rank_is_gpu(self) ? 50000 : 0);
+    }
+    tutti_test_barrier();
+    if (self->rank == 1) {
+        stage.play.sender = 1;
+        stage_start(&stage);
+        TUTTI_ASSERT(stage_await(&stage).result != ncclSuccess);
+    }
+    tutti_test_barrier();
+    window_check_untouched(&stage.window);
+    ASSERT_KIT(tutti_kit_stream_destroy(stream));
+    stage_abandon(&stage, self);
+}
+
+static struct tutti_dev_comm inherited;
+
+static void inherited_destroy(struct tutti_test_rank *rank)
+{
+    TUTTI_ASSERT_OK(tutti_dev_comm_destroy(&inherited));
+    TUTTI_ASSERT_OK(ncclCommDestroy(rank->comm));
+}
+
+TUTTI_TEST_RANKS(OneSided, AForkedChildMayDestroyWhatItInherits, PAIR, HOST)
+{
+    TUTTI_ASSERT_OK(
+        tutti_dev_comm_create(self->comm, &(struct tutti_dev_needs){ .barriers = 1 }, &inherited));
+    TUTTI_ASSERT_EQ(child_wait(child_start(inherited_destroy, self)), 0);
+    tutti_test_barrier();
+    TUTTI_ASSERT_OK(tutti_gin_barrier(tutti_gin_open(&inherited, 0, TUTTI_THREAD), 0));
+    tutti_test_barrier();
+    TUTTI_ASSERT_OK(tutti_dev_comm_destroy(&inherited));
+}
+
 static void stream_wait_fails(struct tutti_test_rank *self, bool dies)
 {
     struct window window = window_create(self, TUTTI_KIT_MEM_ALLOC, 8);

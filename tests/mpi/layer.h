@@ -39,6 +39,6 @@ void random_calls_make(struct random_calls given);
 
 /* Completes the requests in one of MPI's ways, among a send and a receive of its own. */
 enum { MOST_PENDING = 4 };
-void requests_complete(MPI_Comm comm, const MPI_Request *requests, int count, unsigned *state);
+void requests_complete(MPI_Comm comm, const MPI_Request *given, int count, unsigned *state);
 
 #endif

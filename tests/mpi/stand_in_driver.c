@@ -8,6 +8,8 @@
 
 #include "exec/cuda/launch.h"
 
+/* NOLINTBEGIN(misc-unused-parameters, readability-inconsistent-declaration-parameter-name) */
+
 #define ARENA_BYTES ((size_t)1 << 36)
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -21,7 +23,7 @@ static bool is_device(CUdeviceptr address)
 
 static char *bytes_at(CUdeviceptr address)
 {
-    return (char *)address + (is_device(address) ? ARENA_BYTES : 0); /* NOLINT(performance-no-int-to-ptr) */
+    return (char *)address + (is_device(address) ? ARENA_BYTES : 0);
 }
 
 CUresult cuInit(unsigned flags)
@@ -105,3 +107,5 @@ FAILS(cuIpcOpenMemHandle) FAILS(cuIpcCloseMemHandle) FAILS(cuStreamCreate) FAILS
 FAILS(cuStreamGetCaptureInfo) FAILS(cuStreamWaitEvent) FAILS(cuStreamBatchMemOp) FAILS(cuEventCreate)
 FAILS(cuEventDestroy) FAILS(cuEventRecordWithFlags) FAILS(cuEventQuery) FAILS(cuDeviceGetP2PAttribute)
     /* clang-format on */
+
+    /* NOLINTEND(misc-unused-parameters, readability-inconsistent-declaration-parameter-name) */

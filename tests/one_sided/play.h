@@ -4,13 +4,15 @@
 
 #include <tutti_device.h>
 
-#define EACH_SCENE(X)                                                                           \
-    X(PUTS, puts)                                                                               \
-    X(GETS, gets)                                                                               \
-    X(VALUES, values)                                                                           \
-    X(POINTERS, pointers) X(EACH_ATOMIC, each_atomic) X(TICKETS, tickets) X(WRAPPING, wrapping) \
-        X(SIGNAL_ORDER, signal_order) X(FENCE_ORDER, fence_order) X(QUIET_ORDER, quiet_order)   \
-            X(ENDLESS_WAIT, endless_wait) X(GIVEN_PUT, given_put)
+#define EACH_SCENE(X)                                                                                   \
+    X(PUTS, puts)                                                                                       \
+    X(GETS, gets)                                                                                       \
+    X(VALUES, values)                                                                                   \
+    X(POINTERS, pointers)                                                                               \
+    X(EACH_ATOMIC, each_atomic)                                                                         \
+    X(TICKETS, tickets) X(WRAPPING, wrapping) X(SIGNAL_ORDER, signal_order) X(FENCE_ORDER, fence_order) \
+        X(QUIET_ORDER, quiet_order) X(ENDLESS_WAIT, endless_wait) X(BARRIER, barrier)                   \
+            X(GIVEN_PUT, given_put)
 #define SCENE_NAME(NAME, name) SCENE_##NAME,
 enum scene { SCENE_NONE, EACH_SCENE(SCENE_NAME) };
 
@@ -26,8 +28,8 @@ struct play {
     int rounds, actors;
     size_t bytes;
     enum tutti_scope scope;
-    bool omits_order; /* to show that the scene then fails */
-    int peer, signal; /* of a given put */
+    bool omits_order;         /* to show that the scene then fails */
+    int sender, peer, signal; /* of a given put */
     size_t offset;
 
     /* The stage fills these in. */

@@ -287,12 +287,18 @@ SCENE scene_endless_wait(struct actor *actor)
     return 0;
 }
 
-/* Rank 0 makes the play's put, and all wait. */
+SCENE scene_barrier(struct actor *actor)
+{
+    MEET();
+    return 0;
+}
+
+/* One rank makes the play's put, and all wait. */
 SCENE scene_given_put(struct actor *actor)
 {
     const struct play *play = actor->play;
     pattern_write(actor, actor->spare, play->bytes, 1, 1, 1);
-    if (actor->rank == 0)
+    if (actor->rank == play->sender)
         DO(tutti_gin_put(actor->gin, play->peer, play->window, play->offset, actor->spare, play->bytes,
                          tutti_signal_add(actor->gin, play->signal, 1), TUTTI_NO_COUNTER));
     return scene_endless_wait(actor);

@@ -59,6 +59,18 @@ TUTTI_TEST_RANKS(GinDeviceTest, SignalsWrapAndContextsAreSeparate, BOTH_BACK_END
     play_run(self, (struct play){ .scene = SCENE_WRAPPING });
 }
 
+/* Another process cannot map the second window. */
+TUTTI_TEST_RANKS(GinDeviceTest, APeerMovesToTheProxyUnderTraffic, PAIR, HOST, .layouts = TUTTI_TEST_PROCESSES)
+{
+    struct stage stage;
+    stage_create(&stage, self, (struct play){ SCENE_PUTS, rounds_of(self, 5000), 1, .bytes = 64 });
+    stage_start(&stage);
+    struct window unmapped = window_create(self, TUTTI_KIT_MALLOC, 8);
+    TUTTI_ASSERT_EQ(stage_await(&stage).line, 0);
+    window_destroy(self, &unmapped);
+    stage_destroy(&stage);
+}
+
 /* cudaFree() waits for the kernel, and stops all new GPU work until then. */
 TUTTI_TEST_RANKS(GinDeviceTest, TheProxyWorksWhileTheProgramFrees, PROXIED, PAIR, GPU,
                  .layouts = TUTTI_TEST_PROCESSES)

@@ -85,7 +85,7 @@ static inline ncclResult_t tutti_driver_check(CUresult error, const char *call)
 
 static inline char *tutti_device_pointer(CUdeviceptr address)
 {
-    return (char *)address; /* NOLINT(performance-no-int-to-ptr): the driver deals in integers */
+    return (char *)address;
 }
 
 #endif

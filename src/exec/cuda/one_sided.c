@@ -58,6 +58,11 @@ ncclResult_t tutti_queue_one_sided(struct tutti_cuda_lane *lane, struct tutti_cu
     bool puts = request->kind == TUTTI_REQUEST_PUT;
     uint64_t unused;
 
+    if (request->kind > TUTTI_REQUEST_GET && cuda->crew->most_on_one_gpu > cuda->crew->hardware_queues)
+        return TUTTI_FAIL(ncclInvalidUsage,
+                          "the %d ranks of this process could each block a hardware queue of the GPU with a "
+                          "wait, but there are %d. Raise CUDA_DEVICE_MAX_CONNECTIONS (to at most 32)",
+                          cuda->crew->most_on_one_gpu, cuda->crew->hardware_queues);
     tutti_cuda_staging_reuse(&cuda->staging);
     TUTTI_TRY(tutti_cuda_buffer_prepare(buffer, need, request->local, whole.bytes, &unused));
     request->local = buffer->address;
@@ -65,13 +70,14 @@ ncclResult_t tutti_queue_one_sided(struct tutti_cuda_lane *lane, struct tutti_cu
         TUTTI_TRY(tutti_cuda_buffer_copy(buffer, need, TUTTI_INWARD, &whole, 1));
         launch.woken_signal = front_index(rma, request->signal.window, request->signal.offset);
     }
-    if (uses_copy_engines && whole.bytes && request->kind <= TUTTI_REQUEST_GET &&
+    /* A graph may be replayed once the window is stale, which only a kernel sees. */
+    if (uses_copy_engines && !lane->is_captured && whole.bytes && request->kind <= TUTTI_REQUEST_GET &&
         rma->view.lives[request->peer]) {
         TUTTI_TRY(tutti_cuda_lane_flush(lane));
         TUTTI_TRY(queue_copy(lane, rma, request));
     }
     if (request->kind > TUTTI_REQUEST_GET || request->bytes ||
-        (puts && request->signal.op != TUTTI_GIN_FETCH))
+        (puts && tutti_signal_is_given(request->signal)))
         TUTTI_TRY(queue_kernels(lane, cuda, &launch));
     if (!puts)
         TUTTI_TRY(tutti_cuda_buffer_copy(buffer, need, TUTTI_OUTWARD, &whole, 1));

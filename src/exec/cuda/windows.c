@@ -157,18 +157,19 @@ static void unmap(struct tutti_window_map *map)
     tutti_import_release(map->opened);
 }
 
-static ncclResult_t copy_to_tables(const struct keep *keep, const void *to, const void *from, size_t bytes)
+/* An abort cannot wait for the GPU. The cudaFree of a window does. */
+static ncclResult_t copy_to_tables(const struct tutti_rma *rma, const void *to, const void *from,
+                                   size_t bytes)
 {
-    TUTTI_TRY(TUTTI_CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, keep->stream));
-    return TUTTI_CU(cuStreamSynchronize, keep->stream);
+    CUstream stream = keep_of(rma)->stream;
+    const struct tutti_team *team = rma->team;
+    TUTTI_TRY(TUTTI_CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream));
+    return team && !tutti_team_is_interrupted(team) ? TUTTI_CU(cuStreamSynchronize, stream) : ncclSuccess;
 }
 
-/* An abort cannot wait for the GPU. */
 static ncclResult_t write_tables(struct tutti_rma *rma, const void *to, const void *from, size_t bytes)
 {
-    if (!rma->team || tutti_team_is_interrupted(rma->team))
-        return ncclSuccess;
-    TUTTI_RETURN_ON_DEVICE(keep_of(rma)->device, copy_to_tables(keep_of(rma), to, from, bytes));
+    TUTTI_RETURN_ON_DEVICE(keep_of(rma)->device, copy_to_tables(rma, to, from, bytes));
 }
 
 static const struct tutti_rma_memory memory = { open_memory, close_memory, allocate, free_allocation,

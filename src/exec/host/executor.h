@@ -18,6 +18,7 @@ ncclResult_t tutti_host_run(const struct tutti_call *call);
 ncclResult_t tutti_host_submit(const struct tutti_call *calls, size_t count);
 
 struct tutti_rma_call;
+ncclResult_t tutti_host_run_one_sided(struct tutti_host *host, const struct tutti_rma_call *call);
 /* On a host stream. */
 ncclResult_t tutti_host_queue_one_sided(struct tutti_host *host, const struct tutti_rma_call *call,
                                         cudaStream_t stream);

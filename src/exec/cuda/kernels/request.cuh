@@ -70,11 +70,13 @@ __device__ inline bool request_move_tiles(const tutti_rma_call &call)
     return __syncthreads_or(is_last);
 }
 
-/* A failure leaves the stream held. */
+/* A failure leaves the stream held. What an abort then lets through has no effect. */
 __device__ inline void request_run(const tutti_request_launch &launch)
 {
     tutti_rma_call rest = launch.call;
     tutti_mailbox *mailbox = &launch.mailboxes[rest.comm.rank];
+    if (__syncthreads_or(threadIdx.x == 0 && tutti_word_peek(&rest.comm.port->failure)))
+        return;
     if (gridDim.x > 1) {
         if (!request_move_tiles(launch.call))
             return;
