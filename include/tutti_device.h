@@ -51,10 +51,8 @@ TUTTI_GIN_FN struct tutti_gin tutti_gin_open(const struct tutti_dev_comm *dev_co
 TUTTI_GIN_FN void *tutti_gin_pointer(const struct tutti_dev_comm *dev_comm, int peer, ncclWindow_t window,
                                      size_t offset)
 {
-    if (tutti_gin_judge(dev_comm, peer, window, offset, 0) != TUTTI_GIN_SOUND)
-        return NULL;
-    char *base = tutti_gin_place_of(dev_comm, peer, window)->base;
-    return base ? base + offset : NULL;
+    struct tutti_gin_finding found = tutti_gin_judge(dev_comm, peer, window, offset, 0);
+    return found.verdict == TUTTI_GIN_SOUND && found.base ? found.base + offset : NULL;
 }
 
 /* ---- What a put can do once its data has landed ---- */
@@ -237,10 +235,9 @@ TUTTI_GIN_FN ncclResult_t tutti_gin_barrier(struct tutti_gin gin, int index)
 {
     const struct tutti_dev_comm *comm = gin.comm;
     int lane = tutti_scope_lane(gin.scope), lanes = tutti_scope_lanes(gin.scope);
-    char *unused;
     if ((unsigned)index >= (unsigned)comm->needs.barriers)
         return tutti_gin_refuse(gin, TUTTI_GIN_BAD_ID, 0, comm->window, SIZE_MAX, 0);
-    TUTTI_GIN_TRY(tutti_gin_locate(gin, comm->rank, comm->window, 0, 0, 1, &unused));
+    TUTTI_GIN_TRY(tutti_gin_check_place(gin));
     size_t words = tutti_gin_barrier_words(comm->ranks), first = (size_t)index * words;
     uint64_t *arrivals = comm->words + first, *turns = arrivals + words - 1;
     uint64_t turn = tutti_scope_share(gin.scope, lane == 0 ? ++*turns : 0);

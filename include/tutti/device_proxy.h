@@ -55,7 +55,7 @@ TUTTI_GIN_FN char *tutti_proxy_admit(struct tutti_gin gin, int origin, uint64_t 
 {
     const struct tutti_dev_comm *comm = gin.comm;
     ncclWindow_t window = (ncclWindow_t)(uintptr_t)handle;
-    enum tutti_gin_verdict verdict = tutti_gin_judge(comm, comm->rank, window, offset, bytes);
+    enum tutti_gin_verdict verdict = tutti_gin_judge(comm, comm->rank, window, offset, bytes).verdict;
     if (verdict == TUTTI_GIN_SOUND && !(offset & (alignment - 1)))
         return tutti_gin_place_of(comm, comm->rank, window)->base + offset;
     struct tutti_gin_fault fault = { (uint64_t)(verdict == TUTTI_GIN_STALE_HERE ? TUTTI_GIN_STALE_THERE

@@ -126,7 +126,7 @@ enum tutti_gin_verdict {
     TUTTI_GIN_BAD_ID,
     TUTTI_GIN_BAD_SIGNAL,
     TUTTI_GIN_FOR_KERNELS,
-    TUTTI_GIN_SPOILED
+    TUTTI_GIN_SPOILED /* the last */
 };
 
 struct tutti_gin_fault {

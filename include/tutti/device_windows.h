@@ -10,11 +10,6 @@ TUTTI_GIN_FN const struct tutti_gin_place *tutti_gin_place_of(const struct tutti
     return &comm->places[(uintptr_t)window % TUTTI_GIN_WINDOWS * (size_t)comm->ranks + (size_t)peer];
 }
 
-TUTTI_GIN_FN const uint64_t *tutti_gin_live_of(const struct tutti_dev_comm *comm, int peer)
-{
-    return (const uint64_t *)(uintptr_t)tutti_word_peek(&comm->lives[peer]);
-}
-
 /* The host cannot read a GPU rank's tables. */
 TUTTI_GIN_FN bool tutti_gin_is_out_of_place(const struct tutti_dev_comm *comm)
 {
@@ -25,24 +20,38 @@ TUTTI_GIN_FN bool tutti_gin_is_out_of_place(const struct tutti_dev_comm *comm)
 #endif
 }
 
-/* A peer that is reached through the proxy judges its own window again. */
-TUTTI_GIN_FN enum tutti_gin_verdict tutti_gin_judge(const struct tutti_dev_comm *comm, int peer,
-                                                    ncclWindow_t window, size_t offset, size_t bytes)
+struct tutti_gin_finding {
+    enum tutti_gin_verdict verdict;
+    bool is_direct, is_spoiled;
+    char *base;
+};
+
+/* A peer that is reached through the proxy judges its own window again. The loads come first, so that a GPU
+ * overlaps them. */
+TUTTI_GIN_FN struct tutti_gin_finding tutti_gin_judge(const struct tutti_dev_comm *comm, int peer,
+                                                      ncclWindow_t window, size_t offset, size_t bytes)
 {
+    struct tutti_gin_finding finding = { tutti_gin_is_out_of_place(comm) ? TUTTI_GIN_FOR_KERNELS
+                                                                         : TUTTI_GIN_BAD_PEER,
+                                         false, false, NULL };
+    if (tutti_gin_is_out_of_place(comm) || (unsigned)peer >= (unsigned)comm->ranks)
+        return finding;
     uint64_t handle = (uintptr_t)window, slot = handle % TUTTI_GIN_WINDOWS;
-    if (tutti_gin_is_out_of_place(comm))
-        return TUTTI_GIN_FOR_KERNELS;
-    if ((unsigned)peer >= (unsigned)comm->ranks)
-        return TUTTI_GIN_BAD_PEER;
-    const uint64_t *live = tutti_gin_live_of(comm, peer);
-    uint64_t size = tutti_gin_place_of(comm, peer, window)->bytes;
-    return !handle || tutti_word_peek(&comm->live[slot]) != handle ? TUTTI_GIN_STALE_HERE
-           : live && tutti_word_peek(&live[slot]) != handle        ? TUTTI_GIN_STALE_THERE
-           : offset > size || bytes > size - offset                ? TUTTI_GIN_PAST_THE_END
-                                                                   : TUTTI_GIN_SOUND;
+    const uint64_t *live = (const uint64_t *)(uintptr_t)tutti_word_peek(&comm->lives[peer]);
+    uint64_t here = tutti_word_peek(&comm->live[slot]),
+             is_spoiled = tutti_word_peek(&comm->state->is_spoiled);
+    struct tutti_gin_place place = *tutti_gin_place_of(comm, peer, window);
+    uint64_t there = live ? tutti_word_peek(&live[slot]) : handle;
+    finding.verdict = !handle || here != handle                              ? TUTTI_GIN_STALE_HERE
+                      : there != handle                                      ? TUTTI_GIN_STALE_THERE
+                      : offset > place.bytes || bytes > place.bytes - offset ? TUTTI_GIN_PAST_THE_END
+                                                                             : TUTTI_GIN_SOUND;
+    finding.is_direct = live != NULL, finding.is_spoiled = is_spoiled != 0, finding.base = place.base;
+    return finding;
 }
 
-/* Leaves the rank's first fault for its proxy, which fails the communicator. */
+/* Leaves the rank's first fault for its proxy, which fails the communicator. A kernel may ignore a refusal,
+ * so from then on all calls are refused: no signal may vouch for lost data. */
 TUTTI_GIN_RARE void tutti_gin_spoil(const struct tutti_dev_comm *comm, struct tutti_gin_fault fault)
 {
     struct tutti_gin_fault *left = &comm->port->fault;
@@ -51,12 +60,6 @@ TUTTI_GIN_RARE void tutti_gin_spoil(const struct tutti_dev_comm *comm, struct tu
     left->window = fault.window, left->offset = fault.offset, left->bytes = fault.bytes;
     left->peer = fault.peer, left->origin = fault.origin;
     tutti_word_store(&left->verdict, fault.verdict);
-}
-
-/* A kernel may ignore a refusal, so from then on all calls are refused: no signal may vouch for lost data. */
-TUTTI_GIN_FN bool tutti_gin_is_spoiled(const struct tutti_dev_comm *comm)
-{
-    return tutti_word_peek(&comm->state->is_spoiled) != 0;
 }
 
 TUTTI_GIN_FN ncclResult_t tutti_gin_refuse(struct tutti_gin gin, enum tutti_gin_verdict verdict, int peer,
@@ -87,21 +90,20 @@ TUTTI_GIN_FN ncclResult_t tutti_gin_check_place(struct tutti_gin gin)
 TUTTI_GIN_FN ncclResult_t tutti_gin_locate(struct tutti_gin gin, int peer, ncclWindow_t window, size_t offset,
                                            size_t bytes, size_t alignment, char **address)
 {
-    enum { IS_DIRECT = 256 };
-    uint64_t finding = 0;
-    if (tutti_scope_lane(gin.scope) == 0 &&
-        !(finding = tutti_gin_judge(gin.comm, peer, window, offset, bytes)))
-        finding = offset & (alignment - 1)            ? TUTTI_GIN_MISALIGNED
-                  : tutti_gin_is_spoiled(gin.comm)    ? TUTTI_GIN_SPOILED
-                  : tutti_gin_live_of(gin.comm, peer) ? (int)IS_DIRECT
-                                                      : 0;
-    finding = tutti_scope_share(gin.scope, finding);
-    *address = NULL;
-    if (__builtin_expect(finding % IS_DIRECT != TUTTI_GIN_SOUND, 0))
-        return tutti_gin_refuse(gin, (enum tutti_gin_verdict)finding, peer, window, offset, bytes);
-    char *base = tutti_gin_place_of(gin.comm, peer, window)->base;
-    *address = finding && base ? base + offset : NULL;
-    return ncclSuccess;
+    uint64_t outcome = 0; /* an address, or a verdict, which is lower than any */
+    if (tutti_scope_lane(gin.scope) == 0) {
+        struct tutti_gin_finding found = tutti_gin_judge(gin.comm, peer, window, offset, bytes);
+        outcome = found.verdict != TUTTI_GIN_SOUND ? (uint64_t)found.verdict
+                  : offset & (alignment - 1)       ? (uint64_t)TUTTI_GIN_MISALIGNED
+                  : found.is_spoiled               ? (uint64_t)TUTTI_GIN_SPOILED
+                  : found.is_direct && found.base  ? (uintptr_t)found.base + offset
+                                                   : 0;
+    }
+    outcome = tutti_scope_share(gin.scope, outcome);
+    *address = (char *)(uintptr_t)outcome;
+    return __builtin_expect(outcome - 1 < TUTTI_GIN_SPOILED, 0)
+               ? tutti_gin_refuse(gin, (enum tutti_gin_verdict)outcome, peer, window, offset, bytes)
+               : ncclSuccess;
 }
 
 TUTTI_GIN_FN bool tutti_signal_is_given(struct tutti_signal signal)

@@ -77,7 +77,7 @@ static bool try_to_deliver(struct tutti_rma *rma, const struct tutti_gin_message
 {
     struct tutti_gin_ring *ring = &rma->view.port->inward;
     if (!is_on_gpu(rma))
-        return !tutti_gin_is_spoiled(&rma->view) &&
+        return !rma->view.state->is_spoiled &&
                tutti_proxy_apply(tutti_gin_open(&rma->view, 0, TUTTI_THREAD), *message, payload);
     if (rma->proxy->passed_in - tutti_word_load(&ring->taken) == TUTTI_GIN_RING_SLOTS)
         return false;

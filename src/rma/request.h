@@ -22,6 +22,8 @@ TUTTI_GIN_FN ncclResult_t tutti_request_check(struct tutti_gin gin, const struct
         return tutti_gin_locate(gin, gin.comm->rank, request->window, request->offset, 8, 8, &unused);
     if (request->kind == TUTTI_REQUEST_BARRIER && request->value >= (uint64_t)gin.comm->needs.barriers)
         return tutti_gin_refuse(gin, TUTTI_GIN_BAD_ID, 0, NULL, 0, 0);
+    if (request->kind == TUTTI_REQUEST_BARRIER)
+        return tutti_gin_locate(gin, gin.comm->rank, gin.comm->window, 0, 0, 1, &unused);
     if (is_atomic && !tutti_word_takes(request->bytes, request->op))
         return tutti_gin_refuse(gin, TUTTI_GIN_BAD_SIZE, request->peer, request->window, request->offset,
                                 request->bytes);
@@ -81,6 +83,7 @@ TUTTI_GIN_FN ncclResult_t tutti_request_perform(const struct tutti_rma_call *cal
         tutti_gin_progress(gin);
         return tutti_gin_quiet(gin);
     default:
+        TUTTI_GIN_TRY(tutti_request_check(gin, request));
         return tutti_gin_barrier(gin, (int)request->value);
     }
 }

@@ -108,12 +108,12 @@ TUTTI_TEST_RANKS(OneSided, AfterAnAbortNoPutLandsEitherWay, PAIR, QUIET)
 {
     struct tutti_kit_stream stream;
     struct stage stage;
-    stage_create(&stage, self, (struct play){ SCENE_GIVEN_PUT, 1, 1, 100, .scope = TUTTI_WARP });
+    stage_create(&stage, self, (struct play){ SCENE_GIVEN_PUT, 1, 1, 100000, .scope = TUTTI_WARP });
     ASSERT_KIT(tutti_kit_stream_create(&stream, rank_is_gpu(self)));
     ASSERT_KIT(tutti_kit_buffer_fill(stage.spare, 1));
     if (self->rank == 0) {
         TUTTI_ASSERT_OK(ncclWaitSignal(1, &(ncclWaitSignalDesc_t){ 1, 1, 0, 0 }, self->comm, stream.handle));
-        TUTTI_ASSERT_OK(ncclPutSignal(stage.spare.data, 100, ncclChar, 1, stage.window.handle, 0, 0, 0, 0,
+        TUTTI_ASSERT_OK(ncclPutSignal(stage.spare.data, 100000, ncclChar, 1, stage.window.handle, 0, 0, 0, 0,
                                       self->comm, stream.handle));
         TUTTI_ASSERT_OK(ncclCommAbort(self->comm));
         self->comm = NULL;

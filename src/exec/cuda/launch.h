@@ -80,7 +80,7 @@ struct tutti_transfer_launch {
     struct tutti_launched_transfer transfers[TUTTI_LAUNCH_TRANSFERS];
 };
 
-enum { TUTTI_REQUEST_TILE_BYTES = TUTTI_GIN_PAYLOAD_BYTES };
+enum { TUTTI_REQUEST_TILE_BYTES = 32768 };
 
 struct tutti_request_launch {
     struct tutti_rma_call call;

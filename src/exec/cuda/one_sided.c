@@ -25,6 +25,8 @@ static ncclResult_t queue_kernels(struct tutti_cuda_lane *lane, const struct tut
         request->kind <= TUTTI_REQUEST_GET ? tutti_divide_up(request->bytes, TUTTI_REQUEST_TILE_BYTES) : 1;
     if (blocks > MOST_PROXIED_BLOCKS && !rma->view.lives[request->peer])
         blocks = MOST_PROXIED_BLOCKS;
+    if (blocks > 1)
+        TUTTI_TRY(tutti_cuda_launch(cuda, lane, TUTTI_KERNEL_PARK, 1, 0, launch));
     if (request->kind != TUTTI_REQUEST_PUT)
         tutti_cuda_lane_write_flag(lane, &mailbox->passed, 0);
     TUTTI_TRY(tutti_cuda_launch(cuda, lane, TUTTI_KERNEL_REQUEST, blocks, 0, launch));

@@ -136,8 +136,11 @@ KERNEL(tutti_request, tutti_request_launch)
     request_run(launch);
 }
 
+/* Comes before a wait for a signal, and before a request of several blocks. */
 KERNEL(tutti_park, tutti_request_launch)
 {
-    if (threadIdx.x == 0)
+    if (threadIdx.x == 0 && launch.call.consumed)
         request_park(launch);
+    else if (threadIdx.x == 0)
+        request_screen(launch.call);
 }

@@ -46,22 +46,27 @@ __device__ inline void request_wake(const tutti_request_launch &launch)
         flag_write(&mailbox->signalled, TUTTI_FLAG_DONE);
 }
 
-/* Blocks take turns with the tiles of a long put or get. True in the last to finish, unless any has failed.
- */
-__device__ inline bool request_move_tiles(const tutti_rma_call &call)
+/* What an abort lets through has no effect. It reads host memory, which many blocks would be slow at. */
+__device__ inline void request_screen(const tutti_rma_call &call)
+{
+    if (tutti_word_peek(&call.comm.port->failure))
+        call.comm.state->is_spoiled = 1;
+}
+
+/* Each block has a share of a long put or get. True in the last to finish, unless any has failed. */
+__device__ inline bool request_move_share(const tutti_rma_call &call)
 {
     const tutti_gin_request &request = call.request;
     tutti_gin gin = tutti_gin_open(&call.comm, 0, TUTTI_BLOCK);
-    ncclResult_t result = ncclSuccess;
-    for (size_t at = (size_t)blockIdx.x * TUTTI_REQUEST_TILE_BYTES; at < request.bytes && !result;
-         at += (size_t)gridDim.x * TUTTI_REQUEST_TILE_BYTES) {
-        size_t bytes = min(request.bytes - at, (size_t)TUTTI_REQUEST_TILE_BYTES);
-        char *local = static_cast<char *>(request.local) + at;
-        result = request.kind == TUTTI_REQUEST_GET
-                     ? tutti_gin_get(gin, request.peer, request.window, request.offset + at, local, bytes)
-                     : tutti_gin_put(gin, request.peer, request.window, request.offset + at, local, bytes,
-                                     tutti_signal_none(), TUTTI_NO_COUNTER);
-    }
+    size_t share =
+        ((request.bytes - 1) / gridDim.x / TUTTI_REQUEST_TILE_BYTES + 1) * TUTTI_REQUEST_TILE_BYTES;
+    size_t at = min(blockIdx.x * share, request.bytes), bytes = min(request.bytes - at, share);
+    char *local = static_cast<char *>(request.local) + at;
+    ncclResult_t result =
+        request.kind == TUTTI_REQUEST_GET
+            ? tutti_gin_get(gin, request.peer, request.window, request.offset + at, local, bytes)
+            : tutti_gin_put(gin, request.peer, request.window, request.offset + at, local, bytes,
+                            tutti_signal_none(), TUTTI_NO_COUNTER);
     uint64_t *departures = &call.comm.state->departures;
     bool is_last =
         threadIdx.x == 0 && !result && tutti_word_change(departures, 8, TUTTI_GIN_ADD, 1, 0) == gridDim.x - 1;
@@ -70,15 +75,15 @@ __device__ inline bool request_move_tiles(const tutti_rma_call &call)
     return __syncthreads_or(is_last);
 }
 
-/* A failure leaves the stream held. What an abort then lets through has no effect. */
+/* A failure leaves the stream held. */
 __device__ inline void request_run(const tutti_request_launch &launch)
 {
     tutti_rma_call rest = launch.call;
     tutti_mailbox *mailbox = &launch.mailboxes[rest.comm.rank];
-    if (__syncthreads_or(threadIdx.x == 0 && tutti_word_peek(&rest.comm.port->failure)))
-        return;
+    if (gridDim.x == 1 && threadIdx.x == 0)
+        request_screen(launch.call);
     if (gridDim.x > 1) {
-        if (!request_move_tiles(launch.call))
+        if (!request_move_share(launch.call))
             return;
         rest.request.bytes = 0;
     }
