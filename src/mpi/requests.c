@@ -7,10 +7,11 @@
 
 /* MPICH's mpi_f08 module starts a collective as MPI_Iallreduce, and waits for it as PMPI_Wait. So the layer
  * takes those names too, and looks up MPI's own. */
+/* clang-format off */
 #define EACH_CALL(X) \
-    X(Wait)          \
-    X(Waitany)       \
-    X(Waitsome) X(Waitall) X(Test) X(Testany) X(Testsome) X(Testall) X(Request_get_status) X(Request_free)
+    X(Waitany) X(Waitsome) X(Waitall) X(Test) X(Testany) \
+    X(Testsome) X(Testall) X(Request_get_status) X(Request_free)
+/* clang-format on */
 #define TAKE(Name) __attribute__((alias("MPI_" #Name))) extern __typeof__(MPI_##Name) PMPI_##Name;
 #define HOLD(Name) __typeof__(MPI_##Name) *Name;
 #define FIND(Name) mpi.Name = (__typeof__(mpi.Name))dlsym(RTLD_NEXT, "PMPI_" #Name);

@@ -151,7 +151,8 @@ def programs():
 def exclusive():
     """These have deadlines or take many turns on the GPU, so they have it to themselves."""
     chosen = "Abort.ReleasesACall*:Death.WhileOthers*:Death.OfRank0InsideA*:Death.InsideASend*"
-    chosen += ":Disagreement.OnCountByOne:Disagreement.Between*:Disagreement.OnTheOrder*:Lateness.ARankNever*:Death.ShowsToAStaged*"
+    chosen += ":Disagreement.OnCountByOne:Disagreement.Between*:Disagreement.OnTheOrder*"
+    chosen += ":Lateness.ARankNever*:Death.ShowsToAStaged*"
     prompt_exit = {"TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "500"}
     killed = r"cupy_binding passed.*\[tutti\][^\n]*rank 1[^\n]* killed"
     return [
