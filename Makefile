@@ -9,7 +9,7 @@ MAKEFLAGS += --no-print-directory
 
 export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
 
-.PHONY: all configure demo test test-gpu test-threads test-arm64 soak fuzz install lint bench clean
+.PHONY: all all-threads configure demo test test-gpu test-threads test-arm64 soak fuzz install lint bench clean
 
 all: configure
 	cmake --build "$(BUILD)" --parallel $(JOBS)
@@ -31,9 +31,12 @@ test:
 test-gpu: all
 	@python3 tests/gpu/run.py "$(BUILD)"
 
+all-threads:
+	@$(MAKE) all BUILD="$(BUILD)-threads" CMAKE_FLAGS="$(CMAKE_FLAGS) -DTUTTI_CUDA=OFF -DTUTTI_SANITIZE=thread"
+
 test-threads:
 	@scripts/install_packages.sh build test
-	@$(MAKE) all BUILD="$(BUILD)-threads" CMAKE_FLAGS="$(CMAKE_FLAGS) -DTUTTI_CUDA=OFF -DTUTTI_SANITIZE=thread"
+	@$(MAKE) all-threads
 	@scripts/test_threads.sh "$(BUILD)-threads"
 
 test-arm64:

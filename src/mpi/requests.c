@@ -9,7 +9,7 @@
  * takes those names too, and looks up MPI's own. */
 /* clang-format off */
 #define EACH_CALL(X) \
-    X(Waitany) X(Waitsome) X(Waitall) X(Test) X(Testany) \
+    X(Wait) X(Waitany) X(Waitsome) X(Waitall) X(Test) X(Testany) \
     X(Testsome) X(Testall) X(Request_get_status) X(Request_free)
 /* clang-format on */
 #define TAKE(Name) __attribute__((alias("MPI_" #Name))) extern __typeof__(MPI_##Name) PMPI_##Name;

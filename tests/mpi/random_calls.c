@@ -128,7 +128,8 @@ static void *values_make(const struct call *call, int source, int dest)
         WRITE(MPI_INT8_T, int8_t)
         WRITE(MPI_C_BOOL, bool)
         WRITE(MPI_C_DOUBLE_COMPLEX, double complex)
-        WRITE_PAIR(MPI_DOUBLE_INT, double) WRITE_PAIR(MPI_SHORT_INT, short)
+        WRITE_PAIR(MPI_DOUBLE_INT, double)
+        WRITE_PAIR(MPI_SHORT_INT, short)
     }
     return values;
 }

@@ -6,7 +6,7 @@
 
 /* clang-format off */
 #define EACH_SCENE(X) \
-    X(GETS, gets) X(VALUES, values) X(POINTERS, pointers) \
+    X(PUTS, puts) X(GETS, gets) X(VALUES, values) X(POINTERS, pointers) \
     X(EACH_ATOMIC, each_atomic) X(TICKETS, tickets) X(WRAPPING, wrapping) \
     X(SIGNAL_ORDER, signal_order) X(FENCE_ORDER, fence_order) X(QUIET_ORDER, quiet_order) \
     X(ENDLESS_WAIT, endless_wait) X(BARRIER, barrier) X(GIVEN_PUT, given_put)

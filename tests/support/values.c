@@ -25,16 +25,14 @@
 #define COMPLEX(X, T, type)                                                                   \
     X(T##_sum, T, type, ncclSum, (float)(random % 99) + (float)(random / 99 % 99) * I, a + b) \
     X(T##_prod, T, type, ncclProd, random % 2 ? 2 + I : 3 + 2 * I, a * b)
-#define NUMBERS(X)                                                                        \
-    INTEGER(X, int16_t, TUTTI_INT16)                                                      \
-    INTEGER(X, uint16_t, TUTTI_UINT16)                                                    \
-    INTEGER(X, int32_t, ncclInt32)                                                        \
-    BITS(X, int8_t, ncclInt8)                                                             \
-    BITS(X, uint8_t, ncclUint8)                                                           \
-    BITS(X, uint32_t, ncclUint32)                                                         \
+/* clang-format off */
+#define NUMBERS(X) \
+    INTEGER(X, int16_t, TUTTI_INT16) INTEGER(X, uint16_t, TUTTI_UINT16) INTEGER(X, int32_t, ncclInt32) \
+    BITS(X, int8_t, ncclInt8) BITS(X, uint8_t, ncclUint8) BITS(X, uint32_t, ncclUint32) \
     BITS(X, int64_t, ncclInt64) BITS(X, uint64_t, ncclUint64) LOGIC(X, truth, TUTTI_BOOL) \
-        COMPLEX(X, complex64, TUTTI_COMPLEX64) COMPLEX(X, complex128, TUTTI_COMPLEX128)   \
-            X(double_sum, double, ncclFloat64, ncclSum, random % 1000, a + b)
+    COMPLEX(X, complex64, TUTTI_COMPLEX64) COMPLEX(X, complex128, TUTTI_COMPLEX128) \
+    X(double_sum, double, ncclFloat64, ncclSum, random % 1000, a + b)
+/* clang-format on */
 
 typedef unsigned char truth;
 typedef float complex complex64;
@@ -55,7 +53,8 @@ NUMBERS(DEFINE_NUMBER)
 /* X(C type of the value, ncclDataType_t, a value that is rare). There are few values, so that many tie. */
 /* clang-format off */
 #define PAIRS(X) \
-    X(int32_t, TUTTI_INT32_INDEX, INT32_MAX) X(int64_t, TUTTI_INT64_INDEX, INT64_MIN) \
+    X(int16_t, TUTTI_INT16_INDEX, INT16_MIN) X(int32_t, TUTTI_INT32_INDEX, INT32_MAX) \
+    X(int64_t, TUTTI_INT64_INDEX, INT64_MIN) \
     X(float, TUTTI_FLOAT32_INDEX, NAN) X(double, TUTTI_FLOAT64_INDEX, NAN)
 /* clang-format on */
 

@@ -31,7 +31,10 @@ foreach(abi openmpi mpich)
             set(first_abi ${abi})
             link_programs(${CMAKE_RUNTIME_OUTPUT_DIRECTORY} coll_${abi})
         endif()
-        add_test(NAME testlist-${abi} COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/run_list.py
-            -j ${${abi}_jobs} ${PROJECT_BINARY_DIR} ${abi} ${testlist})
+        # Under a sanitizer a list takes minutes, and the layer's own cases cover the same code.
+        if(NOT TUTTI_SANITIZE)
+            add_test(NAME testlist-${abi} COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/run_list.py
+                -j ${${abi}_jobs} ${PROJECT_BINARY_DIR} ${abi} ${testlist})
+        endif()
     endif()
 endforeach()
