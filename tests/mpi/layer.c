@@ -322,6 +322,7 @@ static void make_mistakes(void)
 #endif
     REQUIRE(MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_INT, MPI_SUM, comm) == MPI_SUCCESS && *values == ranks,
             "%d", *values);
+    PMPI_Barrier(MPI_COMM_WORLD);
     require_error(MPI_Allreduce(MPI_IN_PLACE, values, rank ? 1 : 2, MPI_INT, MPI_SUM, comm),
                   "ranks disagree");
     PMPI_Barrier(MPI_COMM_WORLD);
@@ -333,6 +334,7 @@ static void make_mistakes(void)
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     set_up(comm);
     require_error(MPI_Iallreduce(NULL, values, 1, MPI_INT, MPI_SUM, comm, requests), "sendbuff");
+    PMPI_Barrier(MPI_COMM_WORLD); /* or the next mistake could reach a rank first */
     MPI_Irecv(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, comm, &requests[0]);
     code = MPI_Iallreduce(MPI_IN_PLACE, values, 1, MPI_INT, rank ? MPI_SUM : MPI_MAX, comm, &requests[1]);
     if (code == MPI_SUCCESS) {
