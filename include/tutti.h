@@ -43,6 +43,11 @@ typedef enum {
  * A split keeps its parent's kind. */
 ncclResult_t tutti_rank_kind_set(tutti_rank_kind kind);
 
+/* Makes static data as reachable by peers as host memory from ncclMemAlloc(), for good. It keeps its address
+ * and its contents, and a forked child still gets a copy of its own. No other thread may write to its pages
+ * meanwhile. */
+ncclResult_t tutti_memory_share(void *pointer, size_t bytes);
+
 /* ---- Recovery ---- */
 
 /* Lists, in rising order, the ranks whose processes have ended, and any that was late or gone when the

@@ -25,6 +25,16 @@ ncclResult_t ncclMemFree(void *ptr)
     return !ptr || tutti_heap_free(ptr) ? ncclSuccess : tutti_cuda_memory_free(ptr);
 }
 
+ncclResult_t tutti_memory_share(void *pointer, size_t bytes)
+{
+    if (bytes == 0)
+        return ncclSuccess;
+    TUTTI_TRY(tutti_check_pointer(__func__, "pointer", pointer));
+    if (bytes > PTRDIFF_MAX)
+        return TUTTI_REFUSE(__func__, "bytes is %zu, which is more than a process can have", bytes);
+    return tutti_heap_adopt(pointer, bytes);
+}
+
 /* Nothing depends on a registration: it only lets a GPU rank prepare early. */
 static ncclResult_t register_buffer(const char *function, ncclComm_t comm, void *buff, size_t size,
                                     void **handle)

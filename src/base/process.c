@@ -7,6 +7,7 @@
 
 static pthread_mutex_t locks[TUTTI_LOCK_COUNT];
 static uint64_t process_id;
+static void (*before_fork)(void), (*after_fork)(bool is_child);
 
 void tutti_lock(enum tutti_lock lock)
 {
@@ -23,14 +24,23 @@ void tutti_lock_wait(enum tutti_lock lock, pthread_cond_t *condition)
     pthread_cond_wait(condition, &locks[lock]);
 }
 
-static void lock_all(void)
+void tutti_process_guard_fork(void (*before)(void), void (*after)(bool is_child))
+{
+    before_fork = before, after_fork = after;
+}
+
+static void prepare_fork(void)
 {
     for (int lock = 0; lock < TUTTI_LOCK_COUNT; lock++)
         tutti_lock(lock);
+    if (before_fork)
+        before_fork();
 }
 
-static void unlock_all(void)
+static void end_fork(bool is_child)
 {
+    if (after_fork)
+        after_fork(is_child);
     for (int lock = 0; lock < TUTTI_LOCK_COUNT; lock++)
         tutti_unlock(lock);
 }
@@ -45,16 +55,27 @@ static void choose_process_id(void)
 
 static void start_child(void)
 {
+    end_fork(true);
     choose_process_id();
-    unlock_all();
 }
 
-__attribute__((constructor)) static void start_process(void)
+static void resume_parent(void)
+{
+    end_fork(false);
+}
+
+static void start_process(void)
 {
     for (int lock = 0; lock < TUTTI_LOCK_COUNT; lock++)
         pthread_mutex_init(&locks[lock], NULL);
     choose_process_id();
-    pthread_atfork(lock_all, unlock_all, start_child);
+    pthread_atfork(prepare_fork, resume_parent, start_child);
+}
+
+__attribute__((constructor)) void tutti_process_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_process);
 }
 
 uint64_t tutti_process_id(void)

@@ -4,6 +4,11 @@
 
 #include <nccl.h>
 #include <pthread.h>
+#include <stdbool.h>
+
+/* It runs when the library is loaded. A call that another library's constructor makes may come sooner, if this
+ * one is preloaded, and begins with it. */
+void tutti_process_start(void);
 
 /* A thread that holds one takes only later ones. A forked child finds them all free. */
 enum tutti_lock {
@@ -23,6 +28,10 @@ void tutti_lock(enum tutti_lock lock);
 void tutti_unlock(enum tutti_lock lock);
 /* pthread_cond_wait() on a lock that the caller holds. */
 void tutti_lock_wait(enum tutti_lock lock, pthread_cond_t *condition);
+
+/* Has the two called round each fork(), with all locks held: after the program's own handlers have prepared,
+ * and before they resume. There is one such pair, and the caller holds a lock. */
+void tutti_process_guard_fork(void (*before)(void), void (*after)(bool is_child));
 
 /* Tells address spaces apart, whatever their PID namespaces. A forked child has its own. */
 uint64_t tutti_process_id(void);

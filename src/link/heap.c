@@ -6,10 +6,12 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/process.h"
+#include "base/thread.h"
 #include "link/segment.h"
 
 struct block {
@@ -18,6 +20,8 @@ struct block {
     bool is_retired;
     uint64_t process; /* a forked child inherits the mapping, but the memory stays its parent's */
     bool is_detached; /* peers cannot reach all of it, and its place in the file is never used again */
+    bool is_adopted;  /* its pages were the program's own, and it is never freed */
+    char *snapshot;   /* of an adopted block during a fork: the child's copy */
     struct block *next;
 };
 
@@ -41,6 +45,11 @@ static ncclResult_t open_heap(void)
     heap.name = (struct tutti_heap_name){ .inode = status.st_ino, .pid = getpid(), .fd = fd };
     heap.file_bytes = 0;
     return ncclSuccess;
+}
+
+static size_t page_bytes(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
 }
 
 /* Puts the block in the first gap that holds it. */
@@ -72,11 +81,11 @@ static ncclResult_t place(struct block *block)
 ncclResult_t tutti_heap_allocate(size_t bytes, void **pointer)
 {
     /* The kernel would grant a memfd of any size, and kill the program when it came to use it. */
-    size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
-    struct block *block = bytes / page_bytes < (size_t)sysconf(_SC_PHYS_PAGES) ? malloc(sizeof *block) : NULL;
+    struct block *block =
+        bytes / page_bytes() < (size_t)sysconf(_SC_PHYS_PAGES) ? malloc(sizeof *block) : NULL;
     if (!block)
         return TUTTI_FAIL_ERRNO(ENOMEM, "allocate %zu bytes", bytes);
-    *block = (struct block){ .bytes = tutti_round_up(bytes, page_bytes), .process = tutti_process_id() };
+    *block = (struct block){ .bytes = tutti_round_up(bytes, page_bytes()), .process = tutti_process_id() };
 
     tutti_lock(TUTTI_LOCK_HEAP);
     ncclResult_t result = place(block);
@@ -92,7 +101,7 @@ bool tutti_heap_free(void *pointer)
 {
     tutti_lock(TUTTI_LOCK_HEAP);
     struct block **link = &heap.blocks;
-    while (*link && (*link)->address != pointer)
+    while (*link && ((*link)->address != pointer || (*link)->is_adopted))
         link = &(*link)->next;
     struct block *block = *link;
     bool found = block != NULL;
@@ -137,8 +146,8 @@ bool tutti_heap_locate(const void *pointer, size_t bytes, uint64_t *offset, stru
 
 void tutti_heap_detach(void *pointer, size_t bytes)
 {
-    size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE), before = (uintptr_t)pointer % page_bytes;
-    size_t end = before + bytes, span = tutti_round_up(end, page_bytes);
+    size_t before = (uintptr_t)pointer % page_bytes();
+    size_t end = before + bytes, span = tutti_round_up(end, page_bytes());
     char *start = (char *)pointer - before;
     tutti_lock(TUTTI_LOCK_HEAP);
     struct block *block = block_around(pointer, bytes);
@@ -161,6 +170,113 @@ void tutti_heap_retire(const void *pointer)
         block->is_retired = true;
     tutti_unlock(TUTTI_LOCK_HEAP);
 }
+
+/* ---- Adopting the program's own pages. Sanitizers guard the gaps between its variables, so these are read
+ * and written without their knowledge ---- */
+
+__attribute__((no_sanitize("address", "thread"))) static void copy_unless_zero(char *to, const char *from,
+                                                                               size_t bytes)
+{
+    typedef volatile uint64_t __attribute__((may_alias)) word;
+    for (size_t i = 0; i < bytes / sizeof(word); i++)
+        if (((const word *)from)[i])
+            ((word *)to)[i] = ((const word *)from)[i];
+}
+
+static bool move_pages(char *from, size_t bytes, char *to)
+{
+    return syscall(SYS_mremap, from, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, to) != -1;
+}
+
+/* Where a block's next data or hole begins. If the file cannot tell, all of it is data. */
+static size_t seek_in(const struct block *block, size_t from, int what)
+{
+    off_t found = block->is_detached ? -1 : lseek(heap.name.fd, (off_t)(block->offset + from), what);
+    if (found >= 0)
+        return tutti_min((size_t)found - block->offset, block->bytes);
+    return what == SEEK_DATA && (block->is_detached || errno != ENXIO) ? from : block->bytes;
+}
+
+/* Reading a hole would fill it. */
+static void take_snapshot(struct block *block)
+{
+    char *copy = mmap(NULL, block->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    block->snapshot = copy == MAP_FAILED ? NULL : copy;
+    for (size_t start, end = 0; block->snapshot && (start = seek_in(block, end, SEEK_DATA)) < block->bytes;) {
+        end = seek_in(block, start, SEEK_HOLE);
+        copy_unless_zero(copy + start, block->address + start, end - start);
+    }
+}
+
+/* The copy is made beforehand, since the parent goes on writing as soon as the child exists. */
+static void before_fork(void)
+{
+    for (struct block *block = heap.blocks; block; block = block->next)
+        if (block->is_adopted && block->process == tutti_process_id())
+            take_snapshot(block);
+}
+
+static void after_fork(bool is_child)
+{
+    for (struct block *block = heap.blocks; block; block = block->next) {
+        if (!block->is_adopted)
+            continue;
+        if (!is_child && block->snapshot)
+            munmap(block->snapshot, block->bytes);
+        /* With no memory for a copy, the child had better crash than change its parent's variables. */
+        if (is_child && !(block->snapshot && move_pages(block->snapshot, block->bytes, block->address)))
+            mprotect(block->address, block->bytes, PROT_READ);
+        block->snapshot = NULL;
+        if (is_child)
+            block->is_adopted = false, block->address = NULL;
+    }
+}
+
+static ncclResult_t adopt(char *start, size_t bytes)
+{
+    if (block_around(start, bytes))
+        return ncclSuccess;
+    for (const struct block *other = heap.blocks; other; other = other->next)
+        if (other->address && other->address < start + bytes && start < other->address + other->bytes)
+            return TUTTI_FAIL(ncclInvalidArgument, "part of the %zu bytes at %p is in a shared heap already",
+                              bytes, (void *)start);
+    if (msync(start, bytes, MS_ASYNC) != 0)
+        return TUTTI_FAIL(ncclInvalidArgument, "the %zu bytes at %p are not all mapped", bytes,
+                          (void *)start);
+    struct block *block = malloc(sizeof *block);
+    if (!block)
+        return TUTTI_FAIL_ERRNO(ENOMEM, "share %zu bytes", bytes);
+    *block = (struct block){ .bytes = bytes, .process = tutti_process_id() };
+    ncclResult_t result = place(block);
+    if (result != ncclSuccess) {
+        free(block);
+        return result;
+    }
+    tutti_process_guard_fork(before_fork, after_fork);
+    copy_unless_zero(block->address, start, bytes);
+    if (!move_pages(block->address, bytes, start)) {
+        result = TUTTI_FAIL_ERRNO(errno, "share the %zu bytes at %p", bytes, (void *)start);
+        munmap(block->address, bytes);
+        block->address = NULL;
+        return result;
+    }
+    block->address = start, block->is_adopted = true;
+    return ncclSuccess;
+}
+
+ncclResult_t tutti_heap_adopt(void *pointer, size_t bytes)
+{
+    size_t before = (uintptr_t)pointer % page_bytes();
+    tutti_process_start();
+    sigset_t previous = tutti_signals_block(); /* a handler's stores would be lost */
+    tutti_lock(TUTTI_LOCK_HEAP);
+    ncclResult_t result = adopt((char *)pointer - before, tutti_round_up(before + bytes, page_bytes()));
+    tutti_unlock(TUTTI_LOCK_HEAP);
+    tutti_signals_restore(&previous);
+    return result;
+}
+
+/* ---- Peers ---- */
 
 void *tutti_heap_map(const struct tutti_heap_name *name, size_t bytes)
 {

@@ -12,6 +12,9 @@ ncclResult_t tutti_heap_allocate(size_t bytes, void **pointer);
 /* Returns false unless tutti_heap_allocate() gave the pointer. */
 bool tutti_heap_free(void *pointer);
 
+/* Moves the pages of a range into the heap, at the same address: see tutti_memory_share(). */
+ncclResult_t tutti_heap_adopt(void *pointer, size_t bytes);
+
 /* All that a peer needs to map a process's heap. */
 struct tutti_heap_name {
     uint64_t inode;
