@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-set(libraries tutti nccl tutti_test)
+set(libraries tutti nccl tutti_shmem tutti_test)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Tutti)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
@@ -29,4 +29,5 @@ function(install_pkg_config name requires description)
     install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 install_pkg_config(tutti "" "Collective communication with the API of NCCL and RCCL")
+install_pkg_config(tutti_shmem tutti "OpenSHMEM, for the host and for CUDA kernels")
 install_pkg_config(tutti_test tutti "A test harness for programs that use collectives")

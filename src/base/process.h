@@ -6,8 +6,8 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-/* It runs when the library is loaded. A call that another library's constructor makes may come sooner, if this
- * one is preloaded, and begins with it. */
+/* It runs when the library is loaded. A call that another library's constructor makes may come sooner, if
+ * this one is preloaded, and begins with it. */
 void tutti_process_start(void);
 
 /* A thread that holds one takes only later ones. A forked child finds them all free. */
