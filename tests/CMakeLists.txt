@@ -100,4 +100,5 @@ add_test(NAME tutti-HarnessTests COMMAND tutti-HarnessTests)
 
 add_subdirectory(mpi)
 add_subdirectory(mpi/coll)
+add_subdirectory(shmem)
 add_subdirectory(tools)
