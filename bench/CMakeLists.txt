@@ -30,3 +30,8 @@ if(TUTTI_HAVE_CUDA AND openmpi_FOUND)
     target_link_options(mpi_gpu PRIVATE LINKER:--as-needed)
     set_target_properties(mpi_gpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 endif()
+
+# versus_shmem.py compiles the same source with Open MPI's oshcc.
+add_executable(shmem_timer shmem_timer.c)
+target_link_libraries(shmem_timer PRIVATE tutti_shmem)
+set_target_properties(shmem_timer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
