@@ -33,12 +33,29 @@ static struct {
     struct block *blocks; /* this process's own are in order of offset */
 } heap;
 
+/* A program may close all descriptors, and then open a file of its own with that number. */
+static void check_descriptor(void)
+{
+    struct stat status;
+    if (heap.process != tutti_process_id() ||
+        (fstat(heap.name.fd, &status) == 0 && status.st_ino == heap.name.inode && !status.st_nlink))
+        return;
+    for (struct block *block = heap.blocks; block; block = block->next)
+        block->is_detached = true;
+    heap.process = 0, heap.name.fd = -1;
+}
+
 static ncclResult_t open_heap(void)
 {
+    check_descriptor();
     if (heap.process == tutti_process_id())
         return ncclSuccess;
     struct stat status;
-    int fd = memfd_create("tutti-heap", MFD_CLOEXEC);
+    /* Clear of the standard streams, which may be closed. */
+    int first = memfd_create("tutti-heap", MFD_CLOEXEC),
+        fd = first < 0 ? first : fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (first >= 0)
+        close(first);
     if (fd < 0 || fstat(fd, &status) != 0)
         return TUTTI_FAIL_ERRNO(errno, "create the shared heap");
     heap.process = tutti_process_id();
@@ -105,6 +122,7 @@ bool tutti_heap_free(void *pointer)
         link = &(*link)->next;
     struct block *block = *link;
     bool found = block != NULL;
+    check_descriptor();
     if (found && block->process == tutti_process_id())
         fallocate(heap.name.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)block->offset,
                   (off_t)block->bytes);
@@ -211,6 +229,7 @@ static void take_snapshot(struct block *block)
 /* The copy is made beforehand, since the parent goes on writing as soon as the child exists. */
 static void before_fork(void)
 {
+    check_descriptor();
     for (struct block *block = heap.blocks; block; block = block->next)
         if (block->is_adopted && block->process == tutti_process_id())
             take_snapshot(block);
@@ -234,6 +253,7 @@ static void after_fork(bool is_child)
 
 static ncclResult_t adopt(char *start, size_t bytes)
 {
+    check_descriptor();
     if (block_around(start, bytes))
         return ncclSuccess;
     for (const struct block *other = heap.blocks; other; other = other->next)

@@ -57,7 +57,7 @@ void tutti_shmem_vote(struct tutti_shmem_call call, uint64_t *words, size_t coun
                                                      gather_team(call)->host, NULL));
 }
 
-static bool is_shared(struct tutti_shmem_call call, uint64_t value)
+bool tutti_shmem_is_shared(struct tutti_shmem_call call, uint64_t value)
 {
     uint64_t words[] = { value, ~value };
     tutti_shmem_vote(call, words, TUTTI_COUNT_OF(words));
@@ -68,7 +68,7 @@ bool tutti_shmem_agree(const char *function, uint64_t value)
 {
     struct tutti_shmem_call call = { function, TUTTI_SHMEM_WORLD, TUTTI_THREAD };
     tutti_shmem_quiet(call);
-    return is_shared(call, value);
+    return tutti_shmem_is_shared(call, value);
 }
 
 /* ---- Running one of Tutti's, on the ranks that have the heap ---- */
@@ -81,6 +81,9 @@ struct route {
 static struct route begin_on_gpu(struct tutti_shmem_call call)
 {
     struct tutti_shmem_team *team = gather_team(call);
+    /* Another thread's put would queue behind it, and a peer may come only once it has that. */
+    if (call.team == TUTTI_SHMEM_WORLD && !tutti_shmem_gpu_has_proxy)
+        tutti_shmem_sync(call);
     if (!team->gpu_stream)
         team->gpu_stream = tutti_shmem_driver_stream_create();
     struct route route = { tutti_shmem_team_gpu(call), team->gpu_stream };
@@ -137,7 +140,7 @@ void tutti_shmem_alltoall(struct tutti_shmem_call call, void *dest, const void *
     }
     tutti_shmem_spread(call, (char *)dest + (size_t)tutti_shmem_team_rank(call.team) * bytes, source, bytes,
                        bytes);
-    if (!is_shared(call, bytes))
+    if (!tutti_shmem_is_shared(call, bytes))
         tutti_shmem_fail(call.function, "the PEs differ in their blocks, which have %zu bytes here", bytes);
 }
 
@@ -205,6 +208,9 @@ static void reduce_long_doubles(struct tutti_shmem_call call, long double *dest,
                                 size_t count, ncclRedOp_t op)
 {
     enum { PIECE = 1024 };
+    if (!tutti_shmem_is_shared(call, tutti_hash_chain(count, op)))
+        tutti_shmem_fail(call.function, "the PEs differ in the operator or in the count, which is %zu here",
+                         count);
     long double *all =
         tutti_shmem_allocate(call.function, for_all(call, tutti_min(count, PIECE) * sizeof *all));
     for (size_t done = 0; done < count; done += PIECE) {

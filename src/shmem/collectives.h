@@ -10,7 +10,9 @@ void tutti_shmem_alltoalls(struct tutti_shmem_call call, void *dest, const void 
 
 /* Gives every member the bitwise or of their words, which are in private memory. */
 void tutti_shmem_vote(struct tutti_shmem_call call, uint64_t *words, size_t count);
-/* A barrier of all PEs. Returns whether they gave the same value. */
+/* Returns whether all members gave the same value. */
+bool tutti_shmem_is_shared(struct tutti_shmem_call call, uint64_t value);
+/* The same, as a barrier of all PEs. */
 bool tutti_shmem_agree(const char *function, uint64_t value);
 
 /* Refuses a destination that is not symmetric, and buffers that overrun. A source may be private. */

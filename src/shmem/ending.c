@@ -14,7 +14,7 @@
 
 /* A global exit sets each PE's only signal to this, plus the status. */
 enum { EXIT_SIGNAL = 0, EXIT_ORDER = 0x100 };
-enum { ROUND_US = 20000, ROUNDS_FOR_A_ROLL_CALL = 12, PES_FOR_A_ROLL_CALL = 16 };
+enum { ROUND_US = 20000, ROUNDS_FOR_A_ROLL_CALL = 12, PES_FOR_A_ROLL_CALL = 16, LAST_SECONDS = 5 };
 
 static _Thread_local bool is_exiting;
 
@@ -32,12 +32,22 @@ bool tutti_shmem_is_exiting(void)
     return is_exiting;
 }
 
-/* Only the first thread comes back. */
-static void claim_the_end(void)
+static void *end_late(void *status)
+{
+    for (unsigned left = LAST_SECONDS; left;)
+        left = sleep(left);
+    _exit((int)(intptr_t)status);
+}
+
+/* Only the first thread comes back. The others may hold locks that it needs, so it gets a deadline. */
+static void claim_the_end(int status)
 {
     static atomic_bool is_claimed;
-    if (!is_exiting && atomic_exchange(&is_claimed, true))
-        for (;;)
+    pthread_t thread;
+    if (!atomic_exchange(&is_claimed, true))
+        pthread_create(&thread, NULL, end_late, (void *)(intptr_t)status);
+    else
+        while (!is_exiting)
             pause();
 }
 
@@ -46,22 +56,23 @@ static struct tutti_gin own_gin(void)
     return tutti_gin_open(&tutti_shmem_self.comm, 0, TUTTI_THREAD);
 }
 
-/* It lingers, so that every PE has the order before any is seen to be gone. */
+/* It lingers, so that every PE has the order before any is seen to be gone. Exit handlers would take the
+ * program's data from under its running threads. */
 static void obey_any_global_exit(void)
 {
     uint64_t order = 0;
     if (!tutti_shmem_self.comm.ranks || is_exiting ||
         tutti_gin_signal_read(own_gin(), EXIT_SIGNAL, &order) != ncclSuccess || !order)
         return;
-    claim_the_end();
-    is_exiting = true;
+    claim_the_end((int)(order - EXIT_ORDER));
     usleep(2 * ROUND_US);
-    exit((int)(order - EXIT_ORDER));
+    fflush(NULL);
+    _exit((int)(order - EXIT_ORDER));
 }
 
 void shmem_global_exit(int status)
 {
-    claim_the_end();
+    claim_the_end(status);
     is_exiting = true;
     if (tutti_shmem_self.comm.ranks) {
         struct tutti_signal order = tutti_signal_add(own_gin(), EXIT_SIGNAL, EXIT_ORDER + (status & 0xff));
@@ -84,7 +95,7 @@ void tutti_shmem_fail(const char *function, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     obey_any_global_exit();
-    claim_the_end();
+    claim_the_end(EXIT_FAILURE);
     if (tutti_shmem_self.comm.ranks)
         snprintf(who, sizeof who, " on PE %d", tutti_shmem_self.comm.rank);
     fflush(stdout);

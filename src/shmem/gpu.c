@@ -196,7 +196,7 @@ bool tutti_shmem_gpu_perform(const char *function, struct tutti_gin_request requ
 {
     struct tutti_signal signal = request.signal;
     if (request.kind == TUTTI_REQUEST_QUIET) {
-        if (tutti_shmem_gpu_has_proxy)
+        if (tutti_shmem_gpu_has_proxy || tutti_shmem_uses_streams)
             perform_on_heap(function, request);
         return false;
     }

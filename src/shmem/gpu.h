@@ -11,6 +11,9 @@ extern __attribute__((visibility("hidden"))) bool tutti_shmem_has_gpu;
 /* If so, what peers send to the heap lands only while a kernel of this PE waits. */
 extern __attribute__((visibility("hidden"))) bool tutti_shmem_gpu_has_proxy;
 
+/* Whether the program has put calls on streams. */
+extern __attribute__((visibility("hidden"))) _Atomic bool tutti_shmem_uses_streams;
+
 /* Collective, once the heap is a window of `world`. */
 void tutti_shmem_gpu_open(const char *function, ncclComm_t world);
 void tutti_shmem_gpu_close(void);

@@ -1,4 +1,5 @@
 /* setup.c: starting and finalizing a PE, and questions about the library. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -17,12 +18,32 @@ static pid_t process;
 
 /* ---- Starting ---- */
 
-/* After a failure the others are told by the PE's death, since they may never come to a barrier. */
+/* A vote matches no call of the program's, so a PE that leaves too early is found out. */
+static void take_leave(const char *function)
+{
+    struct tutti_shmem_call call = { function, TUTTI_SHMEM_WORLD, TUTTI_THREAD };
+    if (tutti_shmem_has_gpu)
+        tutti_shmem_driver_drain();
+    tutti_shmem_quiet(call);
+    tutti_shmem_sentry_excuse_peers();
+    tutti_shmem_vote(call, (uint64_t[3]){ 0 }, 3);
+}
+
+/* After a failure the others are told by the PE's death, since they may never come to a barrier. A host heap
+ * stays, for the exit handlers and destructors that are still to come. */
 static void finalize_at_exit(int status, void *unused)
 {
     (void)unused;
-    if (status == 0)
+    if (status == 0 && tutti_shmem_has_gpu)
         shmem_finalize();
+    else if (status == 0 && process == getpid() && !tutti_shmem_is_exiting())
+        take_leave("shmem_finalize");
+}
+
+static void forget_in_child(void)
+{
+    tutti_shmem_access_close();
+    memset(&tutti_shmem_self, 0, sizeof tutti_shmem_self);
 }
 
 static bool has_gpus(struct tutti_shmem_call call)
@@ -59,7 +80,7 @@ static void announce(size_t heap_bytes)
 
 static void start(const char *function, shmemx_heap_t where)
 {
-    static bool has_exit_handler;
+    static bool has_handlers;
     struct tutti_shmem_call call = { function, TUTTI_SHMEM_WORLD, TUTTI_THREAD };
     ncclComm_t world;
     if (process && process != getpid())
@@ -80,7 +101,8 @@ static void start(const char *function, shmemx_heap_t where)
     tutti_shmem_teams_complete(function);
     tutti_shmem_sentry_start(function, world);
     process = getpid();
-    has_exit_handler = has_exit_handler || on_exit(finalize_at_exit, NULL) == 0;
+    has_handlers = has_handlers ||
+                   (on_exit(finalize_at_exit, NULL) == 0 && pthread_atfork(NULL, NULL, forget_in_child) == 0);
     if (tutti_shmem_self.comm.rank == 0)
         announce(heap_bytes);
     tutti_shmem_sync(call);
@@ -111,17 +133,11 @@ shmemx_heap_t shmemx_init(shmemx_heap_t heap)
 
 /* ---- Finalizing ---- */
 
-/* A vote matches no call of the program's, so a PE that leaves too early is found out. */
 void shmem_finalize(void)
 {
-    struct tutti_shmem_call call = { __func__, TUTTI_SHMEM_WORLD, TUTTI_THREAD };
     if (process != getpid() || tutti_shmem_is_exiting())
         return;
-    if (tutti_shmem_has_gpu)
-        tutti_shmem_driver_drain();
-    tutti_shmem_quiet(call);
-    tutti_shmem_sentry_excuse_peers();
-    tutti_shmem_vote(call, (uint64_t[3]){ 0 }, 3);
+    take_leave(__func__);
     tutti_shmem_sentry_stop();
     tutti_shmem_access_close();
     tutti_shmem_teams_close();

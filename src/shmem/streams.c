@@ -6,12 +6,15 @@
 #define CALL_ON(team) ((struct tutti_shmem_call){ __func__, TUTTI_SHMEM_ID(team), TUTTI_THREAD })
 #define CALL CALL_ON(SHMEM_TEAM_WORLD)
 
+_Atomic bool tutti_shmem_uses_streams;
+
 static void queue(struct tutti_shmem_call call, struct tutti_gin_request request, cudaStream_t stream)
 {
     ncclWindow_t heap = tutti_shmem_self.regions[0].window;
     if (tutti_shmem_has_gpu &&
         (request.window != heap || (request.signal.window && request.signal.window != heap)))
         tutti_shmem_fail(call.function, "a CUDA stream reaches only the symmetric heap, and not static data");
+    tutti_shmem_uses_streams = true;
     tutti_shmem_enqueue(call.function, &request, stream);
 }
 
@@ -56,6 +59,7 @@ void shmemx_quiet_on_stream(cudaStream_t stream)
 static ncclComm_t begin(struct tutti_shmem_call call)
 {
     ncclComm_t comm = tutti_shmem_has_gpu ? tutti_shmem_team_gpu(call) : tutti_shmem_team_of(call)->host;
+    tutti_shmem_uses_streams = true;
     tutti_shmem_queue_lock();
     return comm;
 }

@@ -269,11 +269,22 @@ static int split(struct tutti_shmem_call parent, struct progression members,
     return 0;
 }
 
+/* Or their rosters would not match their communicator. */
+static void require_same_split(struct tutti_shmem_call parent, struct progression given)
+{
+    uint64_t hash = tutti_hash_chain(tutti_hash_chain((uint64_t)given.start, (uint64_t)given.stride),
+                                     (uint64_t)given.size);
+    if (!tutti_shmem_is_shared(parent, hash))
+        tutti_shmem_fail(parent.function, "the PEs differ in the teams that they ask for");
+}
+
 int shmem_team_split_strided(shmem_team_t parent_team, int start, int stride, int size,
                              const shmem_team_config_t *config, long config_mask, shmem_team_t *new_team)
 {
     struct progression members = { start, stride, size };
     *new_team = SHMEM_TEAM_INVALID;
+    if (shmem_team_n_pes(parent_team) > 0)
+        require_same_split(call_on(__func__, TUTTI_SHMEM_ID(parent_team)), members);
     if (!is_within(members, shmem_team_n_pes(parent_team)))
         return -1;
     return split(call_on(__func__, TUTTI_SHMEM_ID(parent_team)), members, config, config_mask, new_team);
@@ -286,6 +297,8 @@ int shmem_team_split_2d(shmem_team_t parent_team, int xrange, const shmem_team_c
     struct tutti_shmem_call parent = call_on(__func__, TUTTI_SHMEM_ID(parent_team));
     int size = shmem_team_n_pes(parent_team), own = shmem_team_my_pe(parent_team);
     *xaxis_team = *yaxis_team = SHMEM_TEAM_INVALID;
+    if (size > 0)
+        require_same_split(parent, (struct progression){ -1, -1, xrange });
     if (size < 1 || xrange < 1)
         return -1;
     xrange = xrange < size ? xrange : size;

@@ -89,6 +89,7 @@ TUTTI_TEST(Shmem, NamesEachMisuse, CLEAN)
         { "team", "shmem_team_sync on PE 1: the team or context is invalid, or has been destroyed" },
         { "set", "shmem_barrier on PE 1: the active set of * must have this PE" },
         { "blocks", "shmem_alltoallmem on PE ?: the PEs differ in their blocks" },
+        { "split", "shmem_team_split_strided on PE ?: the PEs differ in the teams" },
         { "sizes", "shmem_malloc on PE ?: the PEs differ in the size" },
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)

@@ -51,6 +51,8 @@ void play_ending(const char *name)
     shmem_team_destroy(team);
     if (is("sizes"))
         shmem_malloc(8 + (size_t)own);
+    if (is("split"))
+        shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, 1 + own, NULL, 0, &team);
     if (is("blocks"))
         shmem_alltoallmem(SHMEM_TEAM_WORLD, heap, (char[4096]){ 0 }, 2000 + (size_t)own);
     if (own == pes - 1)

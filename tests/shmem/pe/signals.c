@@ -32,6 +32,22 @@ void play_waits(void)
     shmem_free(flags);
 }
 
+/* Two PEs each raise a flag at the other, and then look at their own. Only without the quiet can both
+ * miss it. */
+static void race_past_a_quiet(void)
+{
+    static _Alignas(128) long flag, missed_there;
+    for (long round = 1; round <= 20000 && pes == 2; round++) {
+        shmem_barrier_all();
+        shmem_p(&flag, round, next);
+        shmem_quiet();
+        bool has_missed = __atomic_load_n(&flag, __ATOMIC_ACQUIRE) != round;
+        shmem_p(&missed_there, has_missed, next);
+        shmem_barrier_all();
+        CHECK(!(has_missed && missed_there));
+    }
+}
+
 /* Data goes round the ring, vouched for in turn by a signal, a fence, and a quiet that a third PE relays. The
  * data is in the heap, and the flag now there and now static. */
 void play_ordering(void)
@@ -61,6 +77,7 @@ void play_ordering(void)
         shmem_sync_all();
     }
     shmem_free(data);
+    race_past_a_quiet();
 }
 
 static long *counters, lock;

@@ -1,0 +1,2 @@
+/* The place that OpenSHMEM 1.5 still lists, as deprecated. */
+#include "../shmem.h"
