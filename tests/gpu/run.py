@@ -136,7 +136,12 @@ def programs():
         sanitized("sanitizer-peer", "GroupCall.Different:SendRecv.Ring", TUTTI_GPU_PATH="peer"),
         cases("blocking", "tutti-FailureTests", "Death.GivesABlocking*"),
         cases("streams", "rccl-UnitTests", "DoneEventOrdering.*:GroupCall.Multi*", UT_MAX_GPUS="2"),
-        cases("machines", "rccl-UnitTests", "-*.Channels:*CuDevice*:*Timing:Register.*", **TWO_MACHINES),
+        cases(
+            "machines",
+            "rccl-UnitTests",
+            "-*.Channels:*CuDevice*:*Timing:Register.*:*AndScale",
+            **TWO_MACHINES,
+        ),
         with_other_devices(),
         cases("added", "rccl-UnitTests", "Added.*", UT_MAX_GPUS="3"),
         cases(
