@@ -55,6 +55,15 @@ ncclResult_t tutti_memory_share(void *pointer, size_t bytes);
  * Ranks on other machines are asked, which can take a second. */
 ncclResult_t tutti_comm_failed_ranks(ncclComm_t comm, int *ranks, int *count);
 
+/* ---- Finding out why a job is stuck. docs/debugging.md explains the reports ---- */
+
+/* Writes a report to the standard error. Any thread may call it, while others wait in the communicator. */
+ncclResult_t ncclCommDump(ncclComm_t comm);
+/* Reports on each communicator of a process of this user's, with up to `calls` of each rank's latest
+ * collectives. The caller frees `text`, which is empty if there is none. */
+#define TUTTI_MOST_REPORTED_CALLS 500
+ncclResult_t tutti_process_report(int pid, int calls, char **text);
+
 /* ---- More types and operators, for every call that takes one ---- */
 
 #define TUTTI_INT16 ((ncclDataType_t)20)

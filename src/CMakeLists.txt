@@ -11,7 +11,7 @@ add_library(tutti_plan STATIC plan/machines.c plan/schedule.c plan/signature.c p
 target_link_libraries(tutti_plan PUBLIC tutti_internal)
 
 add_library(tutti_core OBJECT
-    api/arguments.c api/communicator.c api/creation.c api/device_api.c api/library.c api/memory.c api/one_sided.c api/operations.c
+    api/arguments.c api/communicator.c api/creation.c api/device_api.c api/dump.c api/library.c api/memory.c api/one_sided.c api/operations.c
     api/parameters.c api/uneven.c api/windows.c
     base/array.c base/error.c base/log.c base/process.c base/ranges.c base/settings.c base/thread.c
     comm/comm.c comm/create.c comm/derive.c comm/ending.c comm/estimate.c comm/group.c
@@ -22,7 +22,8 @@ add_library(tutti_core OBJECT
     link/address.c link/agent.c link/cores.c link/entry.c link/greeting.c link/health.c link/heap.c link/history.c
     link/hub.c link/idle.c link/join.c link/lateness.c link/maker.c link/mesh.c link/mirror.c link/remote.c
     link/segment.c link/socket.c link/team.c link/uplink.c link/watch.c link/wire.c
-    rma/host_memory.c rma/proxy.c rma/rma.c rma/vigil.c rma/window.c)
+    rma/host_memory.c rma/proxy.c rma/rma.c rma/vigil.c rma/window.c
+    trace/report.c)
 target_link_libraries(tutti_core PRIVATE tutti_internal)
 
 # Only their headers: the libraries are loaded on first use.

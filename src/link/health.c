@@ -1,4 +1,5 @@
 /* health.c: finding out why a wait does not end, and telling the whole team. */
+#include <inttypes.h>
 #include <sched.h>
 
 #include "base/process.h"
@@ -30,13 +31,25 @@ ncclResult_t tutti_team_fail(struct tutti_team *team, ncclResult_t result, const
     return tutti_team_failure(team);
 }
 
+static void log_latest_calls(const struct tutti_team *team)
+{
+    enum { LOGGED_CALLS = 3 };
+    struct tutti_past_call call;
+    for (uint64_t back = LOGGED_CALLS; back-- > 0;)
+        if (tutti_history_recall(team, team->rank, back, &call))
+            tutti_warn("rank %d had called %s, collective %" PRIu64, team->rank,
+                       tutti_signature_describe(call.signature).text, call.number);
+}
+
 ncclResult_t tutti_team_failure(struct tutti_team *team)
 {
     ncclResult_t result = atomic_load(&team->control->failure);
     if (result == ncclSuccess)
         return result;
-    if (!atomic_exchange(&team->failure_logged, true))
+    if (!atomic_exchange(&team->failure_logged, true)) {
         tutti_warn("%s (seen on rank %d)", team->control->message, team->rank);
+        log_latest_calls(team);
+    }
     tutti_error_set(team->control->message);
     return result;
 }
@@ -106,6 +119,11 @@ static const char *departure_of(const struct tutti_team *team, int rank, bool ne
     default:
         return NULL;
     }
+}
+
+const char *tutti_team_departure(const struct tutti_team *team, int rank)
+{
+    return departure_of(team, rank, true);
 }
 
 /* The rank's number in the parent, if it is still expected from there; or else -1. */

@@ -30,11 +30,6 @@ uint64_t tutti_history_length(const struct tutti_team *team, int rank)
 
 /* ---- Entries, numbered from 1. Ranks that agree have the same ones ---- */
 
-struct past_call {
-    uint64_t number, stamp;
-    struct tutti_signature signature;
-};
-
 static uint64_t entries_of(struct tutti_witness witness)
 {
     return atomic_load_explicit(&witness.seat->entries, memory_order_acquire);
@@ -42,7 +37,7 @@ static uint64_t entries_of(struct tutti_witness witness)
 
 /* Returns false if it has been overwritten. Acquire: if a load sees part of a newer entry, the count that is
  * read after it shows that. */
-static bool recall(struct tutti_witness witness, uint64_t index, struct past_call *call)
+static bool recall(struct tutti_witness witness, uint64_t index, struct tutti_past_call *call)
 {
     const struct tutti_history_entry *entry = &witness.seat->history[(index - 1) % TUTTI_HISTORY_ENTRIES];
     call->number = atomic_load_explicit(&entry->calls, memory_order_acquire) - witness.origin;
@@ -51,9 +46,17 @@ static bool recall(struct tutti_witness witness, uint64_t index, struct past_cal
     return index > 0 && entries_of(witness) - index < TUTTI_HISTORY_ENTRIES - 1;
 }
 
+bool tutti_history_recall(const struct tutti_team *team, int rank, uint64_t back,
+                          struct tutti_past_call *call)
+{
+    struct tutti_witness witness = witness_of(team, rank);
+    uint64_t entries = entries_of(witness);
+    return back < entries && recall(witness, entries - back, call);
+}
+
 static struct tutti_signature latest_of(struct tutti_witness witness)
 {
-    struct past_call call;
+    struct tutti_past_call call;
     recall(witness, entries_of(witness), &call);
     return call.signature;
 }
@@ -82,7 +85,7 @@ bool tutti_team_extends_run(const struct tutti_team *team, struct tutti_signatur
 {
     struct tutti_witness own = witness_of(team, team->rank);
     uint64_t entries = entries_of(own);
-    struct past_call last, before;
+    struct tutti_past_call last, before;
     return tutti_signature_is_empty(signature) && recall(own, entries, &last) &&
            tutti_signature_is_empty(last.signature) &&
            (tutti_signature_equal(signature, last.signature) ||
@@ -95,7 +98,7 @@ bool tutti_team_extends_run(const struct tutti_team *team, struct tutti_signatur
 static uint64_t first_difference(const struct tutti_witness pair[2])
 {
     uint64_t calls[2], entries[2];
-    struct past_call past[2];
+    struct tutti_past_call past[2];
     for (int i = 0; i < 2; i++) {
         calls[i] = length_of(pair[i]);
         entries[i] = entries_of(pair[i]);
@@ -114,16 +117,17 @@ static uint64_t first_difference(const struct tutti_witness pair[2])
     return has_passed ? shared + 1 : 0;
 }
 
-ncclResult_t tutti_history_compare(struct tutti_team *team, struct tutti_witness peer)
+/* Returns whether they differ. */
+static bool describe_difference(struct tutti_witness one, struct tutti_witness other,
+                                char text[TUTTI_MESSAGE_BYTES])
 {
-    struct tutti_witness own = witness_of(team, team->rank);
-    const struct tutti_witness pair[] = { peer.rank < own.rank ? peer : own,
-                                          peer.rank < own.rank ? own : peer };
+    const struct tutti_witness pair[] = { other.rank < one.rank ? other : one,
+                                          other.rank < one.rank ? one : other };
     const int ranks[] = { pair[0].rank, pair[1].rank };
     uint64_t index = first_difference(pair), number = UINT64_MAX;
     if (index == 0)
-        return ncclSuccess;
-    struct past_call past[2] = { 0 };
+        return false;
+    struct tutti_past_call past[2] = { 0 };
     for (int i = 0; i < 2; i++) {
         if (index > entries_of(pair[i]) || !recall(pair[i], index, &past[i]))
             past[i].number = UINT64_MAX;
@@ -134,14 +138,28 @@ ncclResult_t tutti_history_compare(struct tutti_team *team, struct tutti_witness
             recall(pair[i], index - 1, &past[i]);
 
     if (tutti_signature_equal(past[0].signature, past[1].signature))
-        return tutti_team_fail(team, ncclInvalidUsage,
-                               "rank %d and rank %d disagreed on a collective before number %" PRIu64,
-                               ranks[0], ranks[1], number);
-    return tutti_team_fail(team, ncclInvalidUsage,
-                           "ranks disagree on collective %" PRIu64
-                           ": rank %d called %s, but rank %d called %s",
-                           number, ranks[0], tutti_signature_describe(past[0].signature).text, ranks[1],
-                           tutti_signature_describe(past[1].signature).text);
+        snprintf(text, TUTTI_MESSAGE_BYTES,
+                 "rank %d and rank %d disagreed on a collective before number %" PRIu64, ranks[0], ranks[1],
+                 number);
+    else
+        snprintf(text, TUTTI_MESSAGE_BYTES,
+                 "ranks disagree on collective %" PRIu64 ": rank %d called %s, but rank %d called %s", number,
+                 ranks[0], tutti_signature_describe(past[0].signature).text, ranks[1],
+                 tutti_signature_describe(past[1].signature).text);
+    return true;
+}
+
+bool tutti_history_differs(const struct tutti_team *team, int one, int other, char text[TUTTI_MESSAGE_BYTES])
+{
+    return describe_difference(witness_of(team, one), witness_of(team, other), text);
+}
+
+ncclResult_t tutti_history_compare(struct tutti_team *team, struct tutti_witness peer)
+{
+    char text[TUTTI_MESSAGE_BYTES];
+    return describe_difference(witness_of(team, team->rank), peer, text)
+               ? tutti_team_fail(team, ncclInvalidUsage, "%s", text)
+               : ncclSuccess;
 }
 
 ncclResult_t tutti_team_compare_calls(struct tutti_team *team)

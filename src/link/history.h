@@ -9,6 +9,18 @@ uint64_t tutti_history_length(const struct tutti_team *team, int rank);
 /* The latest of them, if there is one, or the first of a run of empty ones that it ends. */
 struct tutti_signature tutti_history_latest(const struct tutti_team *team, int rank);
 
+struct tutti_past_call {
+    uint64_t number, stamp;
+    struct tutti_signature signature;
+};
+
+/* The entry that is `back` before the latest, of a rank on this machine. Returns whether it is still there.
+ */
+bool tutti_history_recall(const struct tutti_team *team, int rank, uint64_t back,
+                          struct tutti_past_call *call);
+/* Whether two ranks on this machine have announced different calls at one position, and if so which. */
+bool tutti_history_differs(const struct tutti_team *team, int one, int other, char text[TUTTI_MESSAGE_BYTES]);
+
 /* A rank's seat, or a copy of all of it. */
 struct tutti_witness {
     const struct tutti_seat *seat;

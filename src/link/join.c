@@ -77,12 +77,15 @@ static ncclResult_t found_team(struct joiner *joiner)
     struct tutti_team *team = joiner->team;
     TUTTI_TRY(tutti_segment_create(segment_bytes(joiner->request), &team->segment));
     joiner->greeting.segment_id = team->segment->id;
+    struct tutti_team_control *control = (struct tutti_team_control *)team->segment->base;
     if (joiner->request->settings->values[TUTTI_SETTING_COUNTERS]) {
-        struct tutti_team_control *control = (struct tutti_team_control *)team->segment->base;
         control->byte_origin = -(uint64_t)BYTES_TO_WRAP;
         control->call_origin = UINT32_MAX - CALLS_TO_WRAP;
         control->doorbell = UINT32_MAX;
     }
+    control->name = tutti_hash_chain(0, joiner->request->key.name[0]),
+    control->ranks = (uint64_t)joiner->request->size;
+    control->layout = TUTTI_TEAM_LAYOUT;
     TUTTI_TRY(take_seat(joiner));
     team->seat->is_claimed = true;
     return ncclSuccess;

@@ -6,8 +6,6 @@
 #include "link/history.h"
 #include "link/watch.h"
 
-enum { ELSEWHERE = -1 }; /* as the awaited rank: the wait is on another communicator */
-
 static struct tutti_team *teams; /* guarded by TUTTI_LOCK_TEAMS */
 
 void tutti_lateness_enrol(struct tutti_team *team)
@@ -36,6 +34,12 @@ static bool is_waiting(const struct tutti_team *team, const struct tutti_seat *s
     return noted_ns && tutti_now_ns() - noted_ns < fresh_ns;
 }
 
+int tutti_lateness_awaited(const struct tutti_team *team, int rank)
+{
+    const struct tutti_seat *seat = &team->control->seats[rank];
+    return is_waiting(team, seat) ? seat->awaited_rank : TUTTI_WAITS_NOWHERE;
+}
+
 static void note_wait(struct tutti_seat *seat, int awaited_rank, struct tutti_signature call)
 {
     tutti_call_post(&seat->waiting_call, call);
@@ -51,8 +55,8 @@ void tutti_lateness_publish(const struct tutti_awaited *awaited, int late)
     for (const struct tutti_team *team = teams; team && own->caller; team = team->next)
         if (team->caller == own->caller && team->segment != own->segment &&
             team->seat->member.process == tutti_process_id() &&
-            (!is_waiting(team, team->seat) || team->seat->awaited_rank == ELSEWHERE))
-            note_wait(team->seat, ELSEWHERE, awaited->call);
+            (!is_waiting(team, team->seat) || team->seat->awaited_rank == TUTTI_WAITS_ELSEWHERE))
+            note_wait(team->seat, TUTTI_WAITS_ELSEWHERE, awaited->call);
     tutti_unlock(TUTTI_LOCK_TEAMS);
 }
 
@@ -65,7 +69,7 @@ static void describe_state(const struct tutti_team *team, int rank, char *text, 
         snprintf(text, room, "has not joined");
     else if (seat->is_remote && seat->gathers == team->seat->gathers && !tutti_watch_has_answered(team, rank))
         snprintf(text, room, "does not answer");
-    else if (is_waiting(team, seat) && seat->awaited_rank == ELSEWHERE)
+    else if (is_waiting(team, seat) && seat->awaited_rank == TUTTI_WAITS_ELSEWHERE)
         snprintf(text, room, "is waiting in %s on another communicator",
                  tutti_signature_describe(tutti_call_read(&seat->waiting_call)).text);
     else if (!tutti_kind_is_collective(transfer.kind) && seat->calls_before_transfer == seat->calls)
@@ -86,7 +90,7 @@ int tutti_lateness_describe(const struct tutti_awaited *awaited, int late, uint6
     for (;;) {
         const struct tutti_seat *seat = &team->control->seats[late];
         int next = seat->awaited_rank;
-        if (!is_waiting(team, seat) || next == ELSEWHERE)
+        if (!is_waiting(team, seat) || next == TUTTI_WAITS_ELSEWHERE)
             break;
         is_visited[late] = true;
         if (is_visited[next]) {
@@ -104,7 +108,7 @@ int tutti_lateness_describe(const struct tutti_awaited *awaited, int late, uint6
     describe_state(team, late, state, sizeof state);
     snprintf(text, TUTTI_MESSAGE_BYTES, "rank %d is %.1f s late for %s; it %s", late, (double)waited_ns / 1e9,
              tutti_signature_describe(awaited->call).text, state);
-    return team->control->seats[late].awaited_rank == ELSEWHERE &&
+    return team->control->seats[late].awaited_rank == TUTTI_WAITS_ELSEWHERE &&
                    is_waiting(team, &team->control->seats[late])
                ? -1
                : late;

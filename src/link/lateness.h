@@ -11,6 +11,10 @@ void tutti_lateness_withdraw(struct tutti_team *team);
 /* Says, for a short while, that this rank waits for `late`. */
 void tutti_lateness_publish(const struct tutti_awaited *awaited, int late);
 
+/* The rank that one has lately said it waits for, or one of these. Elsewhere is on another communicator. */
+enum { TUTTI_WAITS_ELSEWHERE = -1, TUTTI_WAITS_NOWHERE = -2 };
+int tutti_lateness_awaited(const struct tutti_team *team, int rank);
+
 /* Returns the rank to blame, or -1 if ranks wait for each other. */
 int tutti_lateness_describe(const struct tutti_awaited *awaited, int late, uint64_t waited_ns,
                             char text[TUTTI_MESSAGE_BYTES]);

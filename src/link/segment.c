@@ -1,5 +1,6 @@
 #include "link/segment.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -141,6 +142,55 @@ void tutti_segment_release(struct tutti_segment *segment)
         free(segment);
     }
     tutti_unlock(TUTTI_LOCK_SEGMENTS);
+}
+
+/* One that this process has is not opened again, since closing that would drop its marks. */
+static void survey_one(int folder, const char *name, void (*look)(const struct tutti_segment *, void *),
+                       void *context)
+{
+    static const char expected[] = "/memfd:tutti-team";
+    char target[sizeof expected - 1];
+    struct stat status, own;
+    if (readlinkat(folder, name, target, sizeof target) != sizeof target ||
+        memcmp(target, expected, sizeof target) != 0 || fstatat(folder, name, &status, 0) != 0)
+        return;
+    for (const struct tutti_segment *segment = open_segments; segment; segment = segment->next) {
+        if (fstat(segment->fd, &own) == 0 && own.st_ino == status.st_ino) {
+            look(segment, context);
+            return;
+        }
+    }
+    struct tutti_segment foreign = { .bytes = (size_t)status.st_size,
+                                     .fd = openat(folder, name, O_RDONLY | O_CLOEXEC) };
+    if (foreign.fd < 0)
+        return;
+    /* The process may have used the number for another file since. */
+    if (fstat(foreign.fd, &own) == 0 && own.st_ino == status.st_ino &&
+        (foreign.base = mmap(NULL, foreign.bytes, PROT_READ, MAP_SHARED, foreign.fd, 0)) != MAP_FAILED) {
+        look(&foreign, context);
+        munmap(foreign.base, foreign.bytes);
+    }
+    close(foreign.fd);
+}
+
+ncclResult_t tutti_segments_survey(int pid, void (*look)(const struct tutti_segment *, void *), void *context)
+{
+    char path[32];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    if (stat(path, &status) != 0)
+        return TUTTI_FAIL(ncclInvalidArgument, "there is no process %d", pid);
+    if (status.st_uid != geteuid())
+        return TUTTI_FAIL(ncclInvalidArgument, "process %d belongs to another user", pid);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return TUTTI_FAIL_ERRNO(errno, "list the descriptors of process %d", pid);
+    tutti_lock(TUTTI_LOCK_SEGMENTS);
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        survey_one(dirfd(folder), entry->d_name, look, context);
+    tutti_unlock(TUTTI_LOCK_SEGMENTS);
+    closedir(folder);
+    return ncclSuccess;
 }
 
 static struct flock mark_of(int rank)

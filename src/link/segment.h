@@ -25,6 +25,10 @@ ncclResult_t tutti_segment_receive(int socket, uint64_t id, size_t bytes, struct
 void tutti_segment_retain(struct tutti_segment *segment);
 void tutti_segment_release(struct tutti_segment *segment);
 
+/* Shows each segment of a process to `look`, which may only read it, and take no lock. */
+ncclResult_t tutti_segments_survey(int pid, void (*look)(const struct tutti_segment *, void *),
+                                   void *context);
+
 /* A mark is a record lock. The kernel drops it when its process ends, a forked child does not inherit it,
  * and it shows across PID namespaces. A process cannot see its own marks. */
 ncclResult_t tutti_segment_mark(const struct tutti_segment *segment, int rank);

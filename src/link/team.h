@@ -89,6 +89,9 @@ struct tutti_seat {
 };
 
 struct tutti_team_control {
+    /* For a reader from outside. The first is stored last, and changes whenever these structures do. */
+    _Atomic uint64_t layout;
+    uint64_t name, ranks;
     _Atomic uint32_t failure; /* ncclResult_t, stored after `message` */
     _Atomic uint32_t sleepers;
     _Atomic uint32_t doorbell;
@@ -101,6 +104,9 @@ struct tutti_team_control {
     char message[TUTTI_MESSAGE_BYTES];
     struct tutti_seat seats[];
 };
+
+#define TUTTI_TEAM_LAYOUT \
+    ((uint64_t)1 << 48 | sizeof(struct tutti_team_control) << 24 | sizeof(struct tutti_seat))
 
 struct tutti_team {
     int rank, size;
@@ -270,6 +276,9 @@ static inline bool tutti_team_is_interrupted(const struct tutti_team *team)
            atomic_load_explicit(&team->control->failure, memory_order_relaxed);
 }
 
+/* What became of a rank, as in "has aborted its communicator"; or NULL if it is still there or has yet to
+ * come. */
+const char *tutti_team_departure(const struct tutti_team *team, int rank);
 /* Of a rank that has taken its seat. */
 bool tutti_team_is_running(const struct tutti_team *team, int rank);
 /* Whether a rank has died without leaving, or has been blamed for a failure. */

@@ -168,6 +168,7 @@ def exclusive():
         cases("gin", "rccl-UnitTestsFixtures", "GinDeviceTest.*", UT_MAX_GPUS="3"),
         cases("all-to-all", "tutti-ToolTests", "DeviceAllToAll.RunsOnGpuRanks:Examples.ExpertsOnGpuRanks"),
         cases("shmem", "tutti-ShmemTests", "ShmemGpu.*:Functional.PassesEveryTest"),
+        cases("trace", "tutti-ToolTests", "Trace.*"),
         cases("one-sided-failures", "tutti-FailureTests", "OneSided.*"),
         cases("programs", "tutti-ApiTests", "GpuPrograms.*"),
         Step("features", launched(2, "torch_features.py", "--keep-going"), prompt_exit, killed, fails=True),
