@@ -93,7 +93,11 @@ struct tutti_type_facts tutti_type_facts(ncclDataType_t type); /* for host code 
 
 static inline size_t tutti_type_bytes(ncclDataType_t type)
 {
-    return tutti_type_facts(type).bytes;
+    size_t bytes = tutti_type_facts(type).bytes;
+#ifdef __clang_analyzer__ /* it would try the table's gaps, in which no checked type is */
+    __builtin_assume(bytes != 0);
+#endif
+    return bytes;
 }
 
 static inline bool tutti_type_takes(ncclDataType_t type, enum tutti_op op)

@@ -5,9 +5,11 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -143,13 +145,19 @@ CONTAINER(TheCpuHasAQuota)
     tmpfs_mount("/sys/fs/cgroup", 0);
     file_write("/sys/fs/cgroup/cpu.max", "50000 100000\n");
     pid_t rank = getpid();
-    if (fork() == 0) {
+    atomic_bool *is_over =
+        mmap(NULL, sizeof *is_over, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t throttle = fork();
+    if (throttle == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        for (int turn = 0; getppid() == rank; turn++, sleep_us(5000))
+        for (int turn = 0; getppid() == rank && (turn % 2 || !*is_over); turn++, sleep_us(5000))
             kill(rank, turn % 2 ? SIGCONT : SIGSTOP);
         _exit(0);
     }
     TUTTI_ASSERT_CONTAINS(job_run(self), "under a quota");
+    /* LeakSanitizer stops the threads at exit, and waits for ever if a SIGCONT cancels that. */
+    *is_over = true;
+    TUTTI_ASSERT_EQ(child_wait(throttle), 0);
 }
 
 /* More ranks than descriptors, and many communicators. */

@@ -187,7 +187,7 @@ SCENE scene_wrapping(struct actor *actor)
 {
     struct tutti_gin gin = actor->gin;
     const uint64_t step = (1ULL << 62) + (uint64_t)gin.context + 1;
-    uint64_t value;
+    uint64_t value = 0;
     for (uint64_t turn = 1; turn <= 6; turn++) {
         DO(tutti_gin_signal(gin, (actor->rank + 1) % actor->ranks, tutti_signal_add(gin, 1, step)));
         DO(tutti_gin_signal_wait(gin, 1, turn * step));

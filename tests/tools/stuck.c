@@ -24,7 +24,7 @@ static void tell_pid(int rank)
 int main(int argc, char **argv)
 {
     const char *how = argv[argc - 1];
-    ncclComm_t comm, other;
+    ncclComm_t comm, other = NULL;
     float values[4] = { 0 };
     int rank, ranks;
     require(tutti_comm_from_env(&comm));
