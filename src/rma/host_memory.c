@@ -1,9 +1,10 @@
 /* host_memory.c: a host rank's windows. Within a process any memory is in reach, and between two the shared
  * heap. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/uio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/process.h"
@@ -44,13 +45,18 @@ static char *address_of(const struct tutti_window_offer *offer)
     return (char *)(uintptr_t)offer->address;
 }
 
-/* Looks at both ends, without faulting on device memory. */
+/* Looks at both ends, without faulting on device memory. A sanitizer would object to write() on the padding
+ * of static data. */
 static bool is_readable(const struct tutti_window_offer *offer)
 {
-    char ends[2];
-    const struct iovec there[] = { { address_of(offer), 1 }, { address_of(offer) + offer->bytes - 1, 1 } };
-    ssize_t count = process_vm_readv(getpid(), &(struct iovec){ ends, 2 }, 1, there, 2, 0);
-    return count == 2 || (count < 0 && errno != EFAULT);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return true;
+    bool is_copied = syscall(SYS_write, ends[1], address_of(offer), 1) == 1 &&
+                     syscall(SYS_write, ends[1], address_of(offer) + offer->bytes - 1, 1) == 1;
+    close(ends[0]);
+    close(ends[1]);
+    return is_copied;
 }
 
 static ncclResult_t make_offer(struct tutti_rma *rma, struct tutti_window_offer *offer)
