@@ -1,4 +1,4 @@
-/* device_platform.h: all that differs between a kernel and the host. Not for programs. */
+/* device_platform.h: loads, stores, atomics and scopes, for a kernel and for the host. Not for programs. */
 #ifndef TUTTI_DEVICE_PLATFORM_H
 #define TUTTI_DEVICE_PLATFORM_H
 

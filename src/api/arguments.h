@@ -34,13 +34,19 @@ __attribute__((cold)) ncclResult_t tutti_hand_on_refusal(ncclComm_t comm, enum t
 
 /* ---- An entry point enters, builds its call and hands that on ---- */
 
+TUTTI_INLINE ncclResult_t tutti_check_elements(const char *function, const char *count_name, size_t count,
+                                               ncclDataType_t datatype)
+{
+    TUTTI_TRY(tutti_check_type(function, datatype));
+    if (TUTTI_UNLIKELY(count > TUTTI_LARGEST_COUNT))
+        return TUTTI_REFUSE(function, "%s is %zu, above the limit of 2^48", count_name, count);
+    return ncclSuccess;
+}
+
 /* Checks what every kind has, and starts the call. */
 TUTTI_INLINE ncclResult_t tutti_begin_call(struct tutti_arguments given, struct tutti_call *call)
 {
-    TUTTI_TRY(tutti_check_type(given.function, given.datatype));
-    if (TUTTI_UNLIKELY(given.count > TUTTI_LARGEST_COUNT))
-        return TUTTI_REFUSE(given.function, "%s is %zu, above the limit of 2^48", given.count_name,
-                            given.count);
+    TUTTI_TRY(tutti_check_elements(given.function, given.count_name, given.count, given.datatype));
     if (given.stream)
         TUTTI_TRY(tutti_check_stream(given.function, given.comm, given.stream));
     *call = (struct tutti_call){
@@ -107,11 +113,6 @@ TUTTI_INLINE ncclResult_t tutti_check_buffer(const char *function, const char *n
         return TUTTI_REFUSE(function, "%s %p is not aligned to %zu bytes, as its elements need", name, buffer,
                             alignment);
     return ncclSuccess;
-}
-
-TUTTI_INLINE bool tutti_overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes)
-{
-    return (uintptr_t)a - (uintptr_t)b < b_bytes || (uintptr_t)b - (uintptr_t)a < a_bytes;
 }
 
 #endif

@@ -53,7 +53,7 @@ static inline ncclResult_t tutti_check_range(const char *function, const char *n
 
 static inline ncclResult_t tutti_check_type(const char *function, ncclDataType_t datatype)
 {
-    if (TUTTI_UNLIKELY((unsigned)datatype >= TUTTI_TYPE_LIMIT || !tutti_type_bytes(datatype)))
+    if (TUTTI_UNLIKELY((unsigned)datatype >= TUTTI_TYPE_LIMIT || !tutti_type_facts(datatype).bytes))
         return TUTTI_REFUSE(function, "datatype is %d, but must be from 0 to %d or a type of tutti.h",
                             (int)datatype, ncclNumTypes - 1);
     return ncclSuccess;

@@ -53,19 +53,11 @@ static ncclResult_t put_signal(const char *function, struct tutti_gin_request re
         &(struct tutti_one_sided){ comm, stream, { rma->tables, request, NULL } });
 }
 
-static ncclResult_t check_count(const char *function, size_t count, ncclDataType_t datatype)
-{
-    TUTTI_TRY(tutti_check_type(function, datatype));
-    return count <= TUTTI_LARGEST_COUNT
-               ? ncclSuccess
-               : TUTTI_REFUSE(function, "count is %zu, above the limit of 2^48", count);
-}
-
 ncclResult_t ncclPutSignal(const void *localbuff, size_t count, ncclDataType_t datatype, int peer,
                            ncclWindow_t peerWin, size_t peerWinOffset, int sigIdx, int ctx,
                            unsigned int flags, ncclComm_t comm, cudaStream_t stream)
 {
-    TUTTI_TRY(tutti_group_remember(check_count(__func__, count, datatype)));
+    TUTTI_TRY(tutti_group_remember(tutti_check_elements(__func__, "count", count, datatype)));
     TUTTI_TRY(enter(__func__, comm, stream));
     struct tutti_gin_request request = { TUTTI_REQUEST_PUT, peer,
                                          peerWin,           peerWinOffset,

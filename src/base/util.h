@@ -38,6 +38,11 @@ static inline size_t tutti_divide_up(size_t value, size_t divisor)
     return (value + divisor - 1) / divisor;
 }
 
+static inline bool tutti_overlap(const void *a, size_t a_bytes, const void *b, size_t b_bytes)
+{
+    return (uintptr_t)a - (uintptr_t)b < b_bytes || (uintptr_t)b - (uintptr_t)a < a_bytes;
+}
+
 static inline size_t tutti_round_up(size_t value, size_t unit)
 {
     return tutti_divide_up(value, unit) * unit;
@@ -67,6 +72,12 @@ static inline uint64_t tutti_hash_text(uint64_t chain, const char *text)
     for (; text && *text; text++)
         chain = tutti_hash_chain(chain, (unsigned char)*text);
     return chain;
+}
+
+static inline struct timespec tutti_timespec_of(uint64_t ns)
+{
+    struct timespec time = { (time_t)(ns / TUTTI_SECOND_NS), (long)(ns % TUTTI_SECOND_NS) };
+    return time;
 }
 
 static inline uint64_t tutti_now_ns(void)

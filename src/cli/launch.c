@@ -147,7 +147,7 @@ static int await_signal(const struct job *job, siginfo_t *info)
     if (now_ns >= job->deadline_ns)
         return 0;
     uint64_t left_ns = job->deadline_ns - now_ns;
-    struct timespec left = { (time_t)(left_ns / TUTTI_SECOND_NS), (long)(left_ns % TUTTI_SECOND_NS) };
+    struct timespec left = tutti_timespec_of(left_ns);
     return sigtimedwait(&job->watched, info, job->deadline_ns == NEVER ? NULL : &left);
 }
 

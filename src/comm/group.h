@@ -17,13 +17,13 @@ static inline const void *tutti_group_thread(void)
 ncclResult_t tutti_group_start(void);
 /* The outermost end runs what is held, unless a call inside has failed: then all count as refused. */
 ncclResult_t tutti_group_end(void);
+/* Ends it likewise, but the outermost end forgets what is held. Gives an estimate of the time for that. */
+ncclResult_t tutti_group_discard(double *microseconds);
 
 /* Ends a group of one call on a host rank, which has not failed, and leaves that call for the caller to run.
  * The caller frees its extents. */
 void tutti_group_take(struct tutti_call *call);
 
-/* Ends it likewise, but the outermost end forgets what is held. Gives an estimate of the time for that. */
-ncclResult_t tutti_group_discard(double *microseconds);
 /* estimate.c: of one call, from figures of docs/performance.md. It is good for an order of magnitude. */
 double tutti_call_estimate_us(const struct tutti_call *call, int ranks);
 

@@ -8,7 +8,6 @@
 #include "link/lateness.h"
 #include "link/watch.h"
 
-static const uint64_t LATE_NS = 60 * TUTTI_SECOND_NS;
 /* How long a wait lasts before a peer's refused calls, or its other shrink, are taken to be the cause. */
 static const uint64_t REFUSAL_NS = 500 * TUTTI_MS_NS, OTHER_SHRINK_NS = 2 * TUTTI_SECOND_NS;
 
@@ -231,7 +230,7 @@ static ncclResult_t keep_deadline(const struct tutti_awaited *awaited, int late,
             blame(team, culprit);
         return tutti_team_fail(team, ncclRemoteError, "%s. TUTTI_TIMEOUT has passed", text);
     }
-    if (waited_ns >= LATE_NS && !atomic_exchange(&team->lateness_logged, true)) {
+    if (waited_ns >= TUTTI_LATE_NS && !atomic_exchange(&team->lateness_logged, true)) {
         tutti_lateness_describe(awaited, late, waited_ns, text);
         tutti_warn("%s", text);
     }

@@ -17,9 +17,9 @@
 struct block {
     char *address;
     size_t offset, bytes;
-    bool is_retired;
     uint64_t process; /* a forked child inherits the mapping, but the memory stays its parent's */
-    bool is_detached; /* peers cannot reach all of it, and its place in the file is never used again */
+    bool is_retired;  /* its place in the file is never used again */
+    bool is_detached; /* likewise, and peers cannot reach all of it */
     bool is_adopted;  /* its pages were the program's own, and it is never freed */
     char *snapshot;   /* of an adopted block during a fork: the child's copy */
     struct block *next;

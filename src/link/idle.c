@@ -34,7 +34,7 @@ static void doze(struct tutti_idle *idle, struct tutti_team *team, uint32_t ring
         return;
     }
     uint64_t end_ns = idle->waited.ticked_ns + SLEEP_NS;
-    struct timespec end = { (time_t)(end_ns / TUTTI_SECOND_NS), (long)(end_ns % TUTTI_SECOND_NS) };
+    struct timespec end = tutti_timespec_of(end_ns);
     syscall(SYS_futex, &control->doorbell, FUTEX_WAIT_BITSET, idle->doorbell, &end, NULL, rings);
     idle->listening = atomic_load(&control->doorbell) == idle->doorbell;
 }

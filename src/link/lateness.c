@@ -54,8 +54,7 @@ void tutti_lateness_publish(const struct tutti_awaited *awaited, int late)
     tutti_lock(TUTTI_LOCK_TEAMS);
     for (const struct tutti_team *team = teams; team && own->caller; team = team->next)
         if (team->caller == own->caller && team->segment != own->segment &&
-            team->seat->member.process == tutti_process_id() &&
-            (!is_waiting(team, team->seat) || team->seat->awaited_rank == TUTTI_WAITS_ELSEWHERE))
+            team->seat->member.process == tutti_process_id() && tutti_lateness_awaited(team, team->rank) < 0)
             note_wait(team->seat, TUTTI_WAITS_ELSEWHERE, awaited->call);
     tutti_unlock(TUTTI_LOCK_TEAMS);
 }
@@ -69,7 +68,7 @@ static void describe_state(const struct tutti_team *team, int rank, char *text, 
         snprintf(text, room, "has not joined");
     else if (seat->is_remote && seat->gathers == team->seat->gathers && !tutti_watch_has_answered(team, rank))
         snprintf(text, room, "does not answer");
-    else if (is_waiting(team, seat) && seat->awaited_rank == TUTTI_WAITS_ELSEWHERE)
+    else if (tutti_lateness_awaited(team, rank) == TUTTI_WAITS_ELSEWHERE)
         snprintf(text, room, "is waiting in %s on another communicator",
                  tutti_signature_describe(tutti_call_read(&seat->waiting_call)).text);
     else if (!tutti_kind_is_collective(transfer.kind) && seat->calls_before_transfer == seat->calls)
@@ -89,8 +88,8 @@ int tutti_lateness_describe(const struct tutti_awaited *awaited, int late, uint6
     is_visited[team->rank] = true;
     for (;;) {
         const struct tutti_seat *seat = &team->control->seats[late];
-        int next = seat->awaited_rank;
-        if (!is_waiting(team, seat) || next == TUTTI_WAITS_ELSEWHERE)
+        int next = tutti_lateness_awaited(team, late);
+        if (next < 0)
             break;
         is_visited[late] = true;
         if (is_visited[next]) {
@@ -108,8 +107,5 @@ int tutti_lateness_describe(const struct tutti_awaited *awaited, int late, uint6
     describe_state(team, late, state, sizeof state);
     snprintf(text, TUTTI_MESSAGE_BYTES, "rank %d is %.1f s late for %s; it %s", late, (double)waited_ns / 1e9,
              tutti_signature_describe(awaited->call).text, state);
-    return team->control->seats[late].awaited_rank == TUTTI_WAITS_ELSEWHERE &&
-                   is_waiting(team, &team->control->seats[late])
-               ? -1
-               : late;
+    return tutti_lateness_awaited(team, late) == TUTTI_WAITS_ELSEWHERE ? -1 : late;
 }

@@ -4,6 +4,9 @@
 
 #include "link/team.h"
 
+/* A wait of this length gets a warning. */
+#define TUTTI_LATE_NS (60 * TUTTI_SECOND_NS)
+
 /* A wait shows in every enrolled team that its thread last called. Withdrawing any other does nothing. */
 void tutti_lateness_enrol(struct tutti_team *team);
 void tutti_lateness_withdraw(struct tutti_team *team);

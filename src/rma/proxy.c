@@ -196,9 +196,8 @@ static void rest(struct tutti_rma *rma, uint64_t idle_ns)
         return;
     }
     uint64_t end_ns = tutti_now_ns() + (carries ? tutti_min(idle_ns / 16, LONGEST_NAP_NS) : TICK_NS);
-    pthread_cond_clockwait(
-        &rma->proxy->wakes, &rma->mutex, CLOCK_MONOTONIC,
-        &(struct timespec){ (time_t)(end_ns / TUTTI_SECOND_NS), (long)(end_ns % TUTTI_SECOND_NS) });
+    struct timespec end = tutti_timespec_of(end_ns);
+    pthread_cond_clockwait(&rma->proxy->wakes, &rma->mutex, CLOCK_MONOTONIC, &end);
 }
 
 static void *serve(void *argument)

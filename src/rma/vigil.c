@@ -4,11 +4,11 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "link/lateness.h"
 #include "link/watch.h"
 #include "rma/proxy.h"
 
-static const uint64_t LATE_NS = 60 * TUTTI_SECOND_NS, ASKING_NS = 20 * TUTTI_MS_NS,
-                      FORGETTING_NS = 500 * TUTTI_MS_NS;
+static const uint64_t ASKING_NS = 20 * TUTTI_MS_NS, FORGETTING_NS = 500 * TUTTI_MS_NS;
 static const struct tutti_signature WAIT = { .kind = TUTTI_ONE_SIDED };
 /* A report may be from before the last word of a peer that has left, but not this many in a row. */
 enum { SUSPICIONS = 4 };
@@ -202,7 +202,7 @@ static void examine(struct tutti_rma *rma, struct tutti_vigil *vigil, int peer, 
         tutti_team_fail(team, ncclRemoteError,
                         "rank %d has waited %.1f s for %s, in %s. TUTTI_TIMEOUT has passed", team->rank,
                         (double)waited_ns / 1e9, whom, tutti_kind_name(WAIT.kind));
-    else if (waited_ns >= LATE_NS && !atomic_exchange(&team->lateness_logged, true))
+    else if (waited_ns >= TUTTI_LATE_NS && !atomic_exchange(&team->lateness_logged, true))
         tutti_warn("rank %d has waited %.0f s for %s, in %s", team->rank, (double)waited_ns / 1e9, whom,
                    tutti_kind_name(WAIT.kind));
 }

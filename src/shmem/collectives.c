@@ -121,11 +121,6 @@ static size_t for_all(struct tutti_shmem_call call, size_t each)
 
 /* ---- Copies ---- */
 
-static bool is_overlap(const void *one, const void *other, size_t bytes)
-{
-    return (uintptr_t)one - (uintptr_t)other < bytes || (uintptr_t)other - (uintptr_t)one < bytes;
-}
-
 /* OpenSHMEM promises that every `dest` is ready beforehand. Tutti cannot know that, and stages blocks of
  * middling size, so those are put. */
 void tutti_shmem_alltoall(struct tutti_shmem_call call, void *dest, const void *source, size_t bytes)
@@ -134,7 +129,7 @@ void tutti_shmem_alltoall(struct tutti_shmem_call call, void *dest, const void *
     size_t total = for_all(call, bytes);
     tutti_shmem_check_buffers(call.function, dest, total, source, total);
     if (!tutti_shmem_is_direct || bytes < LEAST_PUT_BYTES || total > MOST_PUT_BYTES ||
-        is_overlap(dest, source, total)) {
+        tutti_overlap(dest, total, source, total)) {
         RUN(ncclAlltoAll, source, dest, bytes, ncclUint8);
         return;
     }

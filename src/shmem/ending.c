@@ -162,7 +162,7 @@ static void call_the_roll(void)
 static bool is_dismissed_within_a_round(void)
 {
     uint64_t end_ns = tutti_now_ns() + ROUND_US * TUTTI_US_NS;
-    struct timespec end = { (time_t)(end_ns / TUTTI_SECOND_NS), (long)(end_ns % TUTTI_SECOND_NS) };
+    struct timespec end = tutti_timespec_of(end_ns);
     return sem_clockwait(&sentry.dismissal, CLOCK_MONOTONIC, &end) == 0;
 }
 

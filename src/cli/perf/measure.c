@@ -293,7 +293,7 @@ struct tutti_perf_row tutti_perf_measure(struct tutti_perf_worker *worker, struc
                                          size_t bytes)
 {
     const struct tutti_perf_options *options = worker->options;
-    size_t blocks = block_count(call), element_bytes = tutti_max(tutti_type_bytes(call.type), 1);
+    size_t blocks = block_count(call), element_bytes = tutti_type_bytes(call.type);
     size_t block_bytes = tutti_round_down(bytes / blocks, blocks > 1 ? BLOCK_ALIGNMENT_BYTES : element_bytes);
     call.count = block_bytes / element_bytes;
     struct tutti_perf_row row = { .call = call, .bytes = block_bytes * blocks, .method = worker->method };
