@@ -49,6 +49,18 @@ find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND AND NOT CMAKE_CROSSCOMPILING)
     pkg_check_modules(openmpi QUIET IMPORTED_TARGET ompi-c)
     pkg_check_modules(mpich QUIET IMPORTED_TARGET mpich)
+    pkg_check_modules(fyaml QUIET libfyaml)
+endif()
+
+# The command's reader of JSON and YAML. Its archive is preferred, so that a build runs on nodes without it.
+if(fyaml_FOUND)
+    find_library(TUTTI_FYAML_LIBRARY NAMES libfyaml.a fyaml HINTS ${fyaml_LIBRARY_DIRS} REQUIRED)
+    add_library(tutti_fyaml INTERFACE)
+    target_include_directories(tutti_fyaml SYSTEM INTERFACE ${fyaml_INCLUDE_DIRS})
+    target_compile_definitions(tutti_fyaml INTERFACE TUTTI_HAVE_FYAML)
+    target_link_libraries(tutti_fyaml INTERFACE ${TUTTI_FYAML_LIBRARY} Threads::Threads)
+else()
+    message(STATUS "No libfyaml: building without the readers of JSON and YAML")
 endif()
 
 add_subdirectory(src)

@@ -20,6 +20,7 @@ for group in "$@"; do
         need pkg-config pkg-config --version
         need libfabric-dev pkg-config --exists libfabric
         need libpmix-dev pkg-config --exists pmix
+        need libfyaml-dev pkg-config --exists libfyaml
         ;;
     test)
         need iproute2 ip -Version
