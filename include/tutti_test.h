@@ -14,6 +14,7 @@
 #include <stdbool.h>
 
 #include "tutti.h"
+#include "tutti/level.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -102,6 +103,18 @@ __attribute__((noreturn)) void tutti_test_die(void);
 /* Of library calls. A failure shows ncclGetLastError(). */
 #define TUTTI_ASSERT_OK(call) tutti_test_check_result(__FILE__, __LINE__, #call, call, ncclSuccess)
 #define TUTTI_ASSERT_RESULT(call, expected) tutti_test_check_result(__FILE__, __LINE__, #call, call, expected)
+
+/* ---- Levels ---- */
+
+/* What the TUTTI_LEVEL variables say. Those that are unset have defaults for a quick run. */
+const struct tutti_level *tutti_test_level(void);
+/* Its memory sizes, less those of which `buffers` buffers would exceed its ceiling. If none is left the case
+ * fails. */
+struct tutti_level_list tutti_test_sizes(int buffers);
+/* How many of the inputs from 0 to `space` - 1 it tries, and one of those. They rise with the index, are
+ * spread evenly, and depend on the seed. */
+uint64_t tutti_test_sample_count(uint64_t space);
+uint64_t tutti_test_sample(uint64_t space, uint64_t index);
 
 /* ---- Logs ---- */
 

@@ -20,6 +20,12 @@ function(tutti_test_program name folder)
 endfunction()
 
 tutti_test_program(rccl-UnitTests collectives)
+if(TUTTI_HAVE_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.4) # which can list a module's kernels
+    set(image ${PROJECT_BINARY_DIR}/src/exec/cuda/kernels.fatbin)
+    set_source_files_properties(collectives/stack.c PROPERTIES OBJECT_DEPENDS ${image}
+        COMPILE_DEFINITIONS KERNEL_IMAGE="${image}")
+    target_include_directories(rccl-UnitTests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
 add_test(NAME rccl-UnitTests COMMAND rccl-UnitTests)
 
 tutti_test_program(rccl-UnitTestsFixtures unit)
@@ -35,6 +41,10 @@ add_test(NAME rccl-UnitTestsMPI
 tutti_test_program(tutti-ApiTests api)
 target_link_libraries(tutti-ApiTests PRIVATE tutti_test_stage)
 add_test(NAME tutti-ApiTests COMMAND tutti-ApiTests)
+
+tutti_test_program(tutti-LevelTests levels)
+target_link_libraries(tutti-LevelTests PRIVATE tutti_test_stage)
+add_test(NAME tutti-LevelTests COMMAND tutti-LevelTests)
 
 tutti_test_program(tutti-FailureTests failures)
 target_sources(tutti-FailureTests PRIVATE ${PROJECT_SOURCE_DIR}/src/link/greeting.c) # to play a stranger

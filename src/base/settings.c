@@ -159,13 +159,14 @@ static void warn_if_unknown(const char *typed, size_t length)
 
 static void warn_of_unknown_names(void)
 {
-    static const char prefix[] = "TUTTI_", harness_prefix[] = "TUTTI_TEST_";
+    static const char prefix[] = "TUTTI_", harness_prefix[] = "TUTTI_TEST_", level_prefix[] = "TUTTI_LEVEL";
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     if (atomic_flag_test_and_set(&warned))
         return;
     for (char **entry = environ; entry && *entry; entry++)
         if (strncasecmp(*entry, prefix, strlen(prefix)) == 0 &&
-            strncmp(*entry, harness_prefix, strlen(harness_prefix)) != 0)
+            strncmp(*entry, harness_prefix, strlen(harness_prefix)) != 0 &&
+            strncmp(*entry, level_prefix, strlen(level_prefix)) != 0)
             warn_if_unknown(*entry, strcspn(*entry, "="));
 }
 

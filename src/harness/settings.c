@@ -26,6 +26,7 @@ static const char usage[] =
     "  TUTTI_TEST_TIMEOUT          seconds allowed for each run, in place of the case's own limit\n"
     "  TUTTI_TEST_WRAPPER          a program that runs each worker, such as an emulator\n"
     "  TUTTI_TEST_MACHINES         each process's machine, in turn: names, or files of network namespaces\n"
+    "  TUTTI_LEVEL, TUTTI_LEVEL_*  sizes, repeats and limits, as `tutti suite --level` sets them\n"
     "  GTEST_FILTER                the default of --gtest_filter\n";
 
 static long long number_of(const char *name, const char *text, long long least, long long most)
@@ -99,6 +100,7 @@ struct tutti_harness_settings tutti_harness_settings_read(int argc, char **argv)
         const char *directory = tutti_harness_variable("RCCL_TEST_LOG_DIR");
         settings.log_directory = directory ? directory : ".";
     }
+    tutti_test_level(); /* so that a bad variable is reported once, and before any case */
     for (int i = 1; i < argc; i++)
         flag_read(&settings, argv[i]);
     return settings;

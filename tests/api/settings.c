@@ -63,7 +63,8 @@ TUTTI_TEST_ISOLATED(Settings, EveryDefaultIsAccepted, HOST, .clean_env = true)
 }
 
 TUTTI_TEST_ISOLATED(Settings, AMisspeltNameGetsAHint, HOST,
-                    .env = { "TUTTI_TIMOUT=1s", "TUTTI_NOTHING_LIKE_IT=1", "TUTTI_TEST_ANYTHING=1" })
+                    .env = { "TUTTI_TIMOUT=1s", "TUTTI_NOTHING_LIKE_IT=1", "TUTTI_TEST_ANYTHING=1",
+                             "TUTTI_LEVEL=0" })
 {
     struct tutti_test_log *log = tutti_test_log_begin(NULL, NULL);
     comm_live();
@@ -72,6 +73,7 @@ TUTTI_TEST_ISOLATED(Settings, AMisspeltNameGetsAHint, HOST,
     TUTTI_ASSERT_CONTAINS(text, "TUTTI_TIMOUT is not a setting; did you mean TUTTI_TIMEOUT?");
     TUTTI_ASSERT_CONTAINS(text, "TUTTI_NOTHING_LIKE_IT");
     TUTTI_ASSERT_LACKS(text, "TUTTI_TEST_");
+    TUTTI_ASSERT_LACKS(text, "TUTTI_LEVEL");
     TUTTI_ASSERT_EQ(text_count(text, "did you mean"), 1);
     tutti_test_log_end(log);
 }

@@ -131,16 +131,23 @@ static void channels_run(struct tutti_test_rank *self, enum tutti_kit_collective
     }
 }
 
-#define MANY_CHANNELS .min_ranks = 8, .layouts = TUTTI_TEST_ONE_THREAD, .env = { "NCCL_MIN_NCHANNELS=112" }
+#define EIGHT_RANKS .min_ranks = 8, .layouts = TUTTI_TEST_ONE_THREAD
 
-TUTTI_TEST_RANKS(AllReduce, Channels, MANY_CHANNELS)
+TUTTI_TEST_RANKS(AllReduce, Channels, EIGHT_RANKS,
+                 .variants = { "NCCL_MIN_NCHANNELS=84", "NCCL_MIN_NCHANNELS=112" })
 {
     channels_run(self, TUTTI_KIT_ALL_REDUCE, 1);
 }
 
-TUTTI_TEST_RANKS(AlltoAll, Channels, MANY_CHANNELS)
+TUTTI_TEST_RANKS(AlltoAll, Channels, EIGHT_RANKS, .env = { "NCCL_MIN_NCHANNELS=112" })
 {
     channels_run(self, TUTTI_KIT_ALL_TO_ALL, (size_t)self->ranks);
+}
+
+/* DropIn.AProfilerSeesRanges reads the ranges themselves. */
+TUTTI_TEST_RANKS(AllReduce, ROCTX, EIGHT_RANKS, .env = { "RCCL_LOG_ROCTX=1" })
+{
+    scenario_run(self, (struct scenario){ .call.collective = TUTTI_KIT_ALL_REDUCE });
 }
 
 TUTTI_TEST_RANKS(NonBlocking, SingleCalls, SPARSE)

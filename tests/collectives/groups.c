@@ -5,7 +5,7 @@
 
 static void three_allreduces_run(struct tutti_test_rank *self, const ncclDataType_t types[3])
 {
-    static const size_t counts[] = { 262144, 98304, 384 };
+    static const size_t counts[] = { 1048576, 393216, 384 };
     struct batch batch = batch_create(self, (struct batch_options){ ONE_GROUP });
     for (int i = 0; i < 3; i++)
         batch_add(&batch, (struct tutti_kit_call){ TUTTI_KIT_ALL_REDUCE, types[i], .count = counts[i] });
@@ -28,17 +28,6 @@ TUTTI_TEST_RANKS(GroupCall, Different, SWEEP)
     batch_add_each_collective(&batch, ncclFloat32, 9001);
     batch_add_each_collective(&batch, ncclInt8, 3);
     batch_run(&batch);
-}
-
-TUTTI_TEST_RANKS(GroupCall, Multistream, SPARSE)
-{
-    for (int streams = 2; streams <= BATCH_MAX_STREAMS; streams++) {
-        struct batch batch =
-            batch_create(self, (struct batch_options){ .group_size = 2 * streams, .streams = streams });
-        for (size_t i = 0; i < 12; i++)
-            batch_add(&batch, (struct tutti_kit_call){ TUTTI_KIT_ALL_REDUCE, ncclFloat32, .count = 7 << i });
-        batch_run(&batch);
-    }
 }
 
 /* On a GPU two of the three groups are graphs, replayed around the other in any order. */

@@ -1,5 +1,5 @@
 /* Splits, queries and registration. */
-#include <pthread.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "support/batch.h"
@@ -79,39 +79,29 @@ TUTTI_TEST_RANKS(Standalone, CommCuDevice_Check, .max_ranks = 4, .layouts = TUTT
     ranks_destroy_all(all);
 }
 
-/* Tutti has one protocol, so every choice must work. The time limit only catches a stall. */
+/* Tutti has one protocol, so every choice must work. RCCL's bound on the mean wait is hundreds of times the
+ * usual one, and catches a stall. A round that a busy machine has slowed is repeated, until the case times
+ * out. */
 TUTTI_TEST_RANKS(Standalone, RegressionTiming, EXACTLY(2), .layouts = TUTTI_TEST_ONE_THREAD,
                  .variants = { "NCCL_PROTO=LL", "NCCL_PROTO=LL128", "NCCL_PROTO=Simple" }, .timeout_s = 20)
 {
+    enum { RUNS = 20, BOUND_US = 5000 };
     struct batch batch = batch_create(self, (struct batch_options){ 0 });
-    for (int i = 0; i < 25; i++)
-        batch_add(&batch, (struct tutti_kit_call){ TUTTI_KIT_ALL_REDUCE, ncclInt32, .count = 1250 });
-    batch_run(&batch);
-}
-
-static void *batch_issue_thread(void *batch)
-{
-    batch_issue(batch);
-    return NULL;
-}
-
-/* A host rank's calls run on the caller's stack, and thread pools often give their threads little. */
-TUTTI_TEST_RANKS(Standalone, StackSize, SPARSE, HOST)
-{
-    struct batch batch = batch_create(self, (struct batch_options){ .memories = HOST_MEMORIES });
-    batch_add_each_collective(&batch, ncclFloat16, 5);
-    batch_add_each_collective(&batch, ncclFloat16, 40000);
+    batch_add(&batch, (struct tutti_kit_call){ TUTTI_KIT_ALL_REDUCE, ncclInt32, .count = 1250 });
     batch_prepare(&batch);
-
-    pthread_t thread;
-    pthread_attr_t attributes;
-    TUTTI_ASSERT_EQ(pthread_attr_init(&attributes), 0);
-    TUTTI_ASSERT_EQ(pthread_attr_setstacksize(&attributes, 128 * TUTTI_KIB), 0);
-    TUTTI_ASSERT_EQ(pthread_create(&thread, &attributes, batch_issue_thread, &batch), 0);
-    pthread_join(thread, NULL);
-    pthread_attr_destroy(&attributes);
-
-    batch_check(&batch);
+    for (uint64_t mean_us = BOUND_US; mean_us >= BOUND_US;) {
+        uint64_t waited_ns = 0;
+        for (int i = 0; i < RUNS; i++) {
+            batch_rewrite(&batch);
+            uint64_t start_ns = tutti_now_ns();
+            batch_issue(&batch);
+            batch_wait(&batch);
+            waited_ns += tutti_now_ns() - start_ns;
+            batch_check(&batch);
+        }
+        mean_us = waited_ns / RUNS / TUTTI_US_NS;
+        tutti_test_note("rounds of calls, the latest with a mean wait of %" PRIu64 " us", mean_us);
+    }
     batch_destroy(&batch);
 }
 

@@ -124,6 +124,27 @@ CASE(VariablesAreSetClearedAndKeptApart)
     EXPECT("Variables.Inherited", 0, "<a,b,unset,1>");
 }
 
+CASE(CasesSeeTheLevel)
+{
+    static const char *const variables[][2] = {
+        { "TUTTI_LEVEL", "3" },
+        { "TUTTI_LEVEL_MEMORY_SIZES", "8,51,50" },
+        { "TUTTI_LEVEL_BLOCK_SIZES", "96" },
+        { "TUTTI_LEVEL_ITERATIONS", "7" },
+        { "TUTTI_LEVEL_WARMUPS", "0" },
+        { "TUTTI_LEVEL_MAX_MEMORY", "100" },
+        { "TUTTI_LEVEL_PERCENT", "10" },
+    };
+    EXPECT("Levels.*", 0, "<level -1: 2 sizes to 1048576, blocks of 256, 20 after 1>");
+    for (size_t i = 0; i < sizeof variables / sizeof *variables; i++)
+        setenv(variables[i][0], variables[i][1], 1);
+    EXPECT("Levels.*", 0, "<level 3: 2 sizes to 50, blocks of 96, 7 after 0><0><1><2><3><end>");
+    setenv("TUTTI_LEVEL_MAX_MEMORY", "15", 1);
+    EXPECT("Levels.*", 1, "too few for 2 buffers");
+    setenv("TUTTI_LEVEL_PERCENT", "1%", 1);
+    EXPECT("Levels.*", 2, "TUTTI_LEVEL_PERCENT is \"1%\", but must be");
+}
+
 CASE(LogScopesSeeOnlyTheirOwnLines)
 {
     EXPECT("Logs.Scoped:Logs.Output", 0, "ncclGetVersion", "ncclMemAlloc", "2 passed");

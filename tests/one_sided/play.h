@@ -26,6 +26,7 @@ struct play {
     int rounds, actors;
     size_t bytes;
     enum tutti_scope scope;
+    int block_threads;        /* in the scope of a block; 0 for the usual number */
     bool omits_order;         /* to show that the scene then fails */
     int sender, peer, signal; /* of a given put */
     size_t offset;

@@ -13,6 +13,7 @@
 #define HOST .kind = TUTTI_RANK_HOST
 #define GPU .kind = TUTTI_RANK_GPU
 #define QUIET .quiet = true
+#define PATIENT .timeout_s = 24 * 3600 /* for a high level; TUTTI_TIMEOUT still ends a wait in vain */
 #define EXACTLY(ranks) .min_ranks = (ranks), .max_ranks = (ranks)
 
 #define ASSERT_KIT(call) TUTTI_ASSERT_MSG((call) == ncclSuccess, "%s failed: %s", #call, tutti_kit_error())

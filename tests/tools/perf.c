@@ -181,3 +181,72 @@ TUTTI_TEST(Info, ShowsTheVersionAndEverySetting)
         TUTTI_ASSERT_CONTAINS(result.out, tutti_setting_get(i)->name);
     ASSERT_MENTIONS(1, "TUTTI_CPU", "TUTTI_CPU=abacus tutti info");
 }
+
+#define SIZES " | awk '!/^#/ { print $1 }' | xargs"
+#define LEVEL                                                                              \
+    "export TUTTI_LEVEL=1 TUTTI_LEVEL_MEMORY_SIZES=4096,64,1000 TUTTI_LEVEL_ITERATIONS=3 " \
+    "TUTTI_LEVEL_WARMUPS=2 TUTTI_LEVEL_MAX_MEMORY=8192 TUTTI_LEVEL_PERCENT=0.1 "           \
+    "TUTTI_LEVEL_BLOCK_SIZES=96,1024\n"
+
+TUTTI_TEST(PerfLevels, GiveWhatFlagsLeaveOut, HOST_RANKS)
+{
+    ASSERT_PRINTS(0, "4096 64 1000\n", LEVEL "tutti perf all_reduce --ranks 2" SIZES);
+    ASSERT_MENTIONS(0, "# iters: 3, agg iters: 1, warmup iters: 2,", LEVEL "tutti perf all_reduce");
+    ASSERT_MENTIONS(0, "# iters: 20, agg iters: 1, warmup iters: 0,",
+                    LEVEL "tutti perf all_reduce -n 20 -w 0");
+    ASSERT_PRINTS(0, "1048576\n", LEVEL "tutti perf all_reduce -b 1M -e 1M" SIZES);
+}
+
+TUTTI_TEST(PerfLevels, KeepUnderTheirCeiling, HOST_RANKS)
+{
+    ASSERT_PRINTS(0, "64 1000\n", LEVEL "tutti perf all_reduce_bias" SIZES);
+    ASSERT_MENTIONS(0, "within 8192 bytes: 1\n", LEVEL "tutti perf all_reduce_bias");
+    ASSERT_MENTIONS(2, "TUTTI_LEVEL_MAX_MEMORY is 127 bytes, too few for 2 buffers",
+                    LEVEL "TUTTI_LEVEL_MAX_MEMORY=127 tutti perf all_reduce");
+}
+
+TUTTI_TEST(PerfLevels, SampleTheTypesOperatorsAndRoots, HOST_RANKS)
+{
+    const char *command = "TUTTI_LEVEL_MEMORY_SIZES=64 tutti perf reduce --ranks 2";
+    const char *count = LABELS " | sort -u | grep -c ' 0 0$'";
+    ASSERT_PRINTS(0, "64 16 float sum 0 0 0\n", LEVEL "%s" LABELS, command);
+    ASSERT_PRINTS(0, "144\n", LEVEL "TUTTI_LEVEL_PERCENT=100 %s%s", command, count);
+    ASSERT_PRINTS(0, "15\n", LEVEL "TUTTI_LEVEL_PERCENT=10 %s%s", command, count);
+    ASSERT_PRINTS(0, "36\n", LEVEL "TUTTI_LEVEL_PERCENT=50 %s -d all -r 1%s", command, count);
+}
+
+TUTTI_TEST(PerfLevels, SizeTheBlocksOfKernels, .timeout_s = 120)
+{
+    const char *command = "tutti perf alltoall -g 2 -R 2";
+    const char *threads = " | awk '!/^#/ { print $9, $14 }' | uniq -c | xargs";
+    shell_need_gpu();
+    for (int way = 1; way <= 4; way++)
+        ASSERT_PRINTS(0, "3 0 96 3 0 1024\n", LEVEL "%s -D %d%s", command, way, threads);
+    ASSERT_PRINTS(0, "3 0 33\n", LEVEL "%s -D 3 --device_cta_threads 33%s", command, threads);
+}
+
+TUTTI_TEST(PerfLevels, NameABadVariable, HOST_RANKS)
+{
+    static const char *const bad[][2] = {
+        { "", "x" },
+        { "_MEMORY_SIZES", "1K" },
+        { "_MEMORY_SIZES", "8,,9" },
+        { "_MEMORY_SIZES", "8," },
+        { "_MEMORY_SIZES", "-8" },
+        { "_MEMORY_SIZES", "$(seq -s, 257)" },
+        { "_BLOCK_SIZES", "1025" },
+        { "_ITERATIONS", "0" },
+        { "_WARMUPS", "99999999999999999999" },
+        { "_MAX_MEMORY", "1.5" },
+        { "_PERCENT", "101" },
+        { "_PERCENT", "nan" },
+    };
+    for (size_t i = 0; i < TUTTI_COUNT_OF(bad); i++)
+        ASSERT_PRINTS(
+            0, "2 1\n",
+            "TUTTI_LEVEL%s=%s tutti perf all_reduce 2>log; echo $? $(grep -c 'TUTTI_LEVEL%s is \"' log)",
+            bad[i][0], bad[i][1], bad[i][0]);
+    ASSERT_PRINTS(
+        0, "8 16\n",
+        "TUTTI_LEVEL_WARMUPS= TUTTI_LEVEL_MEMORY_SIZES=$' 8, 16\\r' tutti perf gather -d int8" SIZES);
+}

@@ -58,13 +58,13 @@ static int count_room(const struct tutti_perf_options *options, const struct tut
 }
 
 /* The same on all workers. It takes most of a GPU's processors to use its memory's bandwidth. */
-static int choose_blocks(const struct tutti_perf_worker *worker)
+static int choose_blocks(const struct tutti_perf_worker *worker, int threads)
 {
     if (worker->options->blocks)
         return worker->options->blocks;
     int blocks = worker->ranks->device < 0 ? 1 : MOST_DEFAULT_BLOCKS;
     TUTTI_PERF_EACH_RANK (rank, worker) {
-        while (blocks > 1 && blocks > count_room(worker->options, rank, EXCHANGE_MOST_THREADS))
+        while (blocks > 1 && blocks > count_room(worker->options, rank, threads))
             blocks /= 2;
     }
     tutti_require(ncclAllReduce(&blocks, &blocks, 1, ncclInt, ncclMin, worker->control, NULL),
@@ -73,13 +73,14 @@ static int choose_blocks(const struct tutti_perf_worker *worker)
 }
 
 static int choose_threads(const struct tutti_perf_options *options, const struct tutti_perf_rank *rank,
-                          int blocks)
+                          int blocks, int wanted)
 {
-    for (int threads = EXCHANGE_MOST_THREADS; threads >= LEAST_THREADS; threads /= 2)
+    int most = wanted ? wanted : EXCHANGE_USUAL_THREADS, least = wanted ? wanted : LEAST_THREADS;
+    for (int threads = most; threads >= least; threads /= 2)
         if (blocks <= count_room(options, rank, threads))
             return threads;
     tutti_die_of_usage("-V %d is too many: GPU %d has room for %d blocks of each of this process's ranks",
-                       blocks, rank->device, count_room(options, rank, LEAST_THREADS));
+                       blocks, rank->device, count_room(options, rank, least));
 }
 
 static int least_cuts(int ranks, int blocks)
@@ -90,7 +91,8 @@ static int least_cuts(int ranks, int blocks)
     return cuts;
 }
 
-static void create_exchanger(const struct tutti_perf_options *options, struct tutti_perf_rank *rank)
+static void create_exchanger(const struct tutti_perf_options *options, struct tutti_perf_rank *rank,
+                             int threads)
 {
     struct tutti_perf_exchanger *exchanger = rank->exchanger = tutti_allocate(1, sizeof *exchanger);
     exchanger->exchange.window = rank->windows[TUTTI_PERF_RECV];
@@ -98,18 +100,18 @@ static void create_exchanger(const struct tutti_perf_options *options, struct tu
         return;
     tutti_perf_rank_select(rank);
     tutti_perf_rank_require(rank, tutti_kit_module_load(exchange_image, &exchanger->module));
-    tutti_perf_rank_require(
-        rank,
-        tutti_kit_kernel_find(exchanger->module, ways[options->implementation].kernel, &exchanger->kernel));
+    const char *name =
+        threads > EXCHANGE_USUAL_THREADS ? "in_wide_blocks" : ways[options->implementation].kernel;
+    tutti_perf_rank_require(rank, tutti_kit_kernel_find(exchanger->module, name, &exchanger->kernel));
 }
 
 static void shape_exchanger(const struct tutti_perf_options *options, const struct tutti_perf_rank *rank,
-                            int blocks)
+                            int blocks, int threads)
 {
     rank->exchanger->exchange.blocks = blocks;
     rank->exchanger->exchange.cuts = least_cuts(options->ranks, blocks);
     if (rank->device >= 0)
-        rank->exchanger->threads = choose_threads(options, rank, blocks);
+        rank->exchanger->threads = choose_threads(options, rank, blocks, threads);
 }
 
 /* A GPU rank's tables are on its GPU, so a kernel counts, and answers in the receive buffer. */
@@ -151,17 +153,17 @@ static const char *find_protocol(const struct tutti_perf_worker *worker)
     return direct == pairs ? "direct" : direct ? "mixed" : "proxy";
 }
 
-void tutti_perf_device_open(struct tutti_perf_worker *worker)
+void tutti_perf_device_open(struct tutti_perf_worker *worker, int threads)
 {
     const struct tutti_perf_options *options = worker->options;
     const char *attempt = "create a device communicator";
     if (!options->implementation)
         return;
     TUTTI_PERF_EACH_RANK (rank, worker)
-        create_exchanger(options, rank);
-    int blocks = choose_blocks(worker);
+        create_exchanger(options, rank, threads);
+    int blocks = choose_blocks(worker, threads ? threads : EXCHANGE_USUAL_THREADS);
     TUTTI_PERF_EACH_RANK (rank, worker)
-        shape_exchanger(options, rank, blocks);
+        shape_exchanger(options, rank, blocks, threads);
     tutti_perf_worker_meet(worker);
 
     struct tutti_dev_needs needs = { .contexts = 1, .signals = blocks, .barriers = blocks };
@@ -171,7 +173,8 @@ void tutti_perf_device_open(struct tutti_perf_worker *worker)
     tutti_require(ncclGroupEnd(), attempt);
     tutti_perf_worker_meet(worker);
     worker->method =
-        (struct tutti_perf_method){ ways[options->implementation].algorithm, find_protocol(worker), blocks };
+        (struct tutti_perf_method){ ways[options->implementation].algorithm, find_protocol(worker), blocks,
+                                    worker->ranks->exchanger->threads };
 }
 
 void tutti_perf_device_close(struct tutti_perf_worker *worker)
@@ -218,10 +221,11 @@ void tutti_perf_device_issue(const struct tutti_perf_worker *worker, const struc
         call->count ? (size_t)(rank->operands.recv.data - rank->buffers[TUTTI_PERF_RECV].data) : 0;
     exchange.send = call->count ? rank->operands.send.data : rank->buffers[TUTTI_PERF_SEND].data;
     if (rank->device >= 0) {
+        enum exchange_way way = worker->options->implementation;
         tutti_perf_rank_select(rank);
         tutti_perf_rank_require(rank, tutti_kit_kernel_launch(exchanger->kernel, exchange.blocks,
-                                                              exchanger->threads, (void *[]){ &exchange },
-                                                              rank->stream));
+                                                              exchanger->threads,
+                                                              (void *[]){ &exchange, &way }, rank->stream));
         return;
     }
     struct host_call *queued = tutti_allocate(1, sizeof *queued);

@@ -21,8 +21,8 @@
 
 /* As nccl-tests numbers them. */
 enum exchange_way { EXCHANGE_ELEMENTS = 1, EXCHANGE_VECTORS, EXCHANGE_PUTS, EXCHANGE_HYBRID };
-/* With more threads, each has too few registers. */
-enum { EXCHANGE_MOST_THREADS = 512, EXCHANGE_WORDS_AT_ONCE = 16 };
+/* With more than the usual threads, each has too few registers to run at full speed. */
+enum { EXCHANGE_USUAL_THREADS = 512, EXCHANGE_MOST_THREADS = 1024, EXCHANGE_WORDS_AT_ONCE = 16 };
 
 struct exchange {
     struct tutti_dev_comm comm; /* with a barrier and a signal for each block */

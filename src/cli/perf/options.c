@@ -10,7 +10,7 @@
 #include "cli/args.h"
 
 enum kind { INTEGER, BYTES, SWITCH, TYPE, OP, ROOT, MEMORY, FORMAT, PATH, JSON_PATH, ABSENT, HELP };
-enum { RANKS = CHAR_MAX + 1, NO_PIN };
+enum { RANKS = CHAR_MAX + 1, NO_PIN, BLOCK_THREADS, LETTERS };
 #define MANY 1000000000
 
 struct flag {
@@ -35,15 +35,17 @@ static const struct flag flags[] = {
     { 'e', "maxbytes", BYTES, AT(max_bytes), 0, 0, "32M", "last size" },
     { 'i', "stepbytes", BYTES, AT(step_bytes), 0, 0, "1M", "added between sizes" },
     { 'f', "stepfactor", INTEGER, AT(step_factor), 1, MANY, "1", "multiplies between sizes instead, if above 1" },
-    { 'd', "datatype", TYPE, AT(type), 0, 0, "float", "a type, or all" },
-    { 'o', "op", OP, AT(op), 0, 0, "sum", "sum, prod, max, min, avg, mulsum or all" },
-    { 'r', "root", ROOT, AT(root), 0, TUTTI_MAX_RANKS - 1, "0", "a rank, or all" },
+    { 'd', "datatype", TYPE, AT(type), 0, 0, NULL, "a type, or all (float)" },
+    { 'o', "op", OP, AT(op), 0, 0, NULL, "sum, prod, max, min, avg, mulsum or all (sum)" },
+    { 'r', "root", ROOT, AT(root), 0, TUTTI_MAX_RANKS - 1, NULL, "a rank, or all (0)" },
     { 'M', "memory", MEMORY, AT(memory), 0, 1, "nccl",
       "buffers: nccl, malloc, device, managed, pinned or pool; 1 reports memory use" },
     { 'R', "local_register", INTEGER, AT(registration), 0, 2, "0", "1 registers the buffers, 2 makes them windows" },
     { 'D', "device_implementation", INTEGER, AT(implementation), 0, 4, "0",
       "alltoall on tutti_device.h: 1 stores, 2 vector stores, 3 puts, 4 stores or else puts" },
     { 'V', "device_cta_count", INTEGER, AT(blocks), 1, 4096, NULL, "thread blocks for -D (as many as fit on a GPU, up to 64; 1 on the host)" },
+    { BLOCK_THREADS, "device_cta_threads", INTEGER, AT(block_threads), 1, TUTTI_KIT_MOST_BLOCK_THREADS, NULL,
+      "threads in each of those on a GPU (as many as fit, up to 512)" },
     { 'u', "unalign", INTEGER, AT(unalign), 0, 1 << 20, "0", "elements by which buffers are offset" },
     { 'E', "enable_rotating_tensor", INTEGER, AT(rotate), 0, 1, "0", "1 moves each call on to cold memory" },
     { 'n', "iters", INTEGER, AT(iterations), 1, MANY, "20", "timed iterations" },
@@ -91,7 +93,9 @@ static _Noreturn void print_usage(void)
 {
     puts("usage: tutti perf COLLECTIVE [--ranks N] [OPTIONS]\n"
          "Times a collective over a range of sizes, out of place and in place, and checks its results.\n"
-         "Ranks are GPU ranks if there is a GPU, unless TUTTI_DEVICE=none.\n");
+         "Ranks are GPU ranks if there is a GPU, unless TUTTI_DEVICE=none.\n"
+         "The variables of `tutti suite --level` replace the defaults of -b, -e, -n, -w, -d, -o, -r and\n"
+         "--device_cta_threads.\n");
     for (const struct flag *flag = flags; flag < flags + TUTTI_COUNT_OF(flags); flag++) {
         if (flag->kind == ABSENT)
             continue;
@@ -185,7 +189,8 @@ int tutti_perf_alias(void)
     return tutti_kit_name_find(&tutti_kit_collectives, name);
 }
 
-static void read_command_line(struct tutti_perf_options *options, int argc, char **argv)
+/* Marks the letter of each flag that it finds in `given`. */
+static void read_command_line(struct tutti_perf_options *options, int argc, char **argv, bool *given)
 {
     struct option known[TUTTI_COUNT_OF(flags) + 1] = { { 0 } };
     for (size_t i = 0; i < TUTTI_COUNT_OF(flags); i++) {
@@ -201,6 +206,8 @@ static void read_command_line(struct tutti_perf_options *options, int argc, char
         for (size_t i = 0; i < TUTTI_COUNT_OF(flags); i++)
             if (flags[i].letter == letter)
                 apply(options, &flags[i], spelt, optarg);
+        if (letter != -1)
+            given[letter] = true;
         if (letter != -1 || optind == argc)
             continue;
         if (collective >= 0)
@@ -237,6 +244,40 @@ static void read_environment(struct tutti_perf_options *options)
         options->first_device = (int)tutti_args_integer("NCCL_TESTS_DEVICE", text, 0, MANY);
     if ((text = variable("NCCL_TESTS_MIN_BW")))
         options->least_busbw = tutti_args_number("NCCL_TESTS_MIN_BW", text, 0, MANY);
+}
+
+static void require_level(ncclResult_t result)
+{
+    if (result != ncclSuccess)
+        tutti_die_of_usage("%s", tutti_kit_error());
+}
+
+static void choose_level_sizes(struct tutti_perf_options *options)
+{
+    require_level(tutti_kit_level_sizes(&options->level, tutti_perf_buffer_count(options), &options->sizes));
+    options->min_bytes = options->max_bytes = 0;
+    for (int i = 0; i < options->sizes.count; i++)
+        options->max_bytes = tutti_max(options->max_bytes, options->sizes.values[i]);
+}
+
+/* A level fills in what the command line has left out. */
+static void read_level(struct tutti_perf_options *options, const bool *given)
+{
+    struct tutti_level *level = &options->level;
+    *level = (struct tutti_level){ .number = -1,
+                                   .memory_sizes = { 1, { options->max_bytes } },
+                                   .iterations = options->iterations,
+                                   .warmups = options->warmups,
+                                   .max_memory = SIZE_MAX };
+    require_level(tutti_kit_level_read(level));
+    if (!given['b'] && !given['e'] && !given['i'] && !given['f'])
+        choose_level_sizes(options);
+    if (!given['n'])
+        options->iterations = level->iterations;
+    if (!given['w'])
+        options->warmups = level->warmups;
+    if (given[BLOCK_THREADS])
+        level->block_sizes = (struct tutti_level_list){ 1, { (size_t)options->block_threads } };
 }
 
 void tutti_perf_options_join(struct tutti_perf_options *options)
@@ -309,12 +350,17 @@ struct tutti_perf_options tutti_perf_options_parse(int argc, char **argv)
 {
     struct tutti_perf_options options = {
         .argv = argv,
+        .type = TUTTI_PERF_UNSET,
+        .op = TUTTI_PERF_UNSET,
+        .root = TUTTI_PERF_UNSET,
         .null_stream = TUTTI_PERF_UNSET,
         .cta_policy = NCCL_CONFIG_UNDEF_INT,
         .timeout_s = TUTTI_PERF_UNSET,
         .first_device = TUTTI_PERF_UNSET,
     };
-    read_command_line(&options, argc, argv);
+    bool given[LETTERS] = { false };
+    read_command_line(&options, argc, argv, given);
+    read_level(&options, given);
     read_environment(&options);
     count_ranks(&options);
     check_combinations(&options);

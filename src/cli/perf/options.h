@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "kit/level.h"
 #include "kit/names.h"
 
 enum { TUTTI_PERF_ALL = -1, TUTTI_PERF_UNSET = -2 };
@@ -21,9 +22,12 @@ struct tutti_perf_options {
     int ranks, processes, threads, ranks_per_thread, no_pin;
     size_t min_bytes, max_bytes, step_bytes;
     int step_factor;
-    int type, op, root; /* or TUTTI_PERF_ALL */
+    struct tutti_level level;
+    struct tutti_level_list sizes; /* none if -b, -e, -i or -f gives them */
+    int type, op, root;            /* or TUTTI_PERF_ALL, or TUTTI_PERF_UNSET */
     int memory, registration, unalign, rotate;
     int implementation, blocks; /* 0 for the library's, and for the default */
+    int block_threads;          /* if given, the level's only block size */
     int iterations, grouped, warmups, cycles, checks;
     int blocking, null_stream, graph_launches, parallel_init, cta_policy, timeout_s;
     int average, cpu_time, timestamps, method_report, memory_report, per_iteration, skipped;
@@ -32,6 +36,12 @@ struct tutti_perf_options {
     int first_device;
     double least_busbw;
 };
+
+/* How many buffers a rank has: to send, to receive and perhaps a bias. */
+static inline int tutti_perf_buffer_count(const struct tutti_perf_options *options)
+{
+    return 2 + (options->collective == TUTTI_KIT_ALL_REDUCE_BIAS);
+}
 
 /* The collective that this program is named after, as in all_reduce_perf, or -1. */
 int tutti_perf_alias(void);

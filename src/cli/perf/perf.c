@@ -18,26 +18,46 @@ struct thread {
     struct tutti_perf_report *report; /* of the first worker of the job alone */
 };
 
-/* The values that an option selects, out of `count`. Only the first if the collective has no use for it. */
-struct range {
-    int first, end;
+/* The values of a type, an operator or a root. A flag gives `chosen` of them from `first` on, and all of
+ * those are measured. With no flag the level takes a sample of `open`, which starts at `first` and wraps. */
+struct choice {
+    int first, chosen, open;
 };
 
-static struct range range_of(int option, int count, bool used)
+static struct choice choice_of(int option, int count, int usual, bool used)
 {
     if (!used)
-        return (struct range){ 0, 1 };
-    return option == TUTTI_PERF_ALL ? (struct range){ 0, count } : (struct range){ option, option + 1 };
+        return (struct choice){ 0, 1, 1 };
+    if (option == TUTTI_PERF_UNSET)
+        return (struct choice){ usual, 1, count };
+    return option == TUTTI_PERF_ALL ? (struct choice){ 0, count, 1 } : (struct choice){ option, 1, 1 };
+}
+
+/* Takes a digit off each of two numbers: one counts what flags chose, and the other what they left open. */
+static int choice_take(struct choice choice, uint64_t *chosen, uint64_t *open)
+{
+    int step = (int)(*chosen % choice.chosen + *open % choice.open);
+    *chosen /= choice.chosen;
+    *open /= choice.open;
+    return choice.open > 1 ? (choice.first + step) % choice.open : choice.first + step;
+}
+
+static void measure(const struct thread *thread, struct tutti_kit_call call, size_t bytes)
+{
+    struct tutti_perf_row row = tutti_perf_measure(thread->worker, call, bytes);
+    if (thread->report)
+        tutti_perf_report_row(thread->report, &row);
 }
 
 static void sweep_sizes(const struct thread *thread, struct tutti_kit_call call)
 {
     const struct tutti_perf_options *options = thread->worker->options;
+    for (int i = 0; i < options->sizes.count; i++)
+        measure(thread, call, options->sizes.values[i]);
+    if (options->sizes.count)
+        return;
     for (size_t bytes = options->min_bytes; bytes <= options->max_bytes;) {
-        struct tutti_perf_row row = tutti_perf_measure(thread->worker, call, bytes);
-        if (thread->report)
-            tutti_perf_report_row(thread->report, &row);
-
+        measure(thread, call, bytes);
         if (options->step_factor == 1)
             bytes += options->step_bytes;
         else if (bytes == 0)
@@ -47,20 +67,39 @@ static void sweep_sizes(const struct thread *thread, struct tutti_kit_call call)
     }
 }
 
-static void sweep(const struct thread *thread)
+static void sweep_calls(const struct thread *thread)
 {
     const struct tutti_perf_options *options = thread->worker->options;
     enum tutti_kit_collective collective = options->collective;
-    struct range types = range_of(options->type, ncclNumTypes, true);
-    struct range ops = range_of(options->op, TUTTI_NCCL_OP_COUNT, tutti_kit_collective_reduces(collective));
-    struct range roots = range_of(options->root, options->ranks, tutti_kit_collective_has_root(collective));
+    struct choice types = choice_of(options->type, ncclNumTypes, ncclFloat, true);
+    struct choice ops =
+        choice_of(options->op, TUTTI_NCCL_OP_COUNT, TUTTI_OP_SUM, tutti_kit_collective_reduces(collective));
+    struct choice roots =
+        choice_of(options->root, options->ranks, 0, tutti_kit_collective_has_root(collective));
     int machines[TUTTI_MAX_RANKS];
     tutti_require(tutti_comm_machines(thread->worker->ranks->comm, machines), "find the machines");
-    for (int type = types.first; type < types.end; type++)
-        for (int op = ops.first; op < ops.end; op++)
-            for (int root = roots.first; root < roots.end; root++)
-                sweep_sizes(thread, (struct tutti_kit_call){ collective, type, op, .ranks = options->ranks,
-                                                             .machines = machines, .root = root });
+
+    uint64_t space = (uint64_t)types.open * ops.open * roots.open;
+    uint64_t samples = tutti_kit_level_sample_count(&options->level, space);
+    for (uint64_t i = 0; i < samples * types.chosen * ops.chosen * roots.chosen; i++) {
+        uint64_t chosen = i / samples,
+                 open = tutti_kit_level_sample_start(&options->level, space, i % samples);
+        struct tutti_kit_call call = { collective, .ranks = options->ranks, .machines = machines };
+        call.root = choice_take(roots, &chosen, &open);
+        call.op = choice_take(ops, &chosen, &open);
+        call.type = choice_take(types, &chosen, &open);
+        sweep_sizes(thread, call);
+    }
+}
+
+/* `threads` is the size of -D's blocks, or 0 for the default. */
+static void sweep(const struct thread *thread, int threads)
+{
+    const struct tutti_perf_options *options = thread->worker->options;
+    tutti_perf_device_open(thread->worker, threads);
+    for (long cycle = 0; options->cycles == 0 || cycle < options->cycles; cycle++)
+        sweep_calls(thread);
+    tutti_perf_device_close(thread->worker);
 }
 
 static void *work(void *argument)
@@ -70,10 +109,11 @@ static void *work(void *argument)
     if (options->parallel_init)
         tutti_perf_workers_connect(thread->worker, 1, thread->ids);
     tutti_perf_worker_equip(thread->worker);
-    tutti_perf_device_open(thread->worker);
-    for (long cycle = 0; options->cycles == 0 || cycle < options->cycles; cycle++)
-        sweep(thread);
-    tutti_perf_device_close(thread->worker);
+    if (tutti_perf_sets_block_size(options))
+        for (int i = 0; i < options->level.block_sizes.count; i++)
+            sweep(thread, (int)options->level.block_sizes.values[i]);
+    else
+        sweep(thread, 0);
     tutti_perf_worker_destroy(thread->worker);
     return NULL;
 }

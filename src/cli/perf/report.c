@@ -116,6 +116,11 @@ static void table_begin(FILE *out, const struct tutti_perf_options *options)
     fprintf(out, "# iters: %d, agg iters: %d, warmup iters: %d, checks: %d, graph launches: %d\n",
             options->iterations, options->grouped, options->warmups, options->checks,
             options->graph_launches);
+    if (options->level.number >= 0)
+        fprintf(out, "# level: %d\n", options->level.number);
+    if (options->sizes.count && options->sizes.count < options->level.memory_sizes.count)
+        fprintf(out, "# sizes left out to keep a rank's buffers within %zu bytes: %d\n",
+                options->level.max_memory, options->level.memory_sizes.count - options->sizes.count);
     for (int rank = 0; rank < options->ranks; rank++) {
         struct tutti_gpu gpu;
         int device = tutti_perf_device_of(options, rank);
@@ -134,6 +139,8 @@ static void table_begin(FILE *out, const struct tutti_perf_options *options)
     }
     if (options->method_report)
         fprintf(out, METHOD_COLUMNS, "algo", "proto", "nchannels");
+    if (tutti_perf_sets_block_size(options))
+        fprintf(out, " %7s", "threads");
     fprintf(out, "%s\n#%11s %12s %23s", options->timestamps ? "  timestamp" : "", "(B)", "(elements)", "");
     for (int i = 0; i < 2 * count - 1; i++)
         fprintf(out, " %*s", columns[i % count].width, columns[i % count].unit);
@@ -155,6 +162,8 @@ static void table_row(FILE *out, const struct tutti_perf_report *report, const s
     }
     if (report->options->method_report)
         fprintf(out, METHOD_COLUMNS, label->algorithm, label->protocol, label->channels);
+    if (tutti_perf_sets_block_size(report->options))
+        fprintf(out, " %7d", row->method.threads);
     fprintf(out, "%s%s\n", *label->timestamp ? "  " : "", label->timestamp);
 }
 
@@ -181,6 +190,7 @@ static void csv_begin(FILE *out, const struct tutti_perf_options *options)
     for (int i = 0; i < column_count(options); i++)
         fprintf(out, ",%s", columns[i].key);
     fputs(options->method_report ? ",algo,proto,nchannels" : "", out);
+    fputs(tutti_perf_sets_block_size(options) ? ",threads" : "", out);
     fputs(options->timestamps ? ",timestamp\n" : "\n", out);
 }
 
@@ -198,6 +208,8 @@ static void csv_row(FILE *out, const struct tutti_perf_report *report, const str
         }
         if (options->method_report)
             fprintf(out, ",%s,%s,%s", label->algorithm, label->protocol, label->channels);
+        if (tutti_perf_sets_block_size(options))
+            fprintf(out, ",%d", row->method.threads);
         fprintf(out, "%s%s\n", *label->timestamp ? "," : "", label->timestamp);
     }
 }
@@ -225,6 +237,8 @@ static void json_row(FILE *out, const struct tutti_perf_report *report, const st
     if (report->options->method_report)
         fprintf(out, ", \"algo\": \"%s\", \"proto\": \"%s\", \"nchannels\": %s", label->algorithm,
                 label->protocol, row->method.channels ? label->channels : "null");
+    if (tutti_perf_sets_block_size(report->options))
+        fprintf(out, ", \"threads\": %d", row->method.threads);
     if (*label->timestamp)
         fprintf(out, ", \"timestamp\": \"%s\"", label->timestamp);
     for (int in_place = 0; in_place < 2; in_place++) {

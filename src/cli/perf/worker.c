@@ -94,8 +94,7 @@ static void equip_rank(struct tutti_perf_rank *rank, const struct tutti_perf_opt
 
     size_t bytes = tutti_max(options->max_bytes, sizeof(uint64_t)) + options->unalign * sizeof(uint64_t) +
                    (options->rotate ? ROTATION_BYTES : 0);
-    int count = TUTTI_PERF_BUFFERS - (options->collective != TUTTI_KIT_ALL_REDUCE_BIAS);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < tutti_perf_buffer_count(options); i++) {
         struct tutti_kit_buffer *buffer = &rank->buffers[i];
         tutti_perf_rank_require(rank, tutti_kit_buffer_create(buffer, options->memory, bytes, gpu));
         tutti_perf_rank_require(rank, tutti_kit_buffer_fill(*buffer, 0));

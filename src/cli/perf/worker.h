@@ -25,6 +25,7 @@ struct tutti_perf_rank {
 struct tutti_perf_method {
     const char *algorithm, *protocol;
     int channels;
+    int threads; /* in each, if they are a GPU's blocks */
 };
 
 struct tutti_perf_worker {
@@ -40,6 +41,13 @@ struct tutti_perf_worker {
 
 /* The GPU of any rank of the job, or -1. */
 int tutti_perf_device_of(const struct tutti_perf_options *options, int rank);
+
+/* Whether -D's kernels run with the level's block sizes, rather than with the default. */
+static inline bool tutti_perf_sets_block_size(const struct tutti_perf_options *options)
+{
+    return options->implementation && options->level.block_sizes.count &&
+           tutti_perf_device_of(options, 0) >= 0;
+}
 
 /* Makes the rank's GPU current. */
 void tutti_perf_rank_select(const struct tutti_perf_rank *rank);

@@ -197,3 +197,14 @@ static void child_leave(void)
 PARENT(Pass, tutti_test_barrier())
 PARENT(Crash, raise(SIGKILL))
 PARENT(Hang, hang())
+
+TUTTI_TEST(Levels, Shown)
+{
+    const struct tutti_level *level = tutti_test_level();
+    struct tutti_level_list sizes = tutti_test_sizes(2);
+    printf("<level %d: %d sizes to %zu, blocks of %zu, %d after %d>", level->number, sizes.count,
+           sizes.values[sizes.count - 1], level->block_sizes.values[0], level->iterations, level->warmups);
+    for (uint64_t i = 0; i < tutti_test_sample_count(40); i++)
+        printf("<%d>", (int)tutti_test_sample(40, i) / 10);
+    puts("<end>");
+}
