@@ -15,6 +15,8 @@ if(TUTTI_HAVE_CUDA)
         OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS EXCHANGE_IMAGE="${image}")
 endif()
 
+add_subdirectory(suite)
+
 # The names under which suites written for nccl-tests and rccl-tests look for it.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/test)
 foreach(collective all_gather all_reduce all_reduce_bias alltoall alltoallv broadcast gather reduce

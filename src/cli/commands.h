@@ -5,6 +5,7 @@
 /* `argv` is the whole command line, and `optind` is at the subcommand's first argument. */
 int tutti_run_main(int argc, char **argv);
 int tutti_perf_main(int argc, char **argv);
+int tutti_suite_main(int argc, char **argv);
 int tutti_trace_main(int argc, char **argv);
 int tutti_info_main(int argc, char **argv);
 

@@ -41,8 +41,7 @@ void tutti_drop_in_preload(void)
     extend("ASAN_OPTIONS", "verify_asan_link_order=0", true);
 }
 
-/* In a child, because the driver starts threads and the launcher forks. */
-static int count_gpus(void)
+int tutti_drop_in_count_gpus(void)
 {
     struct tutti_platform platform;
     int status = 0;
@@ -74,6 +73,6 @@ int tutti_drop_in_describe_job(int ranks)
     tutti_launch_set("MASTER_ADDR", "127.0.0.1", false);
     if (!getenv("MASTER_PORT"))
         tutti_launch_set_number("MASTER_PORT", free_port());
-    int gpus = count_gpus();
+    int gpus = tutti_drop_in_count_gpus();
     return gpus ? gpus : ranks;
 }

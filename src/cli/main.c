@@ -15,6 +15,7 @@ static const struct {
 } commands[] = {
     { "run", tutti_run_main, "start a program as several ranks on this machine" },
     { "perf", tutti_perf_main, "time a collective and check its results" },
+    { "suite", tutti_suite_main, "run test plans written for RCCL, MPICH or hip-tests" },
     { "trace", tutti_trace_main, "say why a running job is stuck" },
     { "info", tutti_info_main, "show what this build and this machine have, and the settings" },
 };

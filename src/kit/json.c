@@ -2,8 +2,7 @@
 
 #include <stdint.h>
 
-/* The length of the well-formed UTF-8 sequence of several bytes at `at`, or 0. */
-static int sequence_length(const unsigned char *at)
+int tutti_kit_utf8_length(const unsigned char *at)
 {
     static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
     if (*at < 0xc0 || *at >= 0xf8)
@@ -24,7 +23,7 @@ void tutti_kit_json_string(FILE *out, const char *text)
 {
     fputc('"', out);
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        int length = sequence_length(at);
+        int length = tutti_kit_utf8_length(at);
         if (length) {
             fwrite(at, 1, (size_t)length, out);
             at += length - 1;

@@ -4,6 +4,9 @@
 
 #include <stdio.h>
 
+/* The length of the well-formed UTF-8 sequence of several bytes at `at`, or 0. */
+int tutti_kit_utf8_length(const unsigned char *at);
+
 /* Writes `text` as a JSON string, quotes included. Bytes that are not UTF-8 become U+FFFD. */
 void tutti_kit_json_string(FILE *out, const char *text);
 

@@ -1,0 +1,251 @@
+#include "cli/suite/bandwidth.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/args.h"
+#include "cli/suite/shown.h"
+
+enum { LINE_BYTES = 1024, MOST_COLUMNS = 48, MOST_CURVES = 256, MOST_POINTS = 4096 };
+/* One size can be slow by chance. */
+enum { SIZES_IN_A_ROW = 3 };
+
+/* Where a table has what. Each is 0 if it lacks that, since the size comes first. */
+struct columns {
+    int type, op, root, time, busbw, threads;
+};
+
+static int split(char *line, char **fields)
+{
+    int count = 0;
+    for (char *rest, *field = strtok_r(line, TUTTI_BLANKS, &rest); field && count < MOST_COLUMNS;
+         field = strtok_r(NULL, TUTTI_BLANKS, &rest))
+        fields[count++] = field;
+    return count;
+}
+
+static int column_named(char **titles, int count, const char *title)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(titles[i], title) == 0)
+            return i;
+    return 0;
+}
+
+static void read_comment(char **words, int count, struct columns *columns, struct tutti_curves *curves)
+{
+    if (count > 2 && strcmp(words[1], "ranks:") == 0)
+        *(strcmp(words[0], "host") == 0 ? &curves->host_ranks : &curves->gpu_ranks) =
+            (int)strtol(words[2], NULL, 10);
+    if (count == 0 || strcmp(words[0], "size") != 0)
+        return;
+    int time = column_named(words, count, "time");
+    *columns = (struct columns){
+        column_named(words, count, "type"),  column_named(words, count, "redop"),
+        column_named(words, count, "root"),  time ? time : column_named(words, count, "cputime"),
+        column_named(words, count, "busbw"), column_named(words, count, "threads"),
+    };
+}
+
+/* -1 for anything but a figure. */
+static double figure(char **fields, int count, int column)
+{
+    char *end = NULL;
+    double value = column < count ? strtod(fields[column], &end) : -1;
+    return end && !*end && value >= 0 && value < 1e18 ? value : -1;
+}
+
+static void add_point(struct tutti_curves *curves, const char *label, struct tutti_point point)
+{
+    size_t index = 0, at = 0;
+    while (index < curves->count && strcmp(curves->items[index].label, label) != 0)
+        index++;
+    if (index == MOST_CURVES)
+        return;
+    if (index == curves->count) {
+        curves->items = tutti_pool_grow(curves->items, curves->count, sizeof *curves->items);
+        curves->items[curves->count++].label = tutti_text("%s", label);
+    }
+    struct tutti_curve *curve = &curves->items[index];
+    while (at < curve->count && curve->points[at].bytes < point.bytes)
+        at++;
+    if (at < curve->count && curve->points[at].bytes == point.bytes) {
+        if (point.time_us < curve->points[at].time_us)
+            curve->points[at] = point;
+    } else if (curve->count < MOST_POINTS) {
+        curve->points = tutti_pool_grow(curve->points, curve->count, sizeof point);
+        memmove(curve->points + at + 1, curve->points + at, (curve->count++ - at) * sizeof point);
+        curve->points[at] = point;
+    }
+}
+
+static void read_row(char **fields, int count, struct columns columns, struct tutti_curves *curves)
+{
+    struct tutti_point point = { figure(fields, count, 0), figure(fields, count, columns.time),
+                                 figure(fields, count, columns.busbw), 0 };
+    if (!columns.time || !columns.busbw || point.bytes < 1 || point.time_us <= 0 || point.busbw < 0)
+        return;
+    char label[LINE_BYTES] = "";
+    const struct {
+        int column;
+        const char *before, *blank;
+    } parts[] = { { columns.type, "", "" },
+                  { columns.op, " ", "none" },
+                  { columns.root, ", root ", "-1" },
+                  { columns.threads, ", threads ", "" } };
+    for (size_t i = 0; i < TUTTI_COUNT_OF(parts); i++)
+        if (parts[i].column && parts[i].column < count &&
+            strcmp(fields[parts[i].column], parts[i].blank) != 0)
+            snprintf(label + strlen(label), sizeof label - strlen(label), "%s%s", parts[i].before,
+                     fields[parts[i].column]);
+    add_point(curves, label, point);
+}
+
+struct tutti_curves tutti_curves_read(const char *log)
+{
+    struct tutti_curves curves = { 0 };
+    struct columns columns = { 0 };
+    FILE *file = fopen(log, "re");
+    if (!file)
+        return curves;
+    for (char line[LINE_BYTES], *fields[MOST_COLUMNS]; fgets(line, sizeof line, file);) {
+        if (*line == '#')
+            read_comment(fields, split(line + 1, fields), &columns, &curves);
+        else if (columns.busbw)
+            read_row(fields, split(line, fields), columns, &curves);
+    }
+    fclose(file);
+    return curves;
+}
+
+const char *tutti_size_text(double bytes)
+{
+    static const char *const units[] = { "B", "KiB", "MiB", "GiB", "TiB" };
+    size_t unit = 0;
+    for (; bytes >= 1024 && unit + 1 < TUTTI_COUNT_OF(units); unit++)
+        bytes /= 1024;
+    return tutti_text("%.4g %s", bytes, units[unit]);
+}
+
+/* ---- Baselines ---- */
+
+static const char *key_of(const char *suite, const char *name)
+{
+    return tutti_text("%s\n%s", suite, name);
+}
+
+static double number_in(const struct tutti_node *map, const char *key)
+{
+    return tutti_node_number(tutti_node_get(map, key), -1, 0, DBL_MAX);
+}
+
+/* Returns the test's times, each under its curve's label and its size. */
+static const struct tutti_map *read_times(const struct tutti_node *test)
+{
+    struct tutti_map *times = tutti_pool_take(sizeof *times);
+    struct tutti_node curves = tutti_node_list(tutti_node_get(test, "curves"));
+    for (size_t i = 0; i < curves.count; i++) {
+        const char *label = tutti_node_text(tutti_node_get(curves.items[i], "label"), "");
+        struct tutti_node points = tutti_node_list(tutti_node_get(curves.items[i], "points"));
+        for (size_t j = 0; j < points.count; j++) {
+            double *time_us = tutti_pool_take(sizeof *time_us);
+            *time_us = number_in(points.items[j], "time_us");
+            tutti_map_put(times, key_of(label, tutti_text("%.0f", number_in(points.items[j], "bytes"))),
+                          time_us);
+        }
+    }
+    return times;
+}
+
+struct record {
+    double seconds;
+    const struct tutti_map *times;
+};
+
+const struct tutti_baseline *tutti_baseline_load(const char *path, double tolerance_percent)
+{
+    const char *problem;
+    path = tutti_path_is_folder(path) ? tutti_path_from(path, "results.json") : path;
+    const struct tutti_node *root = tutti_node_load(path, &problem);
+    if (!root)
+        tutti_die_of_usage("%s", problem);
+    if (strcmp(tutti_node_text(tutti_node_get(root, "format"), ""), "tutti-suite-results") != 0)
+        tutti_place_refuse(root->place, "--baseline takes the results.json of an earlier run");
+    const struct tutti_node *version = tutti_node_need(root, "version", "the file");
+    if (tutti_node_integer(version, 0, 1, INT_MAX) > TUTTI_RESULTS_VERSION)
+        tutti_place_refuse(version->place, "version %s is from a later release; this one reads up to %d",
+                           version->text, TUTTI_RESULTS_VERSION);
+
+    struct tutti_baseline *baseline = tutti_pool_take(sizeof *baseline);
+    baseline->tolerance_percent = tolerance_percent;
+    struct tutti_node tests = tutti_node_list(tutti_node_get(root, "tests"));
+    for (size_t i = 0; i < tests.count; i++) {
+        const struct tutti_node *test = tests.items[i];
+        struct record *record = tutti_pool_take(sizeof *record);
+        *record = (struct record){ number_in(test, "seconds"), read_times(test) };
+        tutti_map_put(&baseline->tests,
+                      key_of(tutti_node_text(tutti_node_get(test, "suite"), ""),
+                             tutti_node_text(tutti_node_get(test, "name"), "")),
+                      record);
+    }
+    return baseline;
+}
+
+static const struct record *record_of(const struct tutti_baseline *baseline,
+                                      const struct tutti_suite_test *test)
+{
+    return tutti_map_get(&baseline->tests,
+                         key_of(tutti_shown_text(test->suite), tutti_shown_text(test->name)));
+}
+
+double tutti_baseline_seconds(const struct tutti_baseline *baseline, const struct tutti_suite_test *test)
+{
+    const struct record *record = record_of(baseline, test);
+    return record ? record->seconds : -1;
+}
+
+/* Describes the longest stretch of sizes that are all too slow, if it is long enough. */
+static const char *find_slowdown(const struct tutti_curve *curve, double tolerance_percent)
+{
+    struct stretch {
+        size_t sizes;
+        double from, to, log_sum;
+    } now = { 0 }, longest = { 0 };
+    size_t compared = 0;
+    for (const struct tutti_point *point = curve->points; point < curve->points + curve->count; point++) {
+        if (point->baseline_us <= 0)
+            continue;
+        compared++;
+        double ratio = point->time_us / point->baseline_us;
+        if (ratio > 1 + tolerance_percent / 100)
+            now = (struct stretch){ now.sizes + 1, now.sizes ? now.from : point->bytes, point->bytes,
+                                    now.log_sum + log(ratio) };
+        else
+            now = (struct stretch){ 0 };
+        longest = now.sizes > longest.sizes ? now : longest;
+    }
+    if (!compared || longest.sizes < tutti_min(compared, SIZES_IN_A_ROW))
+        return NULL;
+    return tutti_text("%s takes %.0f%% longer than the baseline, from %s to %s", curve->label,
+                      100 * expm1(longest.log_sum / (double)longest.sizes), tutti_size_text(longest.from),
+                      tutti_size_text(longest.to));
+}
+
+const char *tutti_baseline_compare(const struct tutti_baseline *baseline, const struct tutti_suite_test *test,
+                                   struct tutti_curves *curves)
+{
+    const struct record *record = record_of(baseline, test);
+    const char *slowdown = NULL;
+    for (size_t i = 0; record && i < curves->count; i++) {
+        struct tutti_curve *curve = &curves->items[i];
+        for (struct tutti_point *point = curve->points; point < curve->points + curve->count; point++) {
+            const double *time_us =
+                tutti_map_get(record->times, key_of(curve->label, tutti_text("%.0f", point->bytes)));
+            point->baseline_us = time_us && *time_us > 0 ? *time_us : 0;
+        }
+        slowdown = slowdown ? slowdown : find_slowdown(curve, baseline->tolerance_percent);
+    }
+    return slowdown;
+}

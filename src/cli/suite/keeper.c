@@ -1,0 +1,156 @@
+#include "cli/suite/keeper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/args.h"
+#include "cli/children.h"
+#include "cli/launch.h"
+
+#define NEVER UINT64_MAX
+/* Whoever interrupts a run will not wait long, whatever the plan allows. */
+#define INTERRUPT_TO_KILL_NS (2 * TUTTI_SECOND_NS)
+
+static _Noreturn void become_command(const struct tutti_command *command, const char *log,
+                                     struct tutti_ending *ending)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setpgid(0, 0);
+    for (size_t i = 0; i < command->environment.count; i++)
+        tutti_launch_set(command->environment.pairs[i].key, command->environment.pairs[i].value, true);
+    tutti_launch_set("PWD", command->folder, true);
+
+    int in = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    int out = open(log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, DEFFILEMODE);
+    if (in >= 0 && out >= 0 && dup2(in, STDIN_FILENO) >= 0 && dup2(out, STDOUT_FILENO) >= 0 &&
+        dup2(out, STDERR_FILENO) >= 0 && chdir(command->folder) == 0) {
+        sigprocmask(SIG_SETMASK, &none, NULL);
+        execvp(command->argv.items[0], (char *const *)command->argv.items);
+    }
+    ending->start_error = errno;
+    _exit(EXIT_FAILURE);
+}
+
+static uint64_t after(double seconds)
+{
+    return tutti_now_ns() + (uint64_t)(seconds * TUTTI_SECOND_NS);
+}
+
+/* Returns once the command has ended, or must be killed. It is not reaped, so that its group keeps its id. */
+static void watch(const struct tutti_suite_test *test, pid_t leader, struct tutti_ending *ending)
+{
+    sigset_t watched;
+    sigemptyset(&watched);
+    sigaddset(&watched, SIGCHLD);
+    sigaddset(&watched, SIGTERM);
+    uint64_t deadline_ns = test->timeout > 0 ? after(test->timeout) : NEVER;
+    for (;;) {
+        siginfo_t child = { 0 };
+        if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) || child.si_pid == leader)
+            return;
+        uint64_t now_ns = tutti_now_ns();
+        bool is_due = now_ns >= deadline_ns;
+        if (child.si_pid && waitpid(child.si_pid, NULL, 0) > 0 && !is_due)
+            continue;
+        struct timespec left = tutti_timespec_of(deadline_ns - now_ns);
+        if (!is_due && sigtimedwait(&watched, NULL, deadline_ns == NEVER ? NULL : &left) != SIGTERM)
+            continue;
+
+        if (ending->cause == TUTTI_ENDED) {
+            ending->cause = is_due ? TUTTI_TIMED_OUT : TUTTI_INTERRUPTED;
+            deadline_ns = after(test->kill_after);
+            kill(-leader, SIGTERM);
+        } else if (is_due) {
+            return;
+        }
+        if (!is_due)
+            deadline_ns = tutti_min(deadline_ns, tutti_now_ns() + INTERRUPT_TO_KILL_NS);
+    }
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
+{
+    (void)status, (void)type, (void)position;
+    remove(path);
+    return 0;
+}
+
+static void keep(const struct tutti_suite_test *test, const struct tutti_command *command, const char *log,
+                 struct tutti_ending *ending)
+{
+    char *scratch =
+        tutti_text("%s/tutti-XXXXXX", tutti_path_from(NULL, tutti_text_variable("TMPDIR", "/tmp")));
+    bool has_scratch = command->needs_own_tmpdir && mkdtemp(scratch);
+    if (has_scratch)
+        tutti_launch_set("TMPDIR", scratch, true);
+
+    uint64_t start_ns = tutti_now_ns();
+    ending->cause = TUTTI_ENDED;
+    pid_t leader = fork();
+    if (leader == 0)
+        become_command(command, log, ending);
+    if (leader < 0) {
+        ending->start_error = errno;
+    } else {
+        setpgid(leader, leader);
+        watch(test, leader, ending);
+        ending->seconds = (double)(tutti_now_ns() - start_ns) / TUTTI_SECOND_NS;
+        kill(-leader, SIGKILL);
+        kill(leader, SIGKILL);
+        waitpid(leader, &ending->wait_status, 0);
+    }
+    if (waitpid(-1, NULL, WNOHANG) >= 0)
+        tutti_children_kill();
+    if (has_scratch)
+        nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+pid_t tutti_keeper_start(const struct tutti_suite_test *test, const struct tutti_command *command,
+                         const char *log, struct tutti_ending *ending)
+{
+    *ending = (struct tutti_ending){ 0 };
+    pid_t runner = getpid(), keeper = fork();
+    if (keeper < 0)
+        tutti_die("cannot start a process: %s", strerror(errno));
+    if (keeper > 0)
+        return keeper;
+
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    prctl(PR_SET_NAME, "tutti-keeper");
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    setpgid(0, 0);
+    tutti_children_adopt();
+    if (getppid() == runner)
+        keep(test, command, log, ending);
+    _exit(EXIT_SUCCESS);
+}
+
+const char *tutti_keeper_ask(const char *const *argv)
+{
+    int out = memfd_create("answer", MFD_CLOEXEC), status = -1;
+    pid_t helper;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
+    int error = posix_spawnp(&helper, argv[0], &actions, NULL, (char *const *)argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (error || waitpid(helper, &status, 0) < 0 || status)
+        tutti_die("cannot ask %s: %s", argv[0], error ? strerror(error) : "it failed");
+    const char *answer = tutti_suite_plan_text(tutti_text("/proc/self/fd/%d", out));
+    close(out);
+    return answer;
+}

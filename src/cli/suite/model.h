@@ -1,0 +1,97 @@
+/* model.h: what plans of every format are read into. Reading starts no program. */
+#ifndef TUTTI_CLI_SUITE_MODEL_H
+#define TUTTI_CLI_SUITE_MODEL_H
+
+#include "cli/suite/node.h"
+#include "cli/suite/options.h"
+
+/* How a finished program is judged. */
+enum tutti_suite_rule {
+    TUTTI_RULE_STATUS, /* its exit status is 0 */
+    TUTTI_RULE_GTEST,
+    TUTTI_RULE_PYTEST,
+    TUTTI_RULE_NO_ERRORS, /* this and the rest are MPICH's */
+    TUTTI_RULE_NO_ERRORS_BUT_WARNINGS,
+    TUTTI_RULE_NO_ERRORS_AND_FAILURE,
+    TUTTI_RULE_FAILURE
+};
+
+/* How a plan wants a test's ranks started. */
+struct tutti_suite_launch {
+    const char *launcher; /* a name or a path; NULL to run the program by itself */
+    int ranks, nodes;
+    int gpus; /* on each node; 0 if the plan does not say */
+    struct tutti_words flags;
+    bool has_stock_flags; /* the runner's own come before the plan's */
+    bool needs_gpus;      /* a foreign program cannot run with fewer */
+    bool uses_hostfile, asks_slurm;
+};
+
+/* A test, or a step that comes before or after the tests. */
+struct tutti_suite_test {
+    const char *suite, *name, *description;
+    struct tutti_place place;
+    struct tutti_words tags;
+    int level; /* whose parameters it gets, or -1 */
+
+    const char *program;
+    struct tutti_words program_folders; /* the first that has it counts; with none, PATH is searched */
+    struct tutti_words wrapper, arguments;
+    const char *folder; /* to run in; NULL for the program's */
+    struct tutti_map environment, rerun_environment;
+    struct tutti_suite_launch launch;
+    const char *needed_folder; /* created before it runs */
+
+    enum tutti_suite_rule rule;
+    double timeout, kill_after; /* seconds until SIGTERM, or 0 for never; and from then until SIGKILL */
+    bool is_never_rerun;
+    struct tutti_words locks;   /* tests with a lock in common do not overlap */
+    const char *skip, *problem; /* why it is skipped, or fails, without running */
+};
+
+struct tutti_suite_tests {
+    struct tutti_suite_test **items;
+    size_t count;
+};
+
+struct tutti_suite {
+    const struct tutti_suite_options *options;
+    int (*count_gpus)(void);
+
+    struct tutti_suite_tests steps, tests;
+    struct tutti_words labels, notes;         /* the plans' names, and what a user should know of them */
+    const char *source_folder, *build_folder; /* for coverage */
+    struct tutti_words claimed_folders;       /* that the steps build in */
+
+    struct tutti_map anchors, levels; /* of level YAML; `levels` has each one's variables, under its number */
+    bool has_groups;
+    struct tutti_map names; /* in use */
+};
+
+/* Reads the options' files, and keeps the tests that they select. Refuses bad input, and an empty result. */
+void tutti_suite_load(struct tutti_suite *suite);
+/* Adds a file with this text, in whichever format it is. */
+void tutti_suite_read(struct tutti_suite *suite, const char *path, const char *text);
+
+/* ---- For the readers ---- */
+
+void tutti_suite_read_runner(struct tutti_suite *suite, const struct tutti_node *root);
+void tutti_suite_read_matrix(struct tutti_suite *suite, const struct tutti_node *root);
+void tutti_suite_read_testlist(struct tutti_suite *suite, const char *path, const char *text);
+void tutti_suite_read_levels(struct tutti_suite *suite, const struct tutti_node *root);
+/* Defines the anchors that every group file uses. */
+void tutti_suite_define_levels(struct tutti_suite *suite);
+
+const char *tutti_suite_plan_text(const char *path);
+/* A name that its group has already gets a number. */
+struct tutti_suite_test *tutti_suite_add_test(struct tutti_suite *suite, struct tutti_place place,
+                                              const char *group, const char *name);
+/* The step runs `command` in `folder`. */
+struct tutti_suite_test *tutti_suite_add_step(struct tutti_suite_tests *steps, struct tutti_place place,
+                                              const char *name, const char *folder,
+                                              struct tutti_words command);
+/* The program is in --bin-dir if that is given, or else in `folder`, or if that is NULL among Tutti's own. */
+void tutti_suite_set_program(const struct tutti_suite *suite, struct tutti_suite_test *test,
+                             const char *program, const char *folder);
+
+#endif
