@@ -7,6 +7,10 @@
 /* In each struct that starts with its size, a magic number and a version. */
 #define TUTTI_NCCL_MAGIC 0xcafebeefU
 
+/* For a function that nccl.h does not list. */
+#define TUTTI_DEFINE_TWIN(name) \
+    __attribute__((alias("nccl" #name))) extern __typeof__(nccl##name) pnccl##name;
+
 #define TUTTI_REFUSE(function, format, ...) \
     TUTTI_FAIL(ncclInvalidArgument, "%s: " format, function, __VA_ARGS__)
 

@@ -5,7 +5,6 @@
 #include "api/check.h"
 
 #pragma GCC visibility push(default)
-#define TWIN(name) __attribute__((alias("nccl" #name))) extern __typeof__(nccl##name) pnccl##name;
 
 /* They read no argument, so they fit any declaration. */
 #define UNSUPPORTED(name)                                                                              \
@@ -13,7 +12,7 @@
     {                                                                                                  \
         return TUTTI_FAIL(ncclInvalidUsage, "%s: Tutti does not support NCCL's device API", __func__); \
     }                                                                                                  \
-    TWIN(name)
+    TUTTI_DEFINE_TWIN(name)
 
 UNSUPPORTED(DevCommCreate)
 UNSUPPORTED(DevCommDestroy)
@@ -21,6 +20,9 @@ UNSUPPORTED(GetPeerDevicePointer)
 UNSUPPORTED(GetLsaDevicePointer)
 UNSUPPORTED(GetMultimemDevicePointer)
 UNSUPPORTED(GetLsaMultimemDevicePointer)
+UNSUPPORTED(GetPeerDeviceLeInfo)
+UNSUPPORTED(GetMultimemDeviceLeInfo)
+UNSUPPORTED(GetCftDeviceLeInfo)
 UNSUPPORTED(LsaBarrierCreateRequirement)
 UNSUPPORTED(GinBarrierCreateRequirement)
 UNSUPPORTED(GinInboxA2ACreateRequirement)
@@ -32,7 +34,7 @@ int ncclLLA2ACalcSlots(void)
 {
     return 0;
 }
-TWIN(LLA2ACalcSlots)
+TUTTI_DEFINE_TWIN(LLA2ACalcSlots)
 
 /* The fields after these all say what is supported, and zero is no. */
 struct properties {
@@ -60,7 +62,7 @@ ncclResult_t ncclCommQueryProperties(ncclComm_t comm, struct properties *props)
 {
     TUTTI_RETURN_VISITING(comm, describe(__func__, comm, props));
 }
-TWIN(CommQueryProperties)
+TUTTI_DEFINE_TWIN(CommQueryProperties)
 
 /* ---- Teams. No rank's kernels may address another's memory, so each is alone in its load-store team ---- */
 
@@ -75,30 +77,30 @@ struct team ncclTeamWorld(ncclComm_t comm)
         ncclCommUserRank(comm, &world.rank);
     return world;
 }
-TWIN(TeamWorld)
+TUTTI_DEFINE_TWIN(TeamWorld)
 
 struct team ncclTeamRail(ncclComm_t comm)
 {
     return ncclTeamWorld(comm);
 }
-TWIN(TeamRail)
+TUTTI_DEFINE_TWIN(TeamRail)
 
 struct team ncclTeamLsa(ncclComm_t comm)
 {
     return (struct team){ ncclTeamWorld(comm).ranks > 0, 0, 1 };
 }
-TWIN(TeamLsa)
+TUTTI_DEFINE_TWIN(TeamLsa)
 
 int ncclTeamRankToLsa(ncclComm_t comm, struct team team, int rank)
 {
     return ncclTeamLsa(comm).rank + (rank - team.rank) * team.stride;
 }
-TWIN(TeamRankToLsa)
+TUTTI_DEFINE_TWIN(TeamRankToLsa)
 
 int ncclTeamRankToWorld(ncclComm_t comm, struct team team, int rank)
 {
     return ncclTeamWorld(comm).rank + (rank - team.rank) * team.stride;
 }
-TWIN(TeamRankToWorld)
+TUTTI_DEFINE_TWIN(TeamRankToWorld)
 
 #pragma GCC visibility pop

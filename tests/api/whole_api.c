@@ -14,7 +14,7 @@ static void *symbol(const char *name)
     return found;
 }
 
-/* All that NCCL 2.30 exports. */
+/* All that NCCL 2.30 exports, and what PyTorch 2.16 takes from 2.32. */
 static const char NAMES[] =
     "GetVersion GetUniqueId GetErrorString GetLastError ResetDebugInit CommInitRank CommInitRankConfig "
     "CommInitRankScalable CommInitAll CommSplit CommShrink CommGrow CommGetUniqueId CommRevoke CommFinalize "
@@ -27,7 +27,10 @@ static const char NAMES[] =
     "CommQueryProperties GetPeerDevicePointer GetLsaDevicePointer GetMultimemDevicePointer "
     "GetLsaMultimemDevicePointer GinInboxA2ACreateRequirement GinOutboxCreateRequirement ParamBind ParamGet "
     "ParamGetStr ParamGetI8 ParamGetI16 ParamGetI32 ParamGetI64 ParamGetU8 ParamGetU16 ParamGetU32 "
-    "ParamGetU64 ParamGetParameter ParamGetAllParameterKeys ParamDumpAll";
+    "ParamGetU64 ParamGetParameter ParamGetAllParameterKeys ParamDumpAll AllReduceConfig "
+    "ReduceConfig ReduceScatterConfig BroadcastConfig GatherConfig ScatterConfig AllGatherConfig "
+    "AlltoAllConfig "
+    "SetEncryption GetPeerDeviceLeInfo GetMultimemDeviceLeInfo";
 
 TUTTI_TEST(WholeApi, EveryNameHasItsTwin)
 {
@@ -59,6 +62,24 @@ TUTTI_TEST_RANKS(WholeApi, WhatIsUnsupportedSaysSo, EXACTLY(2), HOST, QUIET)
 
     ASSERT_REFUSED(((ncclResult_t(*)(void))symbol("ncclDevCommCreate"))(), ncclInvalidUsage, "support");
     comm_exercise(self);
+}
+
+TUTTI_TEST_RANKS(WholeApi, ACollectiveTakesAConfig, EXACTLY(2), HOST, QUIET)
+{
+    struct {
+        size_t size;
+        unsigned magic, version;
+        char tuning[48];
+        void *event;
+    } config = { sizeof config, 0xcafebeef, 23203, .event = &config };
+    ncclResult_t (*reduce)(const void *, void *, size_t, ncclDataType_t, ncclRedOp_t, int, ncclComm_t,
+                           cudaStream_t, const void *) = symbol("ncclReduceConfig");
+    int value = 3 + self->rank;
+    ASSERT_REFUSED(reduce(&value, &value, 1, ncclInt, ncclProd, 1, self->comm, NULL, &config),
+                   ncclInvalidUsage, "launchCompletionEvent");
+    config.event = NULL;
+    TUTTI_ASSERT_OK(reduce(&value, &value, 1, ncclInt, ncclProd, 1, self->comm, NULL, &config));
+    TUTTI_ASSERT_EQ(value, self->rank ? 12 : 3);
 }
 
 static float simulated_us(const struct tutti_test_rank *self, size_t count)
