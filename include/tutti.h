@@ -136,6 +136,50 @@ ncclResult_t tutti_stream_query(cudaStream_t stream);
 /* Synchronizes, then frees the stream whatever the result. */
 ncclResult_t tutti_stream_destroy(cudaStream_t stream);
 
+/* ---- Requests of host ranks ----
+ *
+ * A request starts at once, and gives a ticket. Its buffers are the library's until it is over. A thread that
+ * waits for one request advances all of that communicator's, and a thread of the library's does so while the
+ * program is away. Any thread may use a ticket, also after its communicator has gone. A NULL ticket stands
+ * for a request that has succeeded. */
+
+typedef struct tutti_ticket *tutti_ticket_t;
+
+/* A receive gets the first message with its tag from its peer, or from TUTTI_ANY_RANK, and has to agree with
+ * it on count and type. These advance apart from each other and from all other calls, are no part of a group,
+ * and may be made by several threads at once. A send may have to wait for its receive. Destroying the
+ * communicator fails those that are left. */
+#define TUTTI_ANY_RANK (-1)
+ncclResult_t tutti_tagged_send(const void *sendbuff, size_t count, ncclDataType_t datatype, int peer, int tag,
+                               ncclComm_t comm, tutti_ticket_t *ticket);
+ncclResult_t tutti_tagged_recv(void *recvbuff, size_t count, ncclDataType_t datatype, int peer, int tag,
+                               ncclComm_t comm, tutti_ticket_t *ticket);
+
+/* ncclGroupEnd(), but a group whose calls all have one host rank and a NULL stream is waited for only as by
+ * tutti_ticket_wait(). If it is not over by then it goes on as a request, and otherwise the ticket is NULL. A
+ * rank's posted groups run in order, as on a stream. */
+ncclResult_t tutti_group_post(int64_t wait_ms, tutti_ticket_t *ticket);
+
+/* The request's result, or ncclInProgress if it is not over after about `wait_ms`. 0 only tests, and -1 sets
+ * no limit. */
+ncclResult_t tutti_ticket_wait(tutti_ticket_t ticket, int64_t wait_ms);
+/* Of a tagged request that has succeeded: the rank at its other end. */
+int tutti_ticket_peer(tutti_ticket_t ticket);
+/* Calls back when the request is over: at once if it is, and otherwise on the library's thread. A callback
+ * may make any call, and holds up its communicator's later callbacks. A request can have one. */
+typedef void (*tutti_ticket_callback)(void *argument);
+ncclResult_t tutti_ticket_notify(tutti_ticket_t ticket, tutti_ticket_callback callback, void *argument);
+/* The request goes on, and its callback is still made. */
+void tutti_ticket_free(tutti_ticket_t ticket);
+
+/* ---- Timeouts. 0 is never ---- */
+
+/* Takes the place of TUTTI_TIMEOUT for this rank, also in an init that does not block and is under way. */
+ncclResult_t tutti_comm_set_timeout(ncclComm_t comm, int64_t timeout_ms);
+/* The same for one request. If a collective runs out of it, the message names every rank that has not called.
+ */
+ncclResult_t tutti_ticket_set_timeout(tutti_ticket_t ticket, int64_t timeout_ms);
+
 /* ---- What this build and this machine have ---- */
 
 /* TUTTI_VERSION of the library that is loaded. */

@@ -224,11 +224,12 @@ static ncclResult_t keep_deadline(const struct tutti_awaited *awaited, int late,
 {
     struct tutti_team *team = awaited->team;
     char text[TUTTI_MESSAGE_BYTES];
-    if (team->timeout_ns && waited_ns >= team->timeout_ns && !ended(context)) {
+    if (tutti_team_is_overdue(team, waited_ns) && !ended(context)) {
         int culprit = tutti_lateness_describe(awaited, late, waited_ns, text);
-        if (culprit >= 0)
+        if (culprit >= 0 && !tutti_signature_awaits_anyone(awaited->call))
             blame(team, culprit);
-        return tutti_team_fail(team, ncclRemoteError, "%s. TUTTI_TIMEOUT has passed", text);
+        return tutti_team_fail(team, ncclRemoteError, "%s. %s has passed", text,
+                               tutti_team_timeout_name(team));
     }
     if (waited_ns >= TUTTI_LATE_NS && !atomic_exchange(&team->lateness_logged, true)) {
         tutti_lateness_describe(awaited, late, waited_ns, text);
@@ -244,7 +245,8 @@ ncclResult_t tutti_team_examine(const struct tutti_awaited *awaited, uint64_t wa
     enum tutti_kind kind = awaited->call.kind;
     TUTTI_TRY(tutti_team_interruption(team));
     TUTTI_TRY(tutti_team_compare_calls(team));
-    if ((kind == TUTTI_SEND || kind == TUTTI_RECV) && waited_ns >= REFUSAL_NS)
+    if ((kind == TUTTI_SEND || kind == TUTTI_RECV) && awaited->call.op != TUTTI_OP_TAGGED &&
+        waited_ns >= REFUSAL_NS)
         TUTTI_TRY(require_valid_partner(awaited));
 
     /* The awaited peer may itself be waiting, for one that has not started. Set-up needs every rank to
@@ -266,7 +268,7 @@ ncclResult_t tutti_team_examine(const struct tutti_awaited *awaited, uint64_t wa
         return ncclSuccess;
     tutti_lateness_publish(awaited, late);
     /* A server may leave a receive posted for hours. */
-    if (kind == TUTTI_RECV && !team->timeout_is_chosen)
+    if (kind == TUTTI_RECV && !team->timeout_is_chosen && !team->own_timeout_ns)
         return ncclSuccess;
     return keep_deadline(awaited, late, waited_ns, ended, context);
 }

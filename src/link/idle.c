@@ -39,6 +39,12 @@ static void doze(struct tutti_idle *idle, struct tutti_team *team, uint32_t ring
     idle->listening = atomic_load(&control->doorbell) == idle->doorbell;
 }
 
+/* An examination looks at every rank, so large teams hold fewer. */
+uint64_t tutti_idle_examination_ns(const struct tutti_team *team)
+{
+    return SLEEP_NS + (uint64_t)team->size * TUTTI_MS_NS / 2;
+}
+
 bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t rings)
 {
     uint32_t spins = team->cores.crowded ? 0 : SPINS;
@@ -55,9 +61,7 @@ bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t
         team->while_waiting();
 
     uint64_t waited_ns = tutti_stopwatch_tick(&idle->waited);
-    /* An examination looks at every rank, so large teams hold fewer. */
-    uint64_t interval_ns = SLEEP_NS + (uint64_t)team->size * TUTTI_MS_NS / 2;
-    if (waited_ns - idle->examined_ns >= interval_ns) {
+    if (waited_ns - idle->examined_ns >= tutti_idle_examination_ns(team)) {
         idle->examined_ns = waited_ns;
         return true;
     }

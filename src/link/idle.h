@@ -49,6 +49,9 @@ static inline uint32_t tutti_ring_for_rank(int rank)
  * tutti_team_examine(). `rings` is 0 if the wait can also be ended from another team. */
 bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t rings);
 
+/* The time between examinations. */
+uint64_t tutti_idle_examination_ns(const struct tutti_team *team);
+
 /* Polls `ended` until it is true or tutti_team_examine() fails. */
 ncclResult_t tutti_idle_until(const struct tutti_awaited *awaited, bool (*ended)(void *), void *context);
 

@@ -137,11 +137,10 @@ static ncclResult_t keep_waiting(struct joiner *joiner)
     if (has_failed(joiner))
         return team->size > 1 && waited_ns < TUTTI_HUB_GRACE_NS ? ncclSuccess
                                                                 : (ncclResult_t)joiner->greeting.result;
-    if (!team->timeout_ns || waited_ns < team->timeout_ns)
+    if (!tutti_team_is_overdue(team, waited_ns))
         return ncclSuccess;
-    return TUTTI_FAIL(ncclRemoteError,
-                      "the first rank to arrive (pid %d) did not answer within TUTTI_TIMEOUT",
-                      joiner->hub_pid);
+    return TUTTI_FAIL(ncclRemoteError, "the first rank to arrive (pid %d) did not answer. %s has passed",
+                      joiner->hub_pid, tutti_team_timeout_name(team));
 }
 
 static void greet(const struct joiner *joiner, int connection)

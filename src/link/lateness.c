@@ -109,3 +109,32 @@ int tutti_lateness_describe(const struct tutti_awaited *awaited, int late, uint6
              tutti_signature_describe(awaited->call).text, state);
     return tutti_lateness_awaited(team, late) == TUTTI_WAITS_ELSEWHERE ? -1 : late;
 }
+
+void tutti_lateness_expire(struct tutti_team *team, struct tutti_signature call, uint64_t waited_ns)
+{
+    enum { MOST_NAMED = 24 };
+    char names[MOST_NAMED * sizeof "rank 1000, " + sizeof " and 1000 more"] = "";
+    int absent = 0, length = 0;
+    bool is_collective = tutti_kind_is_collective(call.kind);
+    if (is_collective && !tutti_team_is_interrupted(team))
+        tutti_watch_survey(team);
+    if (tutti_team_is_interrupted(team) || tutti_team_compare_calls(team) != ncclSuccess)
+        return;
+    for (int rank = 0; is_collective && rank < team->size; rank++) {
+        if (tutti_history_length(team, rank) >= tutti_history_length(team, team->rank))
+            continue;
+        team->control->seats[rank].is_blamed = true;
+        if (absent++ < MOST_NAMED)
+            length += snprintf(names + length, sizeof names - (size_t)length, "%srank %d", length ? ", " : "",
+                               rank);
+    }
+    if (absent > MOST_NAMED)
+        snprintf(names + length, sizeof names - (size_t)length, " and %d more", absent - MOST_NAMED);
+    if (absent)
+        tutti_team_fail(team, ncclRemoteError, "%s did not call %s within its timeout of %.1f s", names,
+                        tutti_signature_describe(tutti_history_latest(team, team->rank)).text,
+                        (double)waited_ns / 1e9);
+    else
+        tutti_team_fail(team, ncclRemoteError, "%s did not finish within its timeout of %.1f s",
+                        tutti_signature_describe(call).text, (double)waited_ns / 1e9);
+}

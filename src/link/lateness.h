@@ -22,4 +22,8 @@ int tutti_lateness_awaited(const struct tutti_team *team, int rank);
 int tutti_lateness_describe(const struct tutti_awaited *awaited, int late, uint64_t waited_ns,
                             char text[TUTTI_MESSAGE_BYTES]);
 
+/* Fails the team for a call that has run out of a timeout of its own. It names all ranks that have yet to
+ * make a collective, and asking those on other machines can take a second. */
+void tutti_lateness_expire(struct tutti_team *team, struct tutti_signature call, uint64_t waited_ns);
+
 #endif

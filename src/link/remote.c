@@ -96,8 +96,8 @@ static bool is_worth_awaiting(void *context, int peer, uint64_t waited_ns)
     if (tutti_team_is_interrupted(team) || seat->absence || seat->state > TUTTI_SEAT_TAKEN)
         return false;
     tutti_watch_ask(team, peer);
-    return waited_ns < SILENCE_NS || (seat->answered_ns + SILENCE_NS > tutti_now_ns() &&
-                                      (!team->timeout_ns || waited_ns < team->timeout_ns));
+    return waited_ns < SILENCE_NS ||
+           (seat->answered_ns + SILENCE_NS > tutti_now_ns() && !tutti_team_is_overdue(team, waited_ns));
 }
 
 static ncclResult_t build(struct tutti_team *team, struct tutti_contact *own)

@@ -130,9 +130,32 @@ struct tutti_team {
     const struct tutti_lineage *lineage;     /* while it joins */
     struct tutti_team *next;                 /* of this process */
     atomic_bool failure_logged, lateness_logged;
-    /* By this rank: every wait gives up. It comes last, since joining clears all that is before it. */
+    /* By this rank: every wait gives up. Joining clears all that is before it. */
     atomic_bool aborted;
+    _Atomic uint64_t own_timeout_ns; /* the program's, in place of the setting; or 0 */
 };
+
+static inline uint64_t tutti_team_timeout_ns(const struct tutti_team *team)
+{
+    uint64_t own_ns = team->own_timeout_ns;
+    return own_ns ? own_ns : team->timeout_ns ? team->timeout_ns : UINT64_MAX;
+}
+
+static inline bool tutti_team_is_overdue(const struct tutti_team *team, uint64_t waited_ns)
+{
+    return waited_ns >= tutti_team_timeout_ns(team);
+}
+
+/* For a wait that has a deadline of its own. */
+static inline uint64_t tutti_team_short_of_timeout(const struct tutti_team *team, uint64_t waited_ns)
+{
+    return tutti_min(waited_ns, tutti_team_timeout_ns(team) - 1);
+}
+
+static inline const char *tutti_team_timeout_name(const struct tutti_team *team)
+{
+    return team->own_timeout_ns ? "Its timeout" : "TUTTI_TIMEOUT";
+}
 
 /* The team that a new one's members come from, which shows whether those that are absent can still come. */
 struct tutti_lineage {

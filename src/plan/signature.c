@@ -27,7 +27,12 @@ struct tutti_signature_text tutti_signature_describe(struct tutti_signature sign
                  (uint32_t)signature.root);
     else if (tutti_shape_of(kind).form != TUTTI_FORM_RAGGED)
         snprintf(count, sizeof count, "count %" PRIu64 ", ", signature.count);
-    if (!tutti_kind_is_collective(kind)) {
+    const char *name = tutti_kind_name(kind);
+    if (signature.op == TUTTI_OP_TAGGED)
+        name = kind == TUTTI_SEND ? "tutti_tagged_send" : "tutti_tagged_recv";
+    if (tutti_signature_awaits_anyone(signature)) {
+        snprintf(rank, sizeof rank, ", any peer");
+    } else if (!tutti_kind_is_collective(kind)) {
         snprintf(rank, sizeof rank, ", peer %d", signature.root);
     } else {
         if (tutti_shape_reduces(tutti_shape_of(kind)))
@@ -35,7 +40,7 @@ struct tutti_signature_text tutti_signature_describe(struct tutti_signature sign
         if (tutti_shape_has_root(tutti_shape_of(kind)))
             snprintf(rank, sizeof rank, ", root %d", signature.root);
     }
-    snprintf(described.text, sizeof described.text, "%s(%s%s%s%s)", tutti_kind_name(kind), count,
+    snprintf(described.text, sizeof described.text, "%s(%s%s%s%s)", name, count,
              tutti_type_name(signature.type), op, rank);
     return described;
 }

@@ -21,6 +21,14 @@ struct tutti_signature {
  * the rank's next call would pair with its peers' present one. */
 enum { TUTTI_OP_REFUSED = 0xffff, TUTTI_REFUSAL_COUNTS = 1 << 11 };
 
+/* The operator of a send or a receive that has a tag. */
+enum { TUTTI_OP_TAGGED = TUTTI_OP_REFUSED - 1 };
+
+static inline bool tutti_signature_awaits_anyone(struct tutti_signature signature)
+{
+    return signature.kind == TUTTI_RECV && signature.root == TUTTI_ANY_RANK;
+}
+
 static inline struct tutti_signature tutti_signature_refused(enum tutti_kind kind)
 {
     struct tutti_signature refused = { 0, 0, (uint8_t)kind, 0, TUTTI_OP_REFUSED };

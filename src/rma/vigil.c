@@ -198,10 +198,10 @@ static void examine(struct tutti_rma *rma, struct tutti_vigil *vigil, int peer, 
     char whom[32] = "a signal";
     if (peer != TUTTI_ANY_PEER)
         snprintf(whom, sizeof whom, "rank %d", peer);
-    if (team->timeout_ns && waited_ns >= team->timeout_ns)
-        tutti_team_fail(team, ncclRemoteError,
-                        "rank %d has waited %.1f s for %s, in %s. TUTTI_TIMEOUT has passed", team->rank,
-                        (double)waited_ns / 1e9, whom, tutti_kind_name(WAIT.kind));
+    if (tutti_team_is_overdue(team, waited_ns))
+        tutti_team_fail(team, ncclRemoteError, "rank %d has waited %.1f s for %s, in %s. %s has passed",
+                        team->rank, (double)waited_ns / 1e9, whom, tutti_kind_name(WAIT.kind),
+                        tutti_team_timeout_name(team));
     else if (waited_ns >= TUTTI_LATE_NS && !atomic_exchange(&team->lateness_logged, true))
         tutti_warn("rank %d has waited %.0f s for %s, in %s", team->rank, (double)waited_ns / 1e9, whom,
                    tutti_kind_name(WAIT.kind));

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/process.h"
+#include "exec/host/desk.h"
 #include "exec/host/stream.h"
 #include "exec/host/task.h"
 
@@ -39,7 +40,7 @@ bool tutti_host_is_idle(struct tutti_host *host)
     tutti_lock(TUTTI_LOCK_STREAMS);
     bool is_idle = host->queued == 0;
     tutti_unlock(TUTTI_LOCK_STREAMS);
-    return is_idle;
+    return is_idle && tutti_desk_is_idle(host->desk);
 }
 
 static void run_batch(struct batch *batch)
@@ -90,11 +91,6 @@ static struct node *root_of(struct node *nodes, int index)
     return &nodes[index];
 }
 
-static size_t extent_count(const struct tutti_call *call)
-{
-    return call->extents ? 2 * (size_t)call->host->team->size : 0;
-}
-
 /* Returns the number of streams, and leaves each rank's in its `group_stream`. */
 static int connect_streams(const struct tutti_call *calls, size_t count, struct node *nodes)
 {
@@ -117,7 +113,7 @@ static int connect_streams(const struct tutti_call *calls, size_t count, struct 
     for (size_t i = 0; i < count; i++) {
         struct node *root = root_of(nodes, calls[i].host->group_stream);
         root->calls++;
-        root->extents += extent_count(&calls[i]);
+        root->extents += tutti_call_extent_count(&calls[i]);
     }
     return streams;
 }
@@ -152,15 +148,9 @@ static bool allocate_batches(struct node *nodes, int streams)
 
 static void add_call(struct batch *batch, const struct tutti_call *original)
 {
-    struct tutti_call *call = &batch->calls[batch->count];
-    *call = *original;
-    if (call->extents) {
-        call->extents =
-            memcpy(batch->free_extents, call->extents, extent_count(call) * sizeof *call->extents);
-        batch->free_extents += extent_count(call);
-    }
-    call->host->queued++;
-    batch->tasks[batch->count++] = tutti_task_issue(call);
+    original->host->queued++;
+    batch->tasks[batch->count] = tutti_task_keep(original, &batch->calls[batch->count], &batch->free_extents);
+    batch->count++;
 }
 
 static ncclResult_t queue_batches(const struct tutti_call *calls, size_t count, struct node *nodes,
@@ -193,11 +183,30 @@ static ncclResult_t run_locally(const struct tutti_call *calls, size_t count)
     return tutti_tasks_run(tasks, count);
 }
 
+static _Thread_local __attribute__((tls_model("initial-exec"))) tutti_ticket_t *diverted;
+
+void tutti_host_divert(tutti_ticket_t *ticket)
+{
+    diverted = ticket;
+}
+
+static ncclResult_t post(const struct tutti_call *calls, size_t count)
+{
+    ncclResult_t result = tutti_desk_add_group(calls->host->desk, calls, count, diverted);
+    diverted = NULL; /* the group's registrations make groups of their own */
+    if (result != ncclSuccess)
+        tutti_calls_fail(calls, count, result);
+    return result;
+}
+
 ncclResult_t tutti_host_submit(const struct tutti_call *calls, size_t count)
 {
     size_t blocking = 0;
-    while (blocking < count && !calls[blocking].stream)
-        blocking++;
+    bool has_one_rank = true;
+    for (; blocking < count && !calls[blocking].stream; blocking++)
+        has_one_rank &= calls[blocking].host == calls->host;
+    if (diverted && blocking == count && has_one_rank)
+        return post(calls, count);
     if (blocking == count && count <= LOCAL_TASKS)
         return run_locally(calls, count);
 

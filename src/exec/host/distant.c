@@ -11,14 +11,15 @@ static bool is_send(const struct tutti_call *call)
     return call->signature.kind == TUTTI_SEND;
 }
 
-static void start(const struct tutti_call *call, struct tutti_parcel *parcel, uint64_t message, uint64_t part,
-                  struct tutti_extent data)
+static void start(const struct tutti_distant_lane *lane, const struct tutti_call *call,
+                  struct tutti_parcel *parcel, uint64_t message, uint64_t part, struct tutti_extent data)
 {
     const struct tutti_team *team = call->team;
     int peer = call->signature.root, sender = is_send(call) ? team->rank : peer;
     parcel->peer = peer;
-    parcel->tag = tutti_hash_chain(
-        tutti_hash_chain(tutti_hash_chain(team->key.secret[1], (uint64_t)sender), message), part);
+    uint64_t source = (uint64_t)sender + (lane->is_for_mail ? TUTTI_MAX_RANKS : 0);
+    parcel->tag =
+        tutti_hash_chain(tutti_hash_chain(tutti_hash_chain(team->key.secret[1], source), message), part);
     parcel->sends = is_send(call) != (part == RECEIPT);
     parcel->data =
         data.bytes ? (is_send(call) ? (char *)call->send : (char *)call->recv) + data.offset_bytes : NULL;
@@ -33,7 +34,7 @@ static void start_piece(struct tutti_distant_lane *lane, const struct tutti_call
     struct tutti_extent piece = { lane->started_bytes, tutti_min(message_bytes - lane->started_bytes,
                                                                  TUTTI_FABRIC_MESSAGE_BYTES) };
     lane->started_bytes += piece.bytes;
-    start(call, &lane->piece, lane->messages,
+    start(lane, call, &lane->piece, lane->messages,
           tutti_hash_chain(tutti_message_label(call->signature), piece.offset_bytes) | PIECES, piece);
 }
 
@@ -43,7 +44,7 @@ static void start_message(struct tutti_distant_lane *lane, const struct tutti_ca
     lane->state = TUTTI_LANE_MOVES;
     lane->started_bytes = message_bytes <= TUTTI_LETTER_BYTES ? message_bytes : 0;
     lane->piece.is_done = true;
-    start(call, &lane->first, lane->messages, FIRST, (struct tutti_extent){ 0, lane->started_bytes });
+    start(lane, call, &lane->first, lane->messages, FIRST, (struct tutti_extent){ 0, lane->started_bytes });
     if (lane->started_bytes < message_bytes)
         start_piece(lane, call, message_bytes);
 }
@@ -54,11 +55,12 @@ static void finish_message(struct tutti_distant_lane *lane, const struct tutti_c
     lane->messages++;
     if (is_send(call))
         return;
-    atomic_store_explicit(&call->team->remote->peers[call->signature.root].received, lane->messages,
-                          memory_order_relaxed);
+    if (!lane->is_for_mail)
+        atomic_store_explicit(&call->team->remote->peers[call->signature.root].received, lane->messages,
+                              memory_order_relaxed);
     /* Nobody waits for it to go, since the sender may have left. The last but one has arrived by now. */
     if (lane->messages % WINDOW_MESSAGES == 0)
-        start(call, &lane->receipts[lane->messages / WINDOW_MESSAGES % 2], lane->messages, RECEIPT,
+        start(lane, call, &lane->receipts[lane->messages / WINDOW_MESSAGES % 2], lane->messages, RECEIPT,
               (struct tutti_extent){ 0, 0 });
 }
 
@@ -68,7 +70,8 @@ static enum tutti_progress step(struct tutti_distant_lane *lane, const struct tu
     if (lane->state == TUTTI_LANE_IDLE && is_send(call) && lane->messages > WINDOW_MESSAGES &&
         lane->messages % WINDOW_MESSAGES == 0) {
         lane->state = TUTTI_LANE_AWAITS_RECEIPT;
-        start(call, lane->receipts, lane->messages - WINDOW_MESSAGES, RECEIPT, (struct tutti_extent){ 0, 0 });
+        start(lane, call, lane->receipts, lane->messages - WINDOW_MESSAGES, RECEIPT,
+              (struct tutti_extent){ 0, 0 });
     } else if (lane->state == TUTTI_LANE_IDLE ||
                (lane->state == TUTTI_LANE_AWAITS_RECEIPT && tutti_parcel_is_done(lane->receipts))) {
         start_message(lane, call, message_bytes);

@@ -11,6 +11,7 @@
 
 /* One direction with one peer. It starts as zeros. */
 struct tutti_distant_lane {
+    bool is_for_mail;  /* rather than for ncclSend() and ncclRecv() */
     uint64_t messages; /* that are done */
     enum { TUTTI_LANE_IDLE, TUTTI_LANE_AWAITS_RECEIPT, TUTTI_LANE_MOVES } state;
     size_t started_bytes;

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "exec/host/desk.h"
 #include "exec/host/host.h"
 
 /* About a microsecond, after which a wait goes the longer way round. */
@@ -8,7 +9,7 @@ enum { SPINS = 64 };
 
 size_t tutti_host_area_bytes(int ranks)
 {
-    return tutti_collective_area_bytes(ranks) + tutti_channels_area_bytes(ranks);
+    return tutti_collective_area_bytes(ranks) + 2 * tutti_channels_area_bytes(ranks);
 }
 
 ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_kernels *kernels,
@@ -16,7 +17,7 @@ ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_
 {
     struct tutti_host *host = calloc(1, sizeof *host);
     if (host) {
-        char *area = team->area;
+        char *area = team->area, *channels = area + tutti_collective_area_bytes(team->size);
         host->team = team;
         host->own_ring = tutti_ring_for_rank(team->rank);
         host->spins = team->cores.crowded ? 0 : SPINS;
@@ -24,8 +25,9 @@ ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_
         host->distant = team->remote ? calloc(2 * (size_t)team->size, sizeof *host->distant) : NULL;
         if (host->transfers && (host->distant || !team->remote) &&
             tutti_collective_init(&host->collective, team, area, kernels) &&
-            tutti_channels_init(&host->channels, team, area + tutti_collective_area_bytes(team->size),
-                                kernels->copy, host->collective.cached_bytes, false)) {
+            tutti_channels_init(&host->channels, team, channels, kernels->copy, host->collective.cached_bytes,
+                                false) &&
+            (host->desk = tutti_desk_open(host, channels + tutti_channels_area_bytes(team->size)))) {
             *created = host;
             return ncclSuccess;
         }
@@ -68,6 +70,8 @@ void tutti_host_destroy(struct tutti_host *host)
         tutti_team_vacate(host->team);
         tutti_remote_stop(host->team->remote);
     }
+    if (host->desk)
+        tutti_desk_close(host->desk);
     free(host->distant);
     tutti_channels_free(&host->channels);
     tutti_collective_free(&host->collective);

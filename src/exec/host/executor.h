@@ -16,6 +16,9 @@ ncclResult_t tutti_host_run(const struct tutti_call *call);
 /* Runs a group, which may span ranks and communicators. Calls on host streams are queued, and the rest
  * are done on return. */
 ncclResult_t tutti_host_submit(const struct tutti_call *calls, size_t count);
+/* Until it is called with NULL, a group of this thread's that one rank would run without a stream becomes
+ * `*ticket` instead. */
+void tutti_host_divert(tutti_ticket_t *ticket);
 
 struct tutti_rma_call;
 ncclResult_t tutti_host_run_one_sided(struct tutti_host *host, const struct tutti_rma_call *call);
@@ -23,7 +26,7 @@ ncclResult_t tutti_host_run_one_sided(struct tutti_host *host, const struct tutt
 ncclResult_t tutti_host_queue_one_sided(struct tutti_host *host, const struct tutti_rma_call *call,
                                         cudaStream_t stream);
 
-/* Whether no call of this rank is left on a host stream. */
+/* Whether no call of this rank is left on a host stream, or in a posted group. */
 bool tutti_host_is_idle(struct tutti_host *host);
 /* Fails if a peer has left without receiving what this rank has sent. Or else `waits` until all have. */
 ncclResult_t tutti_host_check_sends(struct tutti_host *host, bool waits);

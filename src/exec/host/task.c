@@ -1,5 +1,16 @@
 #include "exec/host/task.h"
 
+struct tutti_task tutti_task_keep(const struct tutti_call *call, struct tutti_call *kept,
+                                  struct tutti_extent **room)
+{
+    *kept = *call;
+    if (call->extents) {
+        kept->extents = memcpy(*room, call->extents, tutti_call_extent_count(call) * sizeof **room);
+        *room += tutti_call_extent_count(call);
+    }
+    return tutti_task_issue(kept);
+}
+
 TUTTI_INLINE uint32_t ring_of(const struct tutti_call *call)
 {
     return tutti_kind_is_collective(call->signature.kind) ? TUTTI_RING_FOR_COLLECTIVES : call->host->own_ring;
@@ -96,6 +107,33 @@ bool tutti_task_visit(struct tutti_task *task, int spins, const struct tutti_sto
     return true;
 }
 
+bool tutti_tasks_visit(struct tutti_task *tasks, size_t *count, int spins,
+                       const struct tutti_stopwatch *overdue, ncclResult_t *first)
+{
+    size_t left = 0;
+    bool moved = false;
+    for (size_t i = 0; i < *count; i++) {
+        bool over = tutti_task_visit(&tasks[i], spins, overdue, first);
+        moved |= over || tasks[i].progress == TUTTI_MOVED;
+        if (!over)
+            tasks[left++] = tasks[i];
+    }
+    *count = left;
+    return moved;
+}
+
+/* 0 unless one doorbell serves all. The network rings none. */
+static uint32_t rings_of(const struct tutti_task *tasks, size_t count)
+{
+    uint32_t rings = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (tasks[i].call->host != tasks[0].call->host || tasks[i].call->host->distant)
+            return 0;
+        rings |= ring_of(tasks[i].call);
+    }
+    return rings;
+}
+
 ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
 {
     ncclResult_t result = ncclSuccess;
@@ -103,27 +141,14 @@ ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
     for (bool overdue = false;;) {
         /* Spinning on one task would hold up the others, which may be what it waits for. */
         int spins = count == 1 && !idle.pauses ? tasks[0].call->host->spins : 0;
-        size_t left = 0;
-        uint32_t rings = 0;
-        bool moved = false, one_doorbell = true;
-        for (size_t i = 0; i < count; i++) {
-            bool over = tutti_task_visit(&tasks[i], spins, overdue ? &idle.waited : NULL, &result);
-            moved |= over || tasks[i].progress == TUTTI_MOVED;
-            if (!over) {
-                tasks[left++] = tasks[i];
-                rings |= ring_of(tasks[i].call);
-                /* The network rings no doorbell. */
-                one_doorbell &= tasks[i].call->host == tasks[0].call->host && !tasks[i].call->host->distant;
-            }
-        }
-        count = left;
+        bool moved = tutti_tasks_visit(tasks, &count, spins, overdue ? &idle.waited : NULL, &result);
         if (count == 0)
             return result;
         /* After a move in a group, an earlier task may be able to go on at once. */
         if (moved)
             idle = (struct tutti_idle){ 0 };
         overdue = !(moved && count > 1) &&
-                  tutti_idle_pause(&idle, tasks[0].call->host->team, one_doorbell ? rings : 0);
+                  tutti_idle_pause(&idle, tasks[0].call->host->team, rings_of(tasks, count));
     }
 }
 

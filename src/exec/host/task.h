@@ -23,10 +23,23 @@ static inline struct tutti_task tutti_task_issue(const struct tutti_call *call)
     return (struct tutti_task){ .call = call, .order = order, .place = order->issued++ };
 }
 
+static inline size_t tutti_call_extent_count(const struct tutti_call *call)
+{
+    return call->extents ? 2 * (size_t)call->team->size : 0;
+}
+
+/* The same for a copy of the call, which it makes in `kept`. Its extents go to `*room`, which moves on. */
+struct tutti_task tutti_task_keep(const struct tutti_call *call, struct tutti_call *kept,
+                                  struct tutti_extent **room);
+
 /* Advances it once. If it is stuck and `overdue`, which times the wait, is not NULL, looks for a reason.
  * Returns whether it is over, and then keeps its failure in `first` unless there was one before. */
 bool tutti_task_visit(struct tutti_task *task, int spins, const struct tutti_stopwatch *overdue,
                       ncclResult_t *first);
+
+/* Visits each, and keeps those that are not over. Returns whether any got further. */
+bool tutti_tasks_visit(struct tutti_task *tasks, size_t *count, int spins,
+                       const struct tutti_stopwatch *overdue, ncclResult_t *first);
 
 /* Advances the tasks until each is done or has failed, and returns the first failure. Overwrites them. */
 ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count);
