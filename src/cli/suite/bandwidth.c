@@ -1,6 +1,5 @@
 #include "cli/suite/bandwidth.h"
 
-#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +8,8 @@
 #include "cli/suite/shown.h"
 
 enum { LINE_BYTES = 1024, MOST_COLUMNS = 48, MOST_CURVES = 256, MOST_POINTS = 4096 };
+#define MOST_FIGURE 1e18
+#define LEAST_TIME_US 1e-6
 /* One size can be slow by chance. */
 enum { SIZES_IN_A_ROW = 3 };
 
@@ -54,7 +55,7 @@ static double figure(char **fields, int count, int column)
 {
     char *end = NULL;
     double value = column < count ? strtod(fields[column], &end) : -1;
-    return end && !*end && value >= 0 && value < 1e18 ? value : -1;
+    return end && !*end && value >= 0 && value <= MOST_FIGURE ? value : -1;
 }
 
 static void add_point(struct tutti_curves *curves, const char *label, struct tutti_point point)
@@ -85,7 +86,8 @@ static void read_row(char **fields, int count, struct columns columns, struct tu
 {
     struct tutti_point point = { figure(fields, count, 0), figure(fields, count, columns.time),
                                  figure(fields, count, columns.busbw), 0 };
-    if (!columns.time || !columns.busbw || point.bytes < 1 || point.time_us <= 0 || point.busbw < 0)
+    if (!columns.time || !columns.busbw || point.bytes < 1 || point.time_us < LEAST_TIME_US ||
+        point.busbw < 0)
         return;
     char label[LINE_BYTES] = "";
     const struct {
@@ -138,7 +140,7 @@ static const char *key_of(const char *suite, const char *name)
 
 static double number_in(const struct tutti_node *map, const char *key)
 {
-    return tutti_node_number(tutti_node_get(map, key), -1, 0, DBL_MAX);
+    return tutti_node_number(tutti_node_get(map, key), -1, 0, MOST_FIGURE);
 }
 
 /* Returns the test's times, each under its curve's label and its size. */
@@ -206,46 +208,53 @@ double tutti_baseline_seconds(const struct tutti_baseline *baseline, const struc
     return record ? record->seconds : -1;
 }
 
-/* Describes the longest stretch of sizes that are all too slow, if it is long enough. */
-static const char *find_slowdown(const struct tutti_curve *curve, double tolerance_percent)
+/* Neighbouring sizes that are all too slow. */
+struct stretch {
+    const char *label;
+    size_t sizes;
+    double from, to;
+    double log_sum; /* of the times' ratios */
+};
+
+static void find_worst(const struct tutti_curve *curve, double tolerance_percent, struct stretch *worst)
 {
-    struct stretch {
-        size_t sizes;
-        double from, to, log_sum;
-    } now = { 0 }, longest = { 0 };
+    const struct tutti_point *end = curve->points + curve->count;
     size_t compared = 0;
-    for (const struct tutti_point *point = curve->points; point < curve->points + curve->count; point++) {
+    for (const struct tutti_point *point = curve->points; point < end; point++)
+        compared += point->baseline_us > 0;
+
+    struct stretch now = { 0 };
+    for (const struct tutti_point *point = curve->points; point < end; point++) {
         if (point->baseline_us <= 0)
             continue;
-        compared++;
         double ratio = point->time_us / point->baseline_us;
         if (ratio > 1 + tolerance_percent / 100)
-            now = (struct stretch){ now.sizes + 1, now.sizes ? now.from : point->bytes, point->bytes,
-                                    now.log_sum + log(ratio) };
+            now = (struct stretch){ curve->label, now.sizes + 1, now.sizes ? now.from : point->bytes,
+                                    point->bytes, now.log_sum + log(ratio) };
         else
             now = (struct stretch){ 0 };
-        longest = now.sizes > longest.sizes ? now : longest;
+        if (now.sizes >= tutti_min(compared, SIZES_IN_A_ROW) && now.log_sum > worst->log_sum)
+            *worst = now;
     }
-    if (!compared || longest.sizes < tutti_min(compared, SIZES_IN_A_ROW))
-        return NULL;
-    return tutti_text("%s takes %.0f%% longer than the baseline, from %s to %s", curve->label,
-                      100 * expm1(longest.log_sum / (double)longest.sizes), tutti_size_text(longest.from),
-                      tutti_size_text(longest.to));
 }
 
 const char *tutti_baseline_compare(const struct tutti_baseline *baseline, const struct tutti_suite_test *test,
                                    struct tutti_curves *curves)
 {
     const struct record *record = record_of(baseline, test);
-    const char *slowdown = NULL;
+    struct stretch worst = { 0 };
     for (size_t i = 0; record && i < curves->count; i++) {
         struct tutti_curve *curve = &curves->items[i];
         for (struct tutti_point *point = curve->points; point < curve->points + curve->count; point++) {
             const double *time_us =
                 tutti_map_get(record->times, key_of(curve->label, tutti_text("%.0f", point->bytes)));
-            point->baseline_us = time_us && *time_us > 0 ? *time_us : 0;
+            point->baseline_us = time_us && *time_us >= LEAST_TIME_US ? *time_us : 0;
         }
-        slowdown = slowdown ? slowdown : find_slowdown(curve, baseline->tolerance_percent);
+        find_worst(curve, baseline->tolerance_percent, &worst);
     }
-    return slowdown;
+    if (!worst.sizes)
+        return NULL;
+    return tutti_text("%s takes %.0f%% longer than the baseline, from %s to %s", worst.label,
+                      100 * expm1(worst.log_sum / (double)worst.sizes), tutti_size_text(worst.from),
+                      tutti_size_text(worst.to));
 }

@@ -1,10 +1,10 @@
 #include "cli/suite/command.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/args.h"
 #include "cli/suite/keeper.h"
 #include "cli/suite/program.h"
 
@@ -17,7 +17,7 @@ struct launcher {
 /* Where the ranks may go. */
 struct hosts {
     struct tutti_words names;
-    const char *file;
+    const char *file, *problem;
     size_t count; /* 0 if the plan's launcher is told of none */
 };
 
@@ -103,25 +103,30 @@ static struct launcher choose_launcher(const struct tutti_suite_options *options
     return launcher_named(planned, options->is_mpich);
 }
 
+static struct hosts ask_slurm(const struct tutti_suite_launch *launch)
+{
+    static const char *answer;
+    if (!answer)
+        answer = tutti_keeper_ask((const char *[]){ "scontrol", "show", "hostnames", NULL });
+    struct tutti_words all = tutti_words_split(answer, TUTTI_BLANKS);
+    return (struct hosts){ .names = { all.items, tutti_min(all.count, (size_t)launch->nodes) },
+                           .count = all.count,
+                           .problem = all.count ? NULL : "`scontrol show hostnames` names no machine" };
+}
+
 static struct hosts find_hosts(const struct tutti_suite_launch *launch)
 {
-    static struct tutti_words allocation;
+    if (launch->asks_slurm && getenv("SLURM_JOB_ID"))
+        return ask_slurm(launch);
     struct hosts hosts = { 0 };
-    if (launch->asks_slurm && getenv("SLURM_JOB_ID")) {
-        if (!allocation.count)
-            allocation = tutti_words_split(
-                tutti_keeper_ask((const char *[]){ "scontrol", "show", "hostnames", NULL }), TUTTI_BLANKS);
-        hosts.names =
-            (struct tutti_words){ allocation.items, tutti_min(allocation.count, (size_t)launch->nodes) };
-        hosts.count = allocation.count;
-    }
     const char *usual = tutti_path_from(tutti_text_variable("HOME", "/"), ".mpi_hostfile");
     const char *file = tutti_text_variable("RCCL_TEST_MPI_HOSTFILE", tutti_path_exists(usual) ? usual : NULL);
-    if (hosts.count || !launch->uses_hostfile || !file)
+    if (!launch->uses_hostfile || !file)
         return hosts;
 
     hosts.file = tutti_path_from(NULL, file);
-    struct tutti_words lines = tutti_words_split(tutti_suite_plan_text(file), "\n");
+    const char *text = tutti_file_read(file, TUTTI_MIB, &hosts.problem);
+    struct tutti_words lines = tutti_words_split(text ? text : "", "\n");
     for (size_t i = 0; i < lines.count; i++)
         hosts.count += !strchr("#", *tutti_text_trim(lines.items[i]));
     return hosts;
@@ -241,7 +246,7 @@ static void add_launcher(const struct tutti_suite *suite, const struct tutti_sui
     }
     tutti_words_extend(argv, suite->options->launcher_flags);
     if (launch->uses_hostfile && !tutti_words_unquote(argv, tutti_text_variable("RCCL_TEST_MPI_ARGS", "")))
-        tutti_die_of_usage("RCCL_TEST_MPI_ARGS has a quote that is not closed");
+        command->problem = "RCCL_TEST_MPI_ARGS has a quote that is not closed";
 
     /* A batch system, or the user's own flags, may offer machines that we do not know of. */
     const char *line = tutti_words_join(*argv, " ");
@@ -249,7 +254,10 @@ static void add_launcher(const struct tutti_suite *suite, const struct tutti_sui
                       strstr(line, "-host") || strstr(line, " -H ") || strstr(line, " -f ") ||
                       strstr(line, "-machinefile");
     size_t machines = hosts.count ? hosts.count : may_spread && launcher.kind != TUTTI_RUN ? SIZE_MAX : 1;
-    command->skip = shortage(suite, launch, program.is_own, machines);
+    if (hosts.problem)
+        command->problem = hosts.problem;
+    else
+        command->skip = shortage(suite, launch, program.is_own, machines);
     if (!may_spread && launch->nodes == 1 && launcher.kind != TUTTI_RUN)
         add_local_flags(command, launcher);
     add_variables(command, launcher);

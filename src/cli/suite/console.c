@@ -204,7 +204,8 @@ void tutti_console_summary(const struct tutti_run *run)
                tutti_shown_text(run->stopped));
     if (run->coverage_page)
         printf("coverage: %s\n", run->coverage_page);
-    printf("report: %s\n", tutti_report_path(run, TUTTI_SUITE_HTML));
+    if (!run->suite->options->skips_tests)
+        printf("report: %s\n", tutti_report_path(run, TUTTI_SUITE_HTML));
     size_t flaky = tutti_run_count(run, TUTTI_STATUS_FLAKY);
     if (flaky)
         printf("%zu flaky, and counted as passed\n", flaky);

@@ -110,11 +110,12 @@ static void write_attempt(FILE *out, const struct tutti_result *result, const st
                            tutti_status_name(attempt->status));
     fputs("<dl>", out);
     if (attempt == result->attempts) {
-        write_fact(out, "Plan",
-                   tutti_shown_text(tutti_place_text(result->test->place, *result->test->description
-                                                                              ? result->test->description
-                                                                              : result->test->suite)),
-                   false);
+        const struct tutti_suite_test *test = result->test;
+        write_fact(out, "About", tutti_shown_text(test->description), false);
+        write_fact(
+            out, "Suite",
+            tutti_shown_text(tutti_text("%s, at %s:%d", test->suite, test->place.file, test->place.line)),
+            false);
         write_fact(out, "Ranks", result->ranks, false);
     }
     if (cases.passed + cases.failed + cases.skipped)

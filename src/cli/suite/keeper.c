@@ -148,9 +148,9 @@ const char *tutti_keeper_ask(const char *const *argv)
     posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
     int error = posix_spawnp(&helper, argv[0], &actions, NULL, (char *const *)argv, environ);
     posix_spawn_file_actions_destroy(&actions);
-    if (error || waitpid(helper, &status, 0) < 0 || status)
-        tutti_die("cannot ask %s: %s", argv[0], error ? strerror(error) : "it failed");
-    const char *answer = tutti_suite_plan_text(tutti_text("/proc/self/fd/%d", out));
+    const char *problem, *answer = NULL;
+    if (!error && waitpid(helper, &status, 0) == helper && status == 0)
+        answer = tutti_file_read(tutti_text("/proc/self/fd/%d", out), TUTTI_MIB, &problem);
     close(out);
-    return answer;
+    return answer ? answer : "";
 }

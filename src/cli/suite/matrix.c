@@ -125,8 +125,9 @@ void tutti_suite_read_matrix(struct tutti_suite *suite, const struct tutti_node 
         const struct tutti_node *entry = tests.items[i];
         tutti_node_check_keys(entry, "name description kind bin env args");
         const char *program = tutti_node_text(tutti_node_need(entry, "bin", "a test"), NULL);
-        add_test(&matrix, entry, tutti_node_text(tutti_node_get(entry, "name"), program),
-                 tutti_node_text(tutti_node_get(entry, "kind"), ""), program);
+        const char *name = tutti_node_text(tutti_node_get(entry, "name"), "");
+        add_test(&matrix, entry, *name ? name : program, tutti_node_text(tutti_node_get(entry, "kind"), ""),
+                 program);
     }
     for (size_t i = 0; i < modes.count; i++) {
         const struct tutti_node *entry = modes.items[i];

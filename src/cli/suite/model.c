@@ -55,19 +55,20 @@ void tutti_suite_set_program(const struct tutti_suite *suite, struct tutti_suite
                              const char *program, const char *folder)
 {
     const struct tutti_suite_options *options = suite->options;
+    const char *own =
+        tutti_path_from(options->build_folder ? options->build_folder : tutti_path_of_tree(), "test");
+    folder = folder ? folder : own;
+    struct tutti_words folders =
+        options->bin_folders.count ? options->bin_folders : (struct tutti_words){ &folder, 1 };
+    bool is_mpich =
+        options->is_mpich || (options->launcher.count && strstr(options->launcher.items[0], "mpich"));
     test->program = program;
-    tutti_words_extend(&test->program_folders, options->bin_folders);
-    if (options->bin_folders.count)
-        return;
-    if (!folder) {
-        folder =
-            tutti_path_from(options->build_folder ? options->build_folder : tutti_path_of_tree(), "test");
-        bool is_mpich =
-            options->is_mpich || (options->launcher.count && strstr(options->launcher.items[0], "mpich"));
-        if (is_mpich && tutti_path_is_program(tutti_text("%s/mpich/%s", folder, program)))
-            folder = tutti_path_from(folder, "mpich");
+    for (size_t i = 0; i < folders.count; i++) {
+        /* Tutti's MPI programs are built once for each MPI. */
+        if (is_mpich && tutti_path_is_program(tutti_text("%s/mpich/%s", folders.items[i], program)))
+            tutti_words_add(&test->program_folders, tutti_path_from(folders.items[i], "mpich"));
+        tutti_words_add(&test->program_folders, folders.items[i]);
     }
-    tutti_words_add(&test->program_folders, folder);
 }
 
 /* ---- Telling the formats apart ---- */

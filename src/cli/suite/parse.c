@@ -4,6 +4,7 @@
 
 #include "cli/args.h"
 #include "cli/suite/node.h"
+#include "kit/json.h"
 
 enum { MOST_DEPTH = 64, MOST_NODES = 4000000, MOST_RESULT_MIB = 256, TAB_COLUMNS = 8 };
 
@@ -42,6 +43,7 @@ static void merge(struct parser *parser, struct level *level, const struct tutti
         if (sources.items[i]->kind != TUTTI_NODE_MAP)
             fail(parser, level->key->place, "<< takes a map or a list of maps");
         tutti_map_update(&level->merged, &sources.items[i]->members);
+        tutti_place_check_memory(level->key->place);
     }
 }
 
@@ -156,19 +158,33 @@ static void take(struct parser *parser, struct fy_event *event)
         end(parser);
 }
 
-/* YAML forbids tabs in indentation, but editors put them there. */
-static const char *without_leading_tabs(const char *text)
+/* YAML forbids tabs in indentation, but editors put them there. And libfyaml takes a byte that is not UTF-8
+ * for the end of the text. */
+static const char *make_parsable(const char *file, const char *text)
 {
     struct tutti_draft draft;
     FILE *out = tutti_draft_begin(&draft);
-    while (*text) {
-        int column = 0;
-        for (; *text == ' ' || *text == '\t'; text++)
-            column += *text == ' ' ? 1 : TAB_COLUMNS - column % TAB_COLUMNS;
-        int bytes = (int)strcspn(text, "\n");
-        fprintf(out, "%*s%.*s\n", column, "", bytes, text);
-        text += bytes + (text[bytes] == '\n');
+    struct tutti_place place = { file, 1 }, first_bad = { file, 0 };
+    int indent = 0; /* -1 once the line has text */
+    for (const unsigned char *at = (const unsigned char *)text; *at;) {
+        int bytes = *at < 0x80 ? 1 : tutti_kit_utf8_length(at);
+        if (indent >= 0 && *at == '\t') {
+            indent += fprintf(out, "%*s", TAB_COLUMNS - indent % TAB_COLUMNS, "");
+        } else if (bytes) {
+            fwrite_unlocked(at, 1, (size_t)bytes, out);
+            indent = *at == '\n' ? 0 : *at == ' ' && indent >= 0 ? indent + 1 : -1;
+            place.line += *at == '\n';
+        } else {
+            fputs("\xef\xbf\xbd", out);
+            indent = -1;
+            first_bad = first_bad.line ? first_bad : place;
+        }
+        at += bytes ? bytes : 1;
     }
+    if (indent != 0)
+        fputc('\n', out);
+    if (first_bad.line)
+        tutti_place_warn(first_bad, "bytes that are not UTF-8 are read as U+FFFD");
     return tutti_draft_end(&draft);
 }
 
@@ -181,7 +197,9 @@ const struct tutti_node *tutti_node_parse(const char *file, const char *text, st
                                           const char **problem)
 {
     struct parser parser = { .file = file, .anchors = anchors };
-    text = without_leading_tabs(text);
+    if (!text[strspn(text, TUTTI_BLANKS)])
+        fail(&parser, (struct tutti_place){ file, 0 }, "the file is empty");
+    text = make_parsable(file, text);
     struct fy_diag *diagnostics =
         fy_diag_create(&(struct fy_diag_cfg){ .output_fn = discard, .level = FYET_ERROR });
     struct fy_parse_cfg settings = { .flags = FYPCF_QUIET | FYPCF_SLOPPY_FLOW_INDENTATION |
@@ -202,7 +220,7 @@ const struct tutti_node *tutti_node_parse(const char *file, const char *text, st
         fail(&parser, (struct tutti_place){ file, error ? error->line : 0 },
              tutti_text("bad %s: %s", anchors ? "YAML" : "JSON", error ? error->msg : "it cannot be parsed"));
     if (!parser.root)
-        fail(&parser, (struct tutti_place){ file, 0 }, "the file is empty");
+        fail(&parser, (struct tutti_place){ file, 0 }, "the file holds no value");
     fy_diag_set_collect_errors(diagnostics, false);
     fy_parser_destroy(source);
     fy_diag_destroy(diagnostics);

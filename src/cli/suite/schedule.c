@@ -101,8 +101,6 @@ static bool start(const struct tutti_run *run, struct slot *slot, struct tutti_r
         attempt->reason = command->skip ? command->skip : command->problem;
         return false;
     }
-    if (result->test->needed_folder)
-        tutti_path_create(result->test->needed_folder);
     if (command->case_report)
         unlink(command->case_report); /* an earlier run's */
     attempt->log = tutti_text("%s.log", stem);

@@ -55,6 +55,9 @@ static void create_folders(struct tutti_run *run)
             run->folder = tutti_text("%s_%d", stem, number);
     }
     tutti_path_create(tutti_path_from(run->folder, "logs"));
+    for (size_t i = 0; i < run->suite->tests.count; i++)
+        if (run->suite->tests.items[i]->needed_folder)
+            tutti_path_create(run->suite->tests.items[i]->needed_folder);
     for (int format = 0; format < TUTTI_SUITE_FORMAT_COUNT; format++)
         tutti_path_create(tutti_path_folder(tutti_report_path(run, format)));
 }

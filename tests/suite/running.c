@@ -1,0 +1,159 @@
+/* Verdicts, time limits, interrupts, and tests side by side. */
+#include "suite.h"
+
+TUTTI_TEST(Verdict, FollowsTheCasesOfAGtest)
+{
+    PRINTS(1,
+           "passed passes\nskipped skips: needs a full moon\npassed partly: 1 of 2 cases skipped: needs a "
+           "full moon\n"
+           "failed flaky: 1 of 1 case failed: Bad.FailsUnlessMended\n"
+           "failed empty: exit status 2: suite_specimens: the filter \"Nothing.*\" matches no case\n"
+           "2 passed, 2 failed, 1 skipped\n",
+           "run specimens.json --test-name -broken | sed 's/Mended.*/Mended/'");
+    PRINTS(0, "0\n1\n1\n",
+           "for flag in '' --fail-on-skip; do run specimens.json --test-name partly $flag >/dev/null; echo "
+           "$?; done\n"
+           "run specimens.json --test-name skips --fail-on-skip >/dev/null; echo $?");
+}
+
+/* GoogleTest itself exits with 0 when its filter selects nothing. */
+TUTTI_TEST(Verdict, NeedsACaseToHaveRun)
+{
+    PRINTS(1,
+           "failed none: the filter selects no case\n"
+           "failed silent: the program reported no case; if it is not a gtest, set is_gtest to false\n"
+           "passed spoilt\n1 passed, 2 failed, 0 skipped\n",
+           "g='\"is_gtest\": true'; echo '[       OK ] A.B (1 ms)' >said\n"
+           "plan \"$(step none 'echo {} >${0#*:}' \"$g\")\" \"$(step silent true \"$g\")\" "
+           "\"$(step spoilt 'echo {}} >${0#*:}; cat said' \"$g\")\"; run plan.json");
+}
+
+TUTTI_TEST(Verdict, FollowsTheRulesOfATestlist)
+{
+    PRINTS(1,
+           "passed \nfailed 'No Errors' was printed 2 times, not once\nfailed 'No Errors' was printed 0 "
+           "times, not once\n"
+           "failed exit status 1\nfailed unexpected output: WARNING: odd\npassed \nfailed unexpected output: "
+           "odd\n"
+           "skipped the program printed 'Test Skipped'\n"
+           "failed exit status 0, where a failure was expected\npassed \n"
+           "failed exit status 0, where a failure was expected\npassed \npassed \nfailed exit status 3\n"
+           "failed there is no program ./programs/absent; --bin-dir says where they are\n"
+           "skipped xfail=ticket7; --runxfail runs it\nskipped needs 4.5 GB, and MPITEST_MEMORY_TOTAL is 4\n"
+           "skipped needs --hasgpu ze\n5 passed, 9 failed, 4 skipped\n",
+           "run rules.testlist --bin-dir programs --launcher programs/launch | sed -E 's/(say|absent) 1( "
+           "[a-zA-Z]+=(WARNING:)?[^ :]*)*(: )?//'");
+}
+
+TUTTI_TEST(Verdict, FollowsPytest)
+{
+    NEED("pytest", "/usr/bin/python3 -m pytest --version");
+    PRINTS(
+        1,
+        "passed good: 1 of 2 cases skipped: no <moon>\nfailed bad: 1 of 1 case failed: assert 1 == 2\n"
+        "failed none: the filter selects no case\n1 passed, 2 failed, 0 skipped\n",
+        "mkdir t; printf '%s\\n' 'import pytest' 'def test_a(): assert 1' 'def test_b(): assert 1 == 2' "
+        "'def test_c(): pytest.skip(\"no <moon>\")' >t/test_it.py\n"
+        "p() { echo \"{\\\"name\\\": \\\"$1\\\", \\\"test_filter\\\": \\\"$2\\\", \\\"is_pytest\\\": true, "
+        "\\\"test_dir\\\": \\\"t\\\", \\\"python_bin\\\": \\\"/usr/bin/python3\\\"}\"; }\n"
+        "plan \"$(p good 'not test_b')\" \"$(p bad '-q -k test_b')\" \"$(p none nothing)\"; run plan.json");
+}
+
+TUTTI_TEST(Rerun, ShowsAFlakyTestAndHidesNoFailure)
+{
+    PRINTS(1, "flaky flaky\nfailed broken\nfailed empty\n1 passed, 2 failed, 0 skipped\n",
+           "run specimens.json --rerun-failed --test-name 'flaky:broken:empty' | cut -d: -f1");
+    PRINTS(0, "0\n1\n",
+           "for flag in '' --fail-on-flaky; do run specimens.json --rerun-failed --test-name flaky $flag "
+           ">/dev/null; echo $?; done");
+    PRINTS(
+        1, "failed broken\n0 passed, 1 failed, 1 skipped\n",
+        "run specimens.json --rerun-failed --stop-on-rerun-failure --test-name 'broken:empty' | cut -d: -f1");
+}
+
+TUTTI_TEST(Launch, StartsOwnProgramsWithoutMpi)
+{
+    PRINTS(0, "passed t\n1 passed, 0 failed, 0 skipped\n# host ranks: 3\n\"ranks\": \"host ranks\"\n",
+           "echo '{\"mca\": \"-mca a b\", \"tests\": [{\"name\": \"t\", \"kind\": \"rccl-tests\", "
+           "\"bin\": \"all_reduce_perf\", \"args\": \"-b 8 -e {E} -f 8 -n 1 -w 0\"}]}' >m.json\n"
+           "mkdir path; ln -s $(command -v tutti sed) path; PATH=$PWD/path NP=3 MSG_SIZE=1K run m.json\n"
+           "grep -oh '# host ranks: 3' out/logs/*; grep -o '\"ranks\": \"[^\"]*\"' out/results.json");
+}
+
+TUTTI_TEST(Launch, SaysWhenRanksShareAGpu)
+{
+    PRINTS(0, "ranks share 1 GPU\na GPU for each rank\n",
+           "for gpus in 1 8; do TUTTI_DEVICE= run specimens.json --test-name passes --gpus $gpus >/dev/null\n"
+           "sed -n 's/^specimens.* s  //p' console; done");
+}
+
+TUTTI_TEST(Launch, ChoosesTheMpiThatAProgramLinks)
+{
+    NEED("both MPIs",
+         "test -x $BUILD/test/mpich/reduce -a -x $BUILD/test/openmpi/reduce && hash mpiexec.{mpich,openmpi}");
+    PRINTS(0, "1 passed, 0 failed, 0 skipped\n1 passed, 0 failed, 0 skipped\n",
+           "echo 'op_coll 2' >l; export ASAN_OPTIONS=detect_leaks=0\n"
+           "for mpi in openmpi mpich; do run l --bin-dir $BUILD/test/$mpi | tail -1; done");
+    MENTIONS(1, "mpiexec.openmpi cannot start a program built for MPICH",
+             "echo 'op_coll 2' >l; run l --bin-dir $BUILD/test/mpich --launcher mpiexec.openmpi");
+}
+
+#define FAMILY                                                                                  \
+    "ln -s programs/family; echo '{\"tests\": [{\"kind\": \"fixtures\", \"bin\": \"family\"}, " \
+    "{\"kind\": \"fixtures\", \"bin\": \"programs/say\", \"args\": \"0\"}]}' >m.json\n"         \
+    "export BENCH_KILL_AFTER=0.1 RCCL_FIXTURES_BIN_DIR=.\n"
+
+TUTTI_TEST(Processes, AllEndAtTheTimeLimit)
+{
+    PRINTS(
+        0,
+        "timeout family: not done after 1 s\npassed programs/say\n1 passed, 1 failed, 0 skipped\nstatus 1\n",
+        FAMILY "BENCH_TIMEOUT=1 run m.json; echo status $?; test -s pids && all_gone");
+}
+
+TUTTI_TEST(Processes, AllEndWithATestThatPasses)
+{
+    PRINTS(0, "passed t\n1 passed, 0 failed, 0 skipped\n",
+           "plan \"$(step t 'programs/family leave')\"; run plan.json; test -s pids && all_gone");
+}
+
+TUTTI_TEST(Processes, AllEndAtAnInterruptAndTheReportsAreWritten)
+{
+    PRINTS(0, "status 130\n0 passed, 1 failed, 1 skipped\nnot ok 1 - m.json: family\n",
+           FAMILY
+           "tutti suite m.json -o out >console & await test -s pids; kill -INT $!; wait $!; echo status $?\n"
+           "tail -1 console; grep 'not ok' out/results.tap; grep -q '</html>' out/report.html && all_gone");
+}
+
+TUTTI_TEST(Processes, AllEndWhenTheRunnerIsKilled)
+{
+    PRINTS(0, "",
+           FAMILY "tutti suite m.json -o out >console & job=$!; disown; await test -s pids\n"
+                  "all_gone && echo gone too soon; kill -KILL $job; await all_gone");
+}
+
+TUTTI_TEST(Progress, IsRedrawnOnATerminalWithTheTimeLeft)
+{
+    PRINTS(0, "[1/2, N s left] N s in, running second\n",
+           "plan \"$(step first true)\" \"$(step second 'sleep 0.2')\"\n"
+           "TERM=xterm python3 -c 'import pty; pty.spawn([\"tutti\", \"suite\", \"plan.json\"])' >screen\n"
+           "grep -o '\\[1/2[^[]*running second' screen | sed -E 's/[0-9]+ s/N s/g' | sort -u");
+}
+
+/* `meet` ends only if its partner runs at the same time, and `alone` fails if anything else does. */
+#define SIDE_BY_SIDE                                                                                       \
+    "printf '#!/bin/sh\\ntouch $1; until [ -e $2 ]; do sleep 0.01; done; echo No Errors' >meet\n"          \
+    "printf '#!/bin/sh\\nmkdir busy && sleep 0.1 && rmdir busy && echo No Errors' >alone; chmod +x meet "  \
+    "alone\n"                                                                                              \
+    "go() { printf '%s\\n' \"${@:2}\" >l; run l --launcher programs/launch --timeout 10 -j $1 | tail -1; " \
+    "}\n"
+
+TUTTI_TEST(Jobs, RunSideBySideWithinTheCores)
+{
+    NEED("two CPUs", "test $(nproc) -ge 2");
+    static const char both[] = "2 passed, 0 failed, 0 skipped\n";
+    PRINTS(0, both, SIDE_BY_SIDE "go 2 'meet 1 arg=a arg=b' 'meet 1 arg=b arg=a'");
+    PRINTS(0, both, SIDE_BY_SIDE "go 1 'alone 1' 'alone 1'");
+    PRINTS(0, both, SIDE_BY_SIDE "go 0 'alone 1 lock=disk' 'alone 1 lock=disk'");
+    PRINTS(0, both, SIDE_BY_SIDE "go 0 'alone 1' \"alone $(nproc)\"");
+}
