@@ -19,6 +19,13 @@ void refuse(int status)
     longjmp(refused, 1);
 }
 
+/* All that args.c wants of the library. */
+const char *ncclGetLastError(ncclComm_t comm)
+{
+    (void)comm;
+    return "";
+}
+
 static int count_gpus(void)
 {
     return 2;

@@ -12,6 +12,7 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 PIECES = [
@@ -28,28 +29,29 @@ PIECES = [
 
 
 class Page(HTMLParser):
-    def __init__(self, path):
+    def __init__(self, path: Path) -> None:
         super().__init__()
-        self.tags, self.statuses, self.texts = set(), [], []
+        self.tags: set[str] = set()
+        self.statuses: list[str | None] = []
+        self.texts: list[str] = []
         self.feed(path.read_text(encoding="utf-8"))
 
-    def handle_starttag(self, tag, attrs):
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.tags.add(tag)
         assert not {"src", "href"} & dict(attrs).keys()
         if tag == "details":
             self.statuses.append(dict(attrs)["class"])
 
-    def handle_data(self, data):
+    def handle_data(self, data: str) -> None:
         self.texts.append(data)
 
 
-def read(folder):
+def read(folder: Path) -> tuple[list[Any], list[ElementTree.Element], Page]:
     tests = json.loads((folder / "results.json").read_bytes())["tests"]
     cases = ElementTree.parse(folder / "junit.xml").findall("*/testcase")
     lines = re.findall(r"^(?:not )?ok .*", (folder / "results.tap").read_text(encoding="utf-8"), re.M)
     page = Page(folder / "report.html")
-    assert len(tests) == len(cases) == len(lines)
-    for test, case, line in zip(tests, cases, lines):
+    for test, case, line in zip(tests, cases, lines, strict=True):
         assert case.get("name") == test["name"] and test["name"] in page.texts
         assert (test["status"] == "failed") == (case.find("failure") is not None) == line.startswith("not")
         assert (test["status"] == "skipped") == (case.find("skipped") is not None) == (" # SKIP " in line)
@@ -60,12 +62,16 @@ def read(folder):
     return tests, cases, page
 
 
-def check_text(seed):
+def check_text(seed: int) -> None:
     generator = random.Random(seed)
     texts = [f"{i}" + "".join(generator.choices(PIECES, k=6)) for i in range(40)]
     script = r"""printf '%s\n' "$0" "$TEXT"; printf '\377\001\357\277\277'; exit 1"""
     tests = [
-        {"name": text, "command_args": shlex.join(["-c", script, text]), "env_variables": {"TEXT": f"{text}\n"}}
+        {
+            "name": text,
+            "command_args": shlex.join(["-c", script, text]),
+            "env_variables": {"TEXT": f"{text}\n"},
+        }
         for text in texts
     ]
     plan = {
@@ -76,15 +82,14 @@ def check_text(seed):
     command = ["tutti", "suite", "plan.json", "-o", "out"]
     subprocess.run(command, capture_output=True, check=False)
     results, cases, page = read(Path("out"))
-    for text, result, case in zip(texts, results, cases):
+    for text, result, case in zip(texts, results, cases, strict=True):
         printed = f"{text}\n{text}\n\n"
-        assert result["name"] == text and case.findtext("system-out").startswith(printed), (seed, text)
+        assert result["name"] == text and case.findtext("system-out", "").startswith(printed), (seed, text)
         assert any(printed in shown for shown in page.texts), (seed, text)
 
     listing = subprocess.run([*command, "--dry-run"], capture_output=True, check=True).stdout
     replayed = subprocess.run(["bash"], input=listing, capture_output=True, check=False).stdout
     assert replayed == b"".join(Path("out", result["attempts"][0]["log"]).read_bytes() for result in results)
-    assert len(results) == len(texts)
 
 
 if sys.argv[1] == "agree":

@@ -73,7 +73,7 @@ struct tutti_map {
     size_t slot_count;
 };
 const void *tutti_map_get(const struct tutti_map *map, const char *key);
-void tutti_map_put(struct tutti_map *map, const char *key, const void *value);
+__attribute__((nonnull)) void tutti_map_put(struct tutti_map *map, const char *key, const void *value);
 void tutti_map_update(struct tutti_map *map, const struct tutti_map *stronger);
 
 #endif
