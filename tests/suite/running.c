@@ -28,6 +28,14 @@ TUTTI_TEST(Verdict, NeedsACaseToHaveRun)
            "\"$(step spoilt 'echo {}} >${0#*:}; cat said' \"$g\")\"; run plan.json");
 }
 
+TUTTI_TEST(Verdict, FindsTheReasonOfASkipInTheLog)
+{
+    PRINTS(0, "skipped t: no moon\n0 passed, 0 failed, 1 skipped\n",
+           "echo '{\"testsuites\": [{\"testsuite\": [{\"result\": \"SKIPPED\"}]}]}' >report\n"
+           "printf 'a.cc:2: Skipped\\nno moon\\n[  SKIPPED ] A.B (0 ms)\\n' >said\n"
+           "plan \"$(step t 'cp report ${0#*:}; cat said' '\"is_gtest\": true')\"; run plan.json");
+}
+
 TUTTI_TEST(Verdict, FollowsTheRulesOfATestlist)
 {
     PRINTS(1,

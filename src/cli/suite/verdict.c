@@ -13,6 +13,7 @@ enum { STATUS_OF_TIMEOUT = 124, STATUS_OF_EMPTY_PYTEST = 5 };
 struct evidence {
     struct tutti_tally cases;
     bool has_cases; /* even if none */
+    bool has_disabled_case;
     const char *failure, *skip;
     size_t no_errors_lines;
     const char *other_line, *warning_line;
@@ -50,6 +51,8 @@ static void note_mpich_line(struct evidence *evidence, const char *line)
 /* The lines that close a case have its time, unlike those of GoogleTest's summary. */
 static void note_gtest_line(struct evidence *evidence, const char *line)
 {
+    if (tutti_text_ends_with(evidence->last_line, ": Skipped\n") && *line != '[')
+        keep_first(&evidence->skip, line);
     if (!is_phrase(line, ""))
         snprintf(evidence->last_line, sizeof evidence->last_line, "%s", line);
     bool closes_case = strstr(line, " ms)");
@@ -87,7 +90,7 @@ static void note_gtest_case(struct evidence *evidence, const char *group, const 
                                                   member_text(failures.items[0], "failure")));
     } else if (strcmp(member_text(test, "status"), "NOTRUN") == 0) {
         evidence->cases.skipped++;
-        keep_first(&evidence->skip, "the case is disabled");
+        evidence->has_disabled_case = true;
     } else if (strcmp(member_text(test, "result"), "SKIPPED") == 0) {
         evidence->cases.skipped++;
         if (skips.count)
@@ -97,7 +100,8 @@ static void note_gtest_case(struct evidence *evidence, const char *group, const 
     }
 }
 
-/* Ranks that all write the one report can spoil it. The log then has to do. */
+/* The log has to do if ranks that all wrote the report have spoilt it, and for the reason of a skip, which
+ * GoogleTest 1.12 leaves out. */
 static void read_gtest(const struct tutti_attempt *attempt, struct evidence *evidence)
 {
     const char *problem;
@@ -108,8 +112,13 @@ static void read_gtest(const struct tutti_attempt *attempt, struct evidence *evi
         for (size_t j = 0; j < tests.count; j++)
             note_gtest_case(evidence, member_text(groups.items[i], "name"), tests.items[j]);
     }
-    if (!report)
+    struct tutti_tally reported = evidence->cases;
+    if (!report || (reported.skipped && !evidence->skip))
         read_log(attempt->log, evidence, note_gtest_line);
+    if (report)
+        evidence->cases = reported;
+    if (evidence->has_disabled_case)
+        keep_first(&evidence->skip, "the case is disabled");
     evidence->has_cases = report || evidence->cases.passed + evidence->cases.failed + evidence->cases.skipped;
 }
 
