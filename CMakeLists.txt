@@ -34,6 +34,8 @@ if(TUTTI_SANITIZE)
     add_link_options(-fsanitize=${TUTTI_SANITIZE})
 endif()
 
+include(cmake/Coverage.cmake)
+
 find_package(Threads REQUIRED)
 if(TUTTI_CUDA)
     find_package(CUDAToolkit 12 QUIET)

@@ -6,7 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS support/*.c)
 add_library(tutti_test_support STATIC ${sources})
 target_include_directories(tutti_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tutti_test_support PUBLIC tutti_test tutti_kit)
-if(TUTTI_SANITIZE OR CMAKE_CROSSCOMPILING_EMULATOR)
+if(TUTTI_SANITIZE OR ENABLE_CODE_COVERAGE OR CMAKE_CROSSCOMPILING_EMULATOR)
     target_compile_definitions(tutti_test_support PUBLIC TESTS_ARE_INSTRUMENTED)
 endif()
 
