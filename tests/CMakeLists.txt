@@ -19,6 +19,19 @@ function(tutti_test_program name folder)
     target_link_libraries(${name} PRIVATE tutti_test_support)
 endfunction()
 
+# Runs one of the plans in plans/. Further arguments are for `tutti suite`.
+function(tutti_test_plan name plan)
+    if(fyaml_FOUND)
+        add_test(NAME ${name} COMMAND tutti_command suite --output ${PROJECT_BINARY_DIR}/suite-results/${name} ${ARGN}
+            ${PROJECT_SOURCE_DIR}/plans/${plan})
+        set_tests_properties(${name} PROPERTIES ENVIRONMENT "${foreign_leaks};MSG_SIZE=64K")
+    endif()
+endfunction()
+
+tutti_test_plan(plan-smoke smoke.json)
+tutti_test_plan(plan-one-sided one-sided.json --np 3)
+tutti_test_plan(plan-level-0 levels.yaml --level 0 --levels ${PROJECT_SOURCE_DIR}/plans/definitions.yaml)
+
 tutti_test_program(rccl-UnitTests collectives)
 if(TUTTI_HAVE_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.4) # which can list a module's kernels
     set(image ${PROJECT_BINARY_DIR}/src/exec/cuda/kernels.fatbin)
@@ -44,7 +57,6 @@ add_test(NAME tutti-ApiTests COMMAND tutti-ApiTests)
 
 tutti_test_program(tutti-LevelTests levels)
 target_link_libraries(tutti-LevelTests PRIVATE tutti_test_stage)
-add_test(NAME tutti-LevelTests COMMAND tutti-LevelTests)
 
 tutti_test_program(tutti-FailureTests failures)
 target_sources(tutti-FailureTests PRIVATE ${PROJECT_SOURCE_DIR}/src/link/greeting.c) # to play a stranger

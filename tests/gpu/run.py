@@ -14,6 +14,7 @@ from pathlib import Path
 
 HERE, BUILD = Path(__file__).parent, Path(sys.argv[1]).resolve()
 TUTTI = BUILD / "bin" / "tutti"
+PLANS = BUILD / "share" / "tutti" / "plans"
 TIMEOUT_S = 120
 # Few hardware queues make a process start sooner.
 VARIABLES = {
@@ -61,6 +62,11 @@ def cases(name, program, chosen, **variables):
     return Step(name, command, variables, r"\b[1-9]\d* passed, 0 failed, 0 skipped")
 
 
+def plan(name, *arguments, **variables):
+    command = [TUTTI, "suite", "--fail-on-skip", "--output", BUILD / "suite-results" / name, *arguments]
+    return Step(name, command, variables, r"\b[1-9]\d* passed, 0 failed, 0 skipped")
+
+
 def launched(ranks, script, *options):
     return [TUTTI, "run", "-n", ranks, "--no-pin", *options, sys.executable, HERE / script]
 
@@ -105,11 +111,10 @@ def under_mpi(name, ranks, command, on_gpus, output=""):
 
 
 def mpi_programs():
-    layer, lists = BUILD / "test" / "layer_openmpi", HERE.parent / "mpi" / "coll"
-    run_list = [sys.executable, lists / "run_list.py", "--launcher=mpirun", "-j2", BUILD, "openmpi"]
+    layer = BUILD / "test" / "layer_openmpi"
     some = r"[1-9]\d*"
     return [
-        Step("testlist", [*run_list, lists / "own.testlist"], output=r"passed, 0 failed, 0 skipped"),
+        plan("testlist", "--jobs=2", PLANS / "coll.testlist"),
         under_mpi(
             "cupy", 3, [sys.executable, HERE.parent / "mpi" / "arrays.py", "cupy"], some, "cupy passed"
         ),
@@ -139,7 +144,7 @@ def programs():
         cases(
             "machines",
             "rccl-UnitTests",
-            "-*.Channels:*CuDevice*:*Timing:Register.*:*AndScale",
+            "-*.Channels:*ROCTX:*CuDevice*:*Timing:Register.*:*AndScale",
             **TWO_MACHINES,
         ),
         with_other_devices(),
@@ -167,6 +172,11 @@ def exclusive():
         ),
         cases("gin", "rccl-UnitTestsFixtures", "GinDeviceTest.*", UT_MAX_GPUS="3"),
         cases("all-to-all", "tutti-ToolTests", "DeviceAllToAll.RunsOnGpuRanks:Examples.ExpertsOnGpuRanks"),
+        plan("smoke", PLANS / "smoke.json"),
+        plan("one-sided", "--np=2", PLANS / "one-sided.json", MSG_SIZE="64K"),
+        plan("level-0", "--level=0", "--levels", PLANS / "definitions.yaml"),
+        cases("block-sizes", "tutti-ToolTests", "PerfLevels.SizeThe*"),
+        cases("stack", "rccl-UnitTests", "Standalone.StackSize"),
         cases("shmem", "tutti-ShmemTests", "ShmemGpu.*:Functional.PassesEveryTest"),
         cases("trace", "tutti-ToolTests", "Trace.*"),
         cases("one-sided-failures", "tutti-FailureTests", "OneSided.*"),

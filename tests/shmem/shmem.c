@@ -10,7 +10,6 @@
 #define EVERYTHING ANYWHERE " types old_calls forks threads pointers"
 #define SEEDED "SEED=%llu "
 #define SEED (unsigned long long)tutti_test_seed()
-#define MPIRUN "mpirun --allow-run-as-root --oversubscribe "
 #define CLEAN \
     .env = { "SHMEM_SYMMETRIC_SIZE", "ROCSHMEM_HEAP_SIZE", "NCCL_GIN_TYPE", "NCCL_HOSTID", "NCCL_DEBUG" }
 
@@ -134,15 +133,6 @@ TUTTI_TEST(Functional, PassesEveryTest, CLEAN)
 {
     ASSERT_PRINTS(0, "78\n", SWEEP);
     ASSERT_PRINTS(0, "78\n", "TUTTI_DEVICE=none NCCL_GIN_TYPE=2 " SWEEP);
-}
-
-TUTTI_TEST(Functional, PassesTheEntryOfTheGinMatrix, CLEAN)
-{
-    need_command("mpirun");
-    ASSERT_MENTIONS(0, "4096            512      100",
-                    MPIRUN
-                    "-np 8 -mca pml ob1 -mca btl ^openib -x NCCL_DEBUG=VERSION -x ROCSHMEM_TEST_UUID=1 "
-                    "-x ROCSHMEM_DEBUG_LEVEL=info:noversion" FUNCTIONAL "-a 19 -w 1 -z 256 -v 4096 -n 100");
 }
 
 TUTTI_TEST(Functional, FindsWrongDataUnlessToldNotTo, CLEAN)

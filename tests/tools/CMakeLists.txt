@@ -1,6 +1,8 @@
-add_library(corrupt MODULE corrupt.c)
-target_link_libraries(corrupt PRIVATE tutti_internal)
-set_target_properties(corrupt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+foreach(spoiler corrupt faults)
+    add_library(${spoiler} MODULE ${spoiler}.c)
+    target_link_libraries(${spoiler} PRIVATE tutti_internal)
+    set_target_properties(${spoiler} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endforeach()
 
 add_executable(steady steady.c)
 target_link_libraries(steady PRIVATE tutti)
@@ -11,11 +13,12 @@ target_link_libraries(stuck PRIVATE tutti)
 if(TUTTI_SANITIZE)
     set(sanitize_flags -fsanitize=${TUTTI_SANITIZE})
 endif()
-add_executable(tutti-ToolTests shell.c bench.c clusters.c drop_in.c mpi.c one_sided.c perf.c run.c setup.c trace.c)
+add_executable(tutti-ToolTests shell.c bench.c clusters.c drop_in.c mpi.c one_sided.c perf.c plans.c
+    run.c setup.c trace.c)
 target_link_libraries(tutti-ToolTests PRIVATE tutti_test tutti_cli_support)
 target_compile_definitions(tutti-ToolTests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}"
     SANITIZE_FLAGS="${sanitize_flags}")
-add_dependencies(tutti-ToolTests corrupt steady stuck tutti_command)
+add_dependencies(tutti-ToolTests corrupt faults rccl-UnitTests steady stuck tutti_command)
 add_test(NAME tutti-ToolTests COMMAND env ${foreign_leaks} $<TARGET_FILE:tutti-ToolTests>)
 
 if(TUTTI_HAVE_CUDA)

@@ -70,23 +70,6 @@ TUTTI_TEST(DeviceAllToAll, NamesItsMethodInEachFormat, HOST_RANKS)
                   command);
 }
 
-/* As RCCL's GIN matrix launches them, but for the last size. */
-TUTTI_TEST(DeviceAllToAll, PassesTheGinMatrix, HOST_RANKS)
-{
-    const char *launch =
-        "mpirun.openmpi --oversubscribe -np 8 -mca pml ob1 -mca btl ^openib -x NCCL_CUMEM_ENABLE=1 "
-        "-x RCCL_ENABLE_INTRANET=1 -x NCCL_DMABUF_ENABLE=1 -x HSA_NO_SCRATCH_RECLAIM=1";
-    const char *program = "\"$BUILD/test/alltoall_perf\" -b 128 -e 262144 -f 2 -g 1 -R 2";
-    if (shell_run("command -v mpirun.openmpi").status != 0)
-        TUTTI_TEST_SKIP("needs Open MPI");
-    ASSERT_PRINTS(0, "12 0 elements direct 1\n", "%s %s -D 1 -A 1" METHODS, launch, program);
-    ASSERT_PRINTS(0, "12 0 puts direct 1\n",
-                  "%s -x RCCL_ROCSHMEM_ENABLE=1 -x ROCSHMEM_BACKEND=ipc -x ROCSHMEM_HEAP_SIZE=1073741824 "
-                  "-x ROCSHMEM_SDMA_ENABLED=1 -x NCCL_GIN_ENABLE=1 -x NCCL_GIN_TYPE=4 -x NCCL_MSCCL_ENABLE=0 "
-                  "%s -D 3 -A 1" METHODS,
-                  launch, program);
-}
-
 /* The gate favours the first experts, so the ranks' loads differ. They add up to two for each token. */
 static void check_experts(const char *program)
 {

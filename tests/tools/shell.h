@@ -25,8 +25,11 @@ void shell_check(const char *file, int line, struct shell_result result, int sta
 #define ASSERT_MENTIONS(status, text, ...) \
     shell_check(__FILE__, __LINE__, shell_run(__VA_ARGS__), status, text, false)
 
-/* Before a command, makes its allreduce give one wrong value: see corrupt.c. */
-#define CORRUPTED "ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 LD_PRELOAD=$BUILD/test/libcorrupt.so "
+/* Before a command, preloads one of the tests' libraries. */
+#define PRELOADED(name) \
+    "ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 LD_PRELOAD=$BUILD/test/lib" name ".so "
+/* This one makes its allreduce give one wrong value: see corrupt.c. */
+#define CORRUPTED PRELOADED("corrupt")
 
 void shell_need_gpu(void);
 

@@ -63,7 +63,7 @@ static void order_check(const struct tutti_test_rank *rank, int *values)
                             message_of(peer, rank->rank, index));
 }
 
-TUTTI_TEST_RANKS(MiscTests, Sorter, EXACTLY(3))
+TUTTI_TEST_RANKS(MiscTests, Sorter, EXACTLY(4), .sparse = true)
 {
     size_t count = step_count(STEPS - 2) + 2 * (size_t)self->ranks * MESSAGES;
     int *values = memory_allocate(count, sizeof *values);
@@ -78,7 +78,7 @@ TUTTI_TEST_RANKS(MiscTests, Sorter, EXACTLY(3))
     for (int step = 0; step < STEPS; step++) {
         TUTTI_ASSERT_OK(
             ncclBcast(buffer.data, step_count(step), ncclInt, step % self->ranks, self->comm, self->stream));
-        if (step % MESSAGES == self->rank)
+        if (step % MESSAGES == self->rank % MESSAGES)
             messages_issue(self, (int *)buffer.data, step / MESSAGES);
     }
     TUTTI_ASSERT_OK(ncclGroupEnd());

@@ -2,12 +2,6 @@
 set(programs allred allred2 reduce op_coll bcast bcast_gpu alltoall_gpu)
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 
-cmake_path(GET PROJECT_SOURCE_DIR PARENT_PATH beside_source)
-set(testlist ${beside_source}/shared/acceptance/coll.testlist)
-if(NOT EXISTS ${testlist})
-    set(testlist ${CMAKE_CURRENT_SOURCE_DIR}/own.testlist)
-endif()
-
 # The links are relative, so that they survive a copy of the build folder.
 function(link_programs folder executable)
     file(MAKE_DIRECTORY ${folder})
@@ -16,9 +10,8 @@ function(link_programs folder executable)
     endforeach()
 endfunction()
 
-# Open MPI's launcher sleeps for much of a short test, while MPICH's ranks keep every core busy.
-set(openmpi_jobs 2)
-set(mpich_jobs 1)
+# `make test-gpu` runs the other lines, which differ only in their kinds of GPU memory or in the GPUs that ranks see.
+set(not_about_gpus "-*evenmemtype=*:-allred2 8 *")
 
 set(first_abi "")
 foreach(abi openmpi mpich)
@@ -33,8 +26,8 @@ foreach(abi openmpi mpich)
         endif()
         # Under a sanitizer a list takes minutes, and the layer's own cases cover the same code.
         if(NOT TUTTI_SANITIZE)
-            add_test(NAME testlist-${abi} COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/run_list.py
-                -j ${${abi}_jobs} ${PROJECT_BINARY_DIR} ${abi} ${testlist})
+            tutti_test_plan(testlist-${abi} coll.testlist --bin-dir ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${abi}
+                --test-name ${not_about_gpus})
         endif()
     endif()
 endforeach()
