@@ -31,7 +31,7 @@ static const char **command_create(const struct tutti_crew *crew, const char *pr
 }
 
 /* Never a bare fork: GPU runtimes and threads do not survive one. */
-static struct tutti_worker worker_start(const struct tutti_crew *crew)
+static struct tutti_worker worker_start(const struct tutti_crew *crew, const char **environment)
 {
     char program[PATH_MAX] = "";
     int ends[2];
@@ -52,8 +52,7 @@ static struct tutti_worker worker_start(const struct tutti_crew *crew)
 
     const char **words = command_create(crew, program);
     const char *started = words[0] == crew->arguments[0] ? program : words[0];
-    int error =
-        posix_spawnp(&worker.pid, started, &files, &attributes, (char **)words, (char **)crew->environment);
+    int error = posix_spawnp(&worker.pid, started, &files, &attributes, (char **)words, (char **)environment);
     if (error)
         tutti_harness_quit("could not start %s: %s", started, strerror(error));
     free((void *)words);
@@ -80,7 +79,7 @@ void tutti_crew_hire(struct tutti_crew *crew, int size)
             continue;
         else
             worker_forget(&crew->workers[i]);
-        crew->workers[i] = worker_start(crew);
+        crew->workers[i] = worker_start(crew, i ? crew->environment : crew->first_environment);
     }
 }
 

@@ -21,7 +21,8 @@ struct tutti_worker {
 
 struct tutti_crew {
     char **arguments;
-    const char **environment;
+    /* Only the first worker ever holds several ranks. */
+    const char **first_environment, **environment;
     struct tutti_worker *workers;
     int size;
 };

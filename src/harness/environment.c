@@ -6,8 +6,18 @@
 #include "harness/protocol.h"
 #include "harness/support.h"
 
-/* Ranks of one process may each park a stream, and each parked stream takes a hardware queue. */
 #define CONNECTIONS "CUDA_DEVICE_MAX_CONNECTIONS"
+
+/* Ranks of one process may each park streams, and each parked stream takes a hardware queue. But a GPU
+ * context takes longer to create with each queue, so a lone rank keeps CUDA's default, and others get four
+ * each. */
+static const char *connections_for(int ranks)
+{
+    return ranks == 1   ? CONNECTIONS
+           : ranks == 2 ? CONNECTIONS "=8"
+           : ranks <= 4 ? CONNECTIONS "=16"
+                        : CONNECTIONS "=32";
+}
 
 /* The launcher's job belongs to the supervisors. */
 static const char *const harness_changes[] = { "TUTTI_RANK",
@@ -32,7 +42,8 @@ static void apply(const char **variables, const char *change)
     *kept = NULL;
 }
 
-const char **tutti_environment_create(const struct tutti_test_options *options, const char *variant)
+const char **tutti_environment_create(const struct tutti_test_options *options, const char *variant,
+                                      int ranks)
 {
     size_t room = TUTTI_COUNT_OF(harness_changes) + TUTTI_TEST_MAX_VARIABLES + 3;
     for (char **inherited = environ; *inherited; inherited++)
@@ -44,7 +55,7 @@ const char **tutti_environment_create(const struct tutti_test_options *options, 
             strncmp(*inherited, "QEMU_LD_", 8) == 0)
             apply(variables, *inherited);
     if (options->clean_env || !tutti_harness_variable(CONNECTIONS))
-        apply(variables, CONNECTIONS "=32");
+        apply(variables, connections_for(ranks));
     for (size_t i = 0; i < TUTTI_COUNT_OF(harness_changes); i++)
         apply(variables, harness_changes[i]);
     for (size_t i = 0; i < TUTTI_TEST_MAX_VARIABLES && options->env[i]; i++)

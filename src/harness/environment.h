@@ -4,7 +4,9 @@
 
 #include <tutti_test.h>
 
-/* An array for execve(), to be freed, of strings that are not copied. `variant` may be NULL. */
-const char **tutti_environment_create(const struct tutti_test_options *options, const char *variant);
+/* An array for execve(), to be freed, of strings that are not copied. `variant` may be NULL.
+ * `ranks` is the most that the process will hold at once. */
+const char **tutti_environment_create(const struct tutti_test_options *options, const char *variant,
+                                      int ranks);
 
 #endif

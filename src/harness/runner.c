@@ -46,6 +46,21 @@ static void failure_locate(struct tutti_verdict *verdict, const struct tutti_ord
     tutti_harness_append(&verdict->reason, "TUTTI_TEST_SEED=%" PRIu64, order->seed);
 }
 
+static struct tutti_crew crew_create(char **arguments, const struct tutti_test_options *options,
+                                     const char *variant, int ranks)
+{
+    return (struct tutti_crew){ .arguments = arguments,
+                                .first_environment = tutti_environment_create(options, variant, ranks),
+                                .environment = tutti_environment_create(options, variant, 1) };
+}
+
+static void crew_destroy(struct tutti_crew *crew)
+{
+    tutti_crew_disband(crew);
+    free((void *)crew->first_environment);
+    free((void *)crew->environment);
+}
+
 /* Runs every placement, up to the first that does not pass. */
 static struct tutti_verdict sweep_run(struct runner *runner, struct tutti_order order,
                                       const struct tutti_sweep *sweep, const char *variant)
@@ -53,8 +68,8 @@ static struct tutti_verdict sweep_run(struct runner *runner, struct tutti_order 
     const struct tutti_test_case *test = tutti_case_at(order.case_index);
     const struct tutti_test_options *options = &test->options;
     bool isolated = test->isolated || options->isolated;
-    struct tutti_crew own = { .arguments = runner->standing.arguments,
-                              .environment = tutti_environment_create(options, variant) };
+    struct tutti_crew own =
+        crew_create(runner->standing.arguments, options, variant, tutti_sweep_most_in_process(test, sweep));
     bool needs_own = isolated || variant || options->clean_env || options->env[0];
 
     struct tutti_verdict verdict = { .state = TUTTI_PASSED };
@@ -68,8 +83,7 @@ static struct tutti_verdict sweep_run(struct runner *runner, struct tutti_order 
     }
     if (verdict.state == TUTTI_FAILED)
         failure_locate(&verdict, &order, variant);
-    tutti_crew_disband(&own);
-    free((void *)own.environment);
+    crew_destroy(&own);
     return verdict;
 }
 
@@ -134,12 +148,25 @@ static void process_prepare(void)
     signal(SIGCHLD, SIG_DFL);
 }
 
+static int most_in_process(const struct runner *runner)
+{
+    size_t most = 1;
+    for (int index = 0; index < tutti_case_count(); index++) {
+        const struct tutti_test_case *test = tutti_case_at(index);
+        struct tutti_sweep sweep = tutti_sweep_plan(test, &runner->settings, &runner->supervisor.world);
+        if (tutti_case_matches(test, runner->settings.filter))
+            most = tutti_max(most, (size_t)tutti_sweep_most_in_process(test, &sweep));
+    }
+    return (int)most;
+}
+
 static bool all_pass(struct runner *runner, struct tutti_outcome *outcomes)
 {
     struct tutti_world *world = &runner->supervisor.world;
     process_prepare();
     *world = tutti_world_join();
-    runner->standing.environment = tutti_environment_create(&standing_exit.options, NULL);
+    runner->standing =
+        crew_create(runner->standing.arguments, &standing_exit.options, NULL, most_in_process(runner));
 
     int count = cases_run(runner, outcomes);
     if (world->rank == 0 && runner->settings.json_path)
@@ -154,7 +181,7 @@ static bool all_pass(struct runner *runner, struct tutti_outcome *outcomes)
 
     for (int i = 0; i < count; i++)
         free(outcomes[i].verdict.reason);
-    free((void *)runner->standing.environment);
+    crew_destroy(&runner->standing);
     return tutti_outcomes_in_state(outcomes, count, TUTTI_FAILED) == 0;
 }
 

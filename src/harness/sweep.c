@@ -97,3 +97,12 @@ struct tutti_sweep tutti_sweep_plan(const struct tutti_test_case *test,
         return plan_launched(needs, layouts, world->ranks);
     return plan_local(test, layouts & settings->layouts, settings);
 }
+
+int tutti_sweep_most_in_process(const struct tutti_test_case *test, const struct tutti_sweep *sweep)
+{
+    int most = test->has_ranks ? 1 : TUTTI_MAX_RANKS;
+    for (int i = 0; i < sweep->count; i++)
+        if (sweep->placements[i].layout != TUTTI_TEST_PROCESSES && sweep->placements[i].ranks > most)
+            most = sweep->placements[i].ranks;
+    return most;
+}

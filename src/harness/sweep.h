@@ -22,4 +22,7 @@ struct tutti_sweep tutti_sweep_plan(const struct tutti_test_case *test,
                                     const struct tutti_harness_settings *settings,
                                     const struct tutti_world *world);
 
+/* The most ranks that one process holds. A case with no communicator may make any number. */
+int tutti_sweep_most_in_process(const struct tutti_test_case *test, const struct tutti_sweep *sweep);
+
 #endif

@@ -124,6 +124,15 @@ CASE(VariablesAreSetClearedAndKeptApart)
     EXPECT("Variables.Inherited", 0, "<a,b,unset,1>");
 }
 
+CASE(ProcessesGetQueuesForTheirRanks)
+{
+    unsetenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    EXPECT("Queues.OfProcesses", 0, "<processes unset>");
+    EXPECT("Queues.*", 0, "<processes 32>", "<8 ranks 32>");
+    setenv("UT_MAX_GPUS", "3", 1);
+    EXPECT("Queues.OfOneThread", 0, "<3 ranks 16>");
+}
+
 CASE(CasesSeeTheLevel)
 {
     static const char *const variables[][2] = {

@@ -86,6 +86,18 @@ TUTTI_TEST(Variables, Clean, .clean_env = true, .env = { "C=only" })
     variables_print();
 }
 
+TUTTI_TEST_RANKS(Queues, OfProcesses, EXACTLY(2), HOST, .layouts = TUTTI_TEST_PROCESSES)
+{
+    const char *queues = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    TUTTI_ASSERT(self->rank == 0 || !queues);
+    printf("<processes %s>\n", queues ? queues : "unset");
+}
+
+TUTTI_TEST_RANKS(Queues, OfOneThread, HOST, .layouts = TUTTI_TEST_ONE_THREAD)
+{
+    printf("<%d ranks %s>\n", self->ranks, getenv("CUDA_DEVICE_MAX_CONNECTIONS"));
+}
+
 TUTTI_TEST(Logs, Scoped)
 {
     ncclGetVersion(NULL);
