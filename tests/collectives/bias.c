@@ -15,6 +15,8 @@ static void bias_run(struct tutti_test_rank *self, ncclDataType_t type, enum tut
 {
     struct batch batch = batch_create(self, (struct batch_options){ 0 });
     bias_calls_add(&batch, type, op, 2048);
+    /* Long enough for every vector loop, with elements left over. */
+    batch_add(&batch, (struct tutti_kit_call){ TUTTI_KIT_ALL_REDUCE_BIAS, type, op, .count = 8209 });
     batch_run(&batch);
 }
 

@@ -105,7 +105,7 @@ CASE(AllToAllv, OutOfPlaceGraph, ON_GPU, ALL_TO_ALL_V, OLD_NAME, GRAPH)
 
 TUTTI_TEST_RANKS(AllReduce, PreMultScalar, SPARSE)
 {
-    static const size_t counts[] = { 393216, 12288, 384 };
+    static const size_t counts[] = { 393216, 12288, 8209, 384 };
     for (int stored = 0; stored <= 1; stored++) {
         struct batch batch = batch_create(self, (struct batch_options){ .stored_scalars = stored });
         struct tutti_kit_call call = { TUTTI_KIT_ALL_REDUCE, ncclFloat32, TUTTI_OP_PREMULSUM, .count = 0 };
