@@ -75,8 +75,8 @@ TUTTI_TEST(Input, HasLimits)
              "echo 'a0: &a0 [x]' >p.yaml; for i in {1..40}; do echo \"a$i: &a$i [*a$((i-1)), *a$((i-1))]\"; "
              "done >>p.yaml\n"
              "tutti suite p.yaml");
-    REFUSES("l:1: the line has more than the limit of 16 choices",
-            "printf '{a|b}%.0s' {1..17} >l; tutti suite l");
+    REFUSES("l:1: the line stands for more than the limit of 1000 lines",
+            "printf '{a|b}%.0s' {1..10} >l; tutti suite l");
     REFUSES("p.yaml:100002: there are more than the limit of 100000 tests",
             "(echo g:; seq -f '  t%g:' 100001) >p.yaml; tutti suite p.yaml");
 }

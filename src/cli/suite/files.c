@@ -11,7 +11,7 @@
 
 #include "cli/args.h"
 
-enum { MESSAGE_BYTES = 1024, MOST_POOL_MIB = 512 };
+enum { MESSAGE_BYTES = 1024, MOST_WARNINGS = 100, MOST_POOL_MIB = 512 };
 
 char *tutti_place_text(struct tutti_place place, const char *text)
 {
@@ -37,6 +37,11 @@ void tutti_place_refuse(struct tutti_place place, const char *format, ...)
 
 void tutti_place_warn(struct tutti_place place, const char *format, ...)
 {
+    static size_t warnings;
+    if (warnings++ == MOST_WARNINGS)
+        fputs("tutti: warning: further warnings are left out\n", stderr);
+    if (warnings > MOST_WARNINGS)
+        return;
     va_list arguments;
     va_start(arguments, format);
     fprintf(stderr, "tutti: warning: %s\n", message_at(place, format, arguments));

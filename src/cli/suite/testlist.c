@@ -6,7 +6,7 @@
 #include "cli/args.h"
 #include "cli/suite/model.h"
 
-enum { DEFAULT_RANKS = 2, MOST_FOLDER_DEPTH = 32, MOST_CHOICE_DEPTH = 16 };
+enum { DEFAULT_RANKS = 2, MOST_FOLDER_DEPTH = 32, MOST_CHOICES = 1000 };
 
 struct list {
     struct tutti_suite *suite;
@@ -202,7 +202,8 @@ static void read_line(const struct list *list, const char *line)
         read_test(list, fields);
 }
 
-static void read_choices(const struct list *list, const char *line, int depth)
+/* `choices` is how many lines the braces before have made. */
+static void read_choices(const struct list *list, const char *line, size_t choices)
 {
     tutti_place_check_memory(list->place);
     const char *open = line;
@@ -216,12 +217,15 @@ static void read_choices(const struct list *list, const char *line, int depth)
         read_line(list, line);
         return;
     }
-    if (depth == MOST_CHOICE_DEPTH)
-        tutti_place_refuse(list->place, "the line has more than the limit of %d choices", MOST_CHOICE_DEPTH);
-    char *choices = tutti_text_copy(open + 1, bytes);
-    for (const char *choice; (choice = strsep(&choices, "|"));)
+    char *rest = tutti_text_copy(open + 1, bytes);
+    size_t ways = 1;
+    for (const char *at = rest; *at; at++)
+        ways += *at == '|';
+    if (choices * ways > MOST_CHOICES)
+        tutti_place_refuse(list->place, "the line stands for more than the limit of %d lines", MOST_CHOICES);
+    for (const char *choice; (choice = strsep(&rest, "|"));)
         read_choices(list, tutti_text("%.*s%s%s", (int)(open - line), line, choice, open + bytes + 2),
-                     depth + 1);
+                     choices * ways);
 }
 
 static void read_lines(struct list *list, const char *text)
@@ -231,7 +235,7 @@ static void read_lines(struct list *list, const char *text)
         list->place.line++;
         *strchrnul(line, '#') = '\0';
         if (*line)
-            read_choices(list, line, 0);
+            read_choices(list, line, 1);
     }
 }
 
