@@ -112,6 +112,8 @@ if(CMAKE_CXX_COMPILER)
     target_sources(tutti_test_languages PRIVATE api/languages/cxx.cc)
     set_source_files_properties(api/languages/cxx.cc PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Werror")
     target_compile_definitions(tutti-ApiTests PRIVATE TESTS_HAVE_CXX)
+    # The flags for coverage are the C compiler's, and the other may be of another make.
+    set_target_properties(tutti-ApiTests PROPERTIES LINKER_LANGUAGE C)
 endif()
 
 # Most specimens fail on purpose. The harness's own tests run them and read the reports.
