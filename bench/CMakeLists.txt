@@ -35,3 +35,7 @@ endif()
 add_executable(shmem_timer shmem_timer.c)
 target_link_libraries(shmem_timer PRIVATE tutti_shmem)
 set_target_properties(shmem_timer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+
+add_executable(recording recording.c)
+target_link_libraries(recording PRIVATE tutti_cli_support)
+set_target_properties(recording PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

@@ -60,9 +60,11 @@ ncclResult_t tutti_comm_failed_ranks(ncclComm_t comm, int *ranks, int *count);
 /* Writes a report to the standard error. Any thread may call it, while others wait in the communicator. */
 ncclResult_t ncclCommDump(ncclComm_t comm);
 /* Reports on each communicator of a process of this user's, with up to `calls` of each rank's latest
- * collectives. The caller frees `text`, which is empty if there is none. */
+ * collectives and transfers. The caller frees `text`, which is empty if there is none. */
 #define TUTTI_MOST_REPORTED_CALLS 500
 ncclResult_t tutti_process_report(int pid, int calls, char **text);
+/* The file in which RCCL_REPLAY_FILE has this process's calls recorded, or NULL. */
+const char *tutti_recording_path(void);
 
 /* ---- More types and operators, for every call that takes one ---- */
 

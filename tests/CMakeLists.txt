@@ -95,7 +95,7 @@ if(TUTTI_HAVE_FABRIC)
 endif()
 
 # `make fuzz` links it with libFuzzer. Here it is only compiled, for the linters.
-add_library(tutti_fuzz_targets OBJECT fuzz/greeting.c)
+add_library(tutti_fuzz_targets OBJECT fuzz/greeting.c fuzz/logs.c)
 target_link_libraries(tutti_fuzz_targets PRIVATE tutti_internal)
 target_compile_options(tutti_fuzz_targets PRIVATE -UNDEBUG)
 

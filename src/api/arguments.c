@@ -1,6 +1,7 @@
 #include "api/arguments.h"
 
 #include "base/ranges.h"
+#include "exec/cuda/executor.h"
 #include "exec/host/stream.h"
 
 ncclResult_t tutti_take_made_operator(const char *function, ncclComm_t comm, ncclRedOp_t op,
@@ -32,8 +33,8 @@ ncclResult_t tutti_check_stream(const char *function, ncclComm_t comm, cudaStrea
     return ncclSuccess;
 }
 
-ncclResult_t tutti_hand_on_watched(ncclComm_t comm, const struct tutti_call *call,
-                                   enum tutti_subsystem subsystem)
+__attribute__((cold, noinline)) static ncclResult_t
+hand_on_described(ncclComm_t comm, const struct tutti_call *call, enum tutti_subsystem subsystem)
 {
     struct tutti_signature_text described = tutti_signature_describe(call->signature);
     tutti_info(subsystem, "comm %p: rank %d calls %s, from %p to %p on stream %p", (void *)comm,
@@ -41,14 +42,27 @@ ncclResult_t tutti_hand_on_watched(ncclComm_t comm, const struct tutti_call *cal
     bool is_marked = tutti_info_enabled(TUTTI_SUBSYS_RANGES);
     if (is_marked)
         tutti_range_push(described.text);
-    ncclResult_t result = tutti_group_add_call(comm, call);
+    ncclResult_t result = tutti_dispatch(comm, call, call->signature.kind);
     if (is_marked)
         tutti_range_pop();
     return result;
 }
 
+ncclResult_t tutti_hand_on_watched(ncclComm_t comm, struct tutti_call *call, enum tutti_subsystem subsystem)
+{
+    enum tutti_kind kind = call->signature.kind;
+    if (comm->observer.is_on)
+        tutti_observer_issue(&comm->observer, call,
+                             tutti_runs_at_once(call, kind)               ? TUTTI_CALL_BLOCKS
+                             : call->cuda && tutti_cuda_is_captured(call) ? TUTTI_EVENT_CAPTURED
+                                                                          : 0);
+    return tutti_info_enabled(subsystem | TUTTI_SUBSYS_RANGES) ? hand_on_described(comm, call, subsystem)
+                                                               : tutti_dispatch(comm, call, kind);
+}
+
 ncclResult_t tutti_hand_on_refusal(ncclComm_t comm, enum tutti_kind kind, cudaStream_t stream,
                                    ncclResult_t result)
 {
+    tutti_observer_refuse(&comm->observer, kind);
     return tutti_group_add_refusal(comm, kind, tutti_stream_is_host(stream) ? stream : NULL, result);
 }

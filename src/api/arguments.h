@@ -27,8 +27,8 @@ struct tutti_arguments {
 ncclResult_t tutti_take_made_operator(const char *function, ncclComm_t comm, ncclRedOp_t op,
                                       struct tutti_call *call);
 ncclResult_t tutti_check_stream(const char *function, ncclComm_t comm, cudaStream_t stream);
-__attribute__((cold)) ncclResult_t tutti_hand_on_watched(ncclComm_t comm, const struct tutti_call *call,
-                                                         enum tutti_subsystem subsystem);
+/* For a call that may be logged, marked, recorded or profiled. */
+ncclResult_t tutti_hand_on_watched(ncclComm_t comm, struct tutti_call *call, enum tutti_subsystem subsystem);
 __attribute__((cold)) ncclResult_t tutti_hand_on_refusal(ncclComm_t comm, enum tutti_kind kind,
                                                          cudaStream_t stream, ncclResult_t result);
 
@@ -84,6 +84,23 @@ TUTTI_INLINE ncclResult_t tutti_enter(struct tutti_arguments given)
     return ncclSuccess;
 }
 
+/* Whether a call needs no group, and is done on return. */
+TUTTI_INLINE bool tutti_runs_at_once(const struct tutti_call *call, enum tutti_kind kind)
+{
+    return !tutti_group_depth && call->host && !call->stream &&
+           (tutti_kind_is_collective(kind) || call->signature.root != call->team->rank);
+}
+
+/* Exits the communicator. */
+TUTTI_INLINE ncclResult_t tutti_dispatch(ncclComm_t comm, const struct tutti_call *call, enum tutti_kind kind)
+{
+    if (TUTTI_UNLIKELY(!tutti_runs_at_once(call, kind)))
+        return tutti_group_add_call(comm, call);
+    ncclResult_t result = tutti_host_run(call);
+    tutti_comm_exit(comm);
+    return result;
+}
+
 /* Exits the communicator. `checked` is the outcome of building the call. */
 TUTTI_INLINE ncclResult_t tutti_hand_on(struct tutti_arguments given, struct tutti_call *call,
                                         ncclResult_t checked)
@@ -94,14 +111,9 @@ TUTTI_INLINE ncclResult_t tutti_hand_on(struct tutti_arguments given, struct tut
     enum tutti_subsystem subsystem = collective ? TUTTI_SUBSYS_COLL : TUTTI_SUBSYS_P2P;
     if (!collective)
         call->signature.op = tutti_team_note_transfer(call->team, call->signature);
-    if (TUTTI_UNLIKELY(tutti_info_enabled(subsystem | TUTTI_SUBSYS_RANGES)))
+    if (TUTTI_UNLIKELY(tutti_info_enabled(subsystem | TUTTI_SUBSYS_RANGES | TUTTI_SUBSYS_OBSERVERS)))
         return tutti_hand_on_watched(given.comm, call, subsystem);
-    if (TUTTI_UNLIKELY(tutti_group_depth || !call->host || given.stream ||
-                       (!collective && given.root == given.comm->team.rank)))
-        return tutti_group_add_call(given.comm, call);
-    ncclResult_t result = tutti_host_run(call);
-    tutti_comm_exit(given.comm);
-    return result;
+    return tutti_dispatch(given.comm, call, given.kind);
 }
 
 /* `alignment` is a power of two. */

@@ -97,6 +97,7 @@ static ncclResult_t create_operator(const char *function, ncclRedOp_t *op, void 
     int id;
     TUTTI_TRY(tutti_handles_add(&comm->handles, handle, &id));
     *op = (ncclRedOp_t)id;
+    TUTTI_RECORD(MAKE_OPERATOR, comm->observer.comm, id, residence);
     return ncclSuccess;
 }
 
@@ -110,6 +111,7 @@ static ncclResult_t destroy_operator(const char *function, ncclRedOp_t op, ncclC
 {
     if (!tutti_handles_remove(&comm->handles, TUTTI_HANDLE_OPERATOR, (int)op))
         return TUTTI_REFUSE(function, "op %d is not a live operator created for this communicator", (int)op);
+    TUTTI_RECORD(DROP_OPERATOR, comm->observer.comm, op);
     return ncclSuccess;
 }
 
@@ -132,6 +134,7 @@ ncclResult_t ncclCommFinalize(ncclComm_t comm)
     TUTTI_TRY(visit_to_end(__func__, comm, TUTTI_COMM_OPEN));
     if (comm->state == TUTTI_COMM_REVOKED)
         return tutti_check_depart(comm, tutti_comm_refuse(__func__, comm, TUTTI_COMM_REVOKED));
+    TUTTI_RECORD(FINALIZE, comm->observer.comm, 0);
     return tutti_comm_finalize(comm);
 }
 
@@ -140,6 +143,7 @@ ncclResult_t ncclCommRevoke(ncclComm_t comm, int revokeFlags)
     TUTTI_TRY(
         tutti_check_range(__func__, "revokeFlags", revokeFlags, NCCL_REVOKE_DEFAULT, NCCL_REVOKE_DEFAULT));
     TUTTI_TRY(visit_to_end(__func__, comm, TUTTI_COMM_OPEN));
+    TUTTI_RECORD(REVOKE, comm->observer.comm, 0);
     tutti_comm_revoke(comm);
     return ncclSuccess;
 }
@@ -149,7 +153,9 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm)
     if (!comm || comm->state == TUTTI_COMM_INHERITED)
         return ncclSuccess;
     TUTTI_TRY(visit_to_end(__func__, comm, TUTTI_COMM_STILLBORN));
+    uint32_t number = comm->observer.comm;
     tutti_comm_destroy(comm, false);
+    TUTTI_RECORD(DESTROY, number, 0); /* after its queued calls */
     return ncclSuccess;
 }
 
@@ -158,6 +164,7 @@ ncclResult_t ncclCommAbort(ncclComm_t comm)
     if (!comm || comm->state == TUTTI_COMM_INHERITED)
         return ncclSuccess;
     TUTTI_TRY(visit_to_end(__func__, comm, TUTTI_COMM_PENDING));
+    TUTTI_RECORD(ABORT, comm->observer.comm, 0);
     tutti_comm_destroy(comm, true);
     return ncclSuccess;
 }

@@ -30,10 +30,10 @@ static ncclResult_t check_configuration(const char *function, const struct confi
                                     ncclComm_t comm, cudaStream_t stream,                            \
                                     const struct configuration *config)                              \
     {                                                                                                \
-        TUTTI_TRY(tutti_group_start());                                                              \
+        TUTTI_TRY(ncclGroupStart());                                                                 \
         tutti_group_remember(check_configuration(__func__, config));                                 \
         nccl##name(sendbuff, recvbuff, count, LIST arguments, comm, stream);                         \
-        return tutti_group_end();                                                                    \
+        return ncclGroupEnd();                                                                       \
     }                                                                                                \
     TUTTI_DEFINE_TWIN(name##Config)
 #define LIST(...) __VA_ARGS__

@@ -12,6 +12,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
     const char *address = tutti_setting_chosen(TUTTI_SETTING_COMM_ID);
     TUTTI_TRY(address ? tutti_id_from_address("NCCL_COMM_ID", address, &id) : tutti_id_make(&id));
     memcpy(uniqueId, &id, sizeof id);
+    TUTTI_RECORD(UNIQUE_ID, 0, 0);
     return ncclSuccess;
 }
 
@@ -33,7 +34,7 @@ static ncclResult_t read_id(const char *name, const ncclUniqueId *given, struct 
     return ncclSuccess;
 }
 
-/* Reads only the fields that every release of the struct has. */
+/* Older releases of the struct are shorter. */
 static ncclResult_t read_config(const ncclConfig_t *config, struct tutti_comm_request *request)
 {
     if (config &&
@@ -44,6 +45,8 @@ static ncclResult_t read_config(const ncclConfig_t *config, struct tutti_comm_re
         TUTTI_TRY(tutti_check_range(request->function, "config->blocking", config->blocking, 0, 1));
         request->is_blocking = config->blocking;
     }
+    if (config && config->size >= offsetof(ncclConfig_t, collnetEnable))
+        request->label = config->commName;
     if (request->settings.values[TUTTI_SETTING_BLOCKING] != TUTTI_BLOCKING_AS_CONFIGURED)
         request->is_blocking = request->settings.values[TUTTI_SETTING_BLOCKING];
     return ncclSuccess;
@@ -67,11 +70,34 @@ static ncclResult_t begin_request(const char *function, const char *name, ncclCo
     return ncclSuccess;
 }
 
+static void record(const struct tutti_comm_request *request)
+{
+    static const enum tutti_event_code codes[] = { [TUTTI_FROM_ID] = TUTTI_EVENT_INIT,
+                                                   [TUTTI_BY_SPLIT] = TUTTI_EVENT_SPLIT,
+                                                   [TUTTI_BY_SHRINK] = TUTTI_EVENT_SHRINK,
+                                                   [TUTTI_BY_GROW] = TUTTI_EVENT_GROW };
+    const int64_t from_id[] = { tutti_recorder_name(tutti_team_key_label(&request->key)), request->rank,
+                                request->size };
+    const int64_t derived[] = { request->parent ? request->parent->observer.comm : 0,
+                                request->derivation == TUTTI_BY_SPLIT ? request->color : request->size,
+                                request->order };
+    tutti_recorder_note(codes[request->derivation], 0, request->number, request->parent ? derived : from_id,
+                        request->label);
+}
+
+static ncclResult_t add(struct tutti_comm_request *request)
+{
+    request->number = tutti_recorder_number_comm();
+    if (request->number)
+        record(request);
+    return tutti_group_add_creation(request);
+}
+
 static ncclResult_t place_and_add(struct tutti_comm_request *request)
 {
     if (request->failure == ncclSuccess)
         note_failure(request, tutti_placement_device(&request->settings, &request->device));
-    return tutti_group_add_creation(request);
+    return add(request);
 }
 
 /* ---- From an id ---- */
@@ -130,7 +156,7 @@ static ncclResult_t request_all(const char *function, ncclComm_t *comms, int nde
             TUTTI_TRY(tutti_check_range(function, "an entry of devlist", devlist[request.rank],
                                         TUTTI_HOST_DEVICE, gpus ? gpus - 1 : INT_MAX));
         request.device = !gpus ? TUTTI_HOST_DEVICE : devlist ? devlist[request.rank] : request.rank % gpus;
-        TUTTI_TRY(tutti_group_add_creation(&request));
+        TUTTI_TRY(add(&request));
     }
     return ncclSuccess;
 }
@@ -170,7 +196,7 @@ static ncclResult_t add_meeting(ncclComm_t parent, struct tutti_comm_request *re
     if (checked == ncclSuccess)
         checked = request->failure != ncclSuccess ? request->failure : check_whole(request->function, parent);
     if (checked == ncclSuccess)
-        return tutti_group_add_creation(request);
+        return add(request);
     parent->team.seat->refused_meeting = request->meeting;
     return checked;
 }
@@ -218,7 +244,7 @@ static ncclResult_t shrink(const char *function, ncclComm_t comm, const int *exc
     if (flags == NCCL_SHRINK_ABORT && tutti_comm_visit(comm) != TUTTI_COMM_CLOSED)
         tutti_comm_revoke(comm);
     request.derivation = TUTTI_BY_SHRINK;
-    return tutti_group_add_creation(&request);
+    return add(&request);
 }
 
 ncclResult_t ncclCommShrink(ncclComm_t comm, int *excludeRanksList, int excludeRanksCount,
@@ -234,6 +260,7 @@ static ncclResult_t make_id(const char *function, ncclUniqueId *uniqueId)
     TUTTI_TRY(tutti_check_pointer(function, "uniqueId", uniqueId));
     TUTTI_TRY(tutti_id_make(&id));
     memcpy(uniqueId, &id, sizeof id);
+    TUTTI_RECORD(UNIQUE_ID, 0, 0);
     return ncclSuccess;
 }
 

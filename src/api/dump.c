@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "api/check.h"
+#include "trace/log_file.h"
 #include "trace/report.h"
 
 struct dump {
@@ -54,4 +55,9 @@ static ncclResult_t dump_comm(ncclComm_t comm)
 ncclResult_t ncclCommDump(ncclComm_t comm)
 {
     TUTTI_RETURN_VISITING(comm, dump_comm(comm));
+}
+
+const char *tutti_recording_path(void)
+{
+    return tutti_recorder_is_on() ? tutti_log_file_path() : NULL;
 }

@@ -15,6 +15,7 @@ ncclResult_t ncclMemAlloc(void **ptr, size_t size)
         return ncclSuccess;
     bool on_host = device == TUTTI_HOST_DEVICE;
     TUTTI_TRY(on_host ? tutti_heap_allocate(size, ptr) : tutti_cuda_memory_allocate(device, size, ptr));
+    TUTTI_RECORD(ALLOCATE, 0, (intptr_t)*ptr, (int64_t)size);
     tutti_info(TUTTI_SUBSYS_ALLOC, "allocated %zu bytes of %s memory at %p", size,
                on_host ? "host" : "device", *ptr);
     return ncclSuccess;
@@ -22,6 +23,7 @@ ncclResult_t ncclMemAlloc(void **ptr, size_t size)
 
 ncclResult_t ncclMemFree(void *ptr)
 {
+    TUTTI_RECORD(FREE, 0, (intptr_t)ptr);
     return !ptr || tutti_heap_free(ptr) ? ncclSuccess : tutti_cuda_memory_free(ptr);
 }
 
@@ -50,6 +52,7 @@ static ncclResult_t register_buffer(const char *function, ncclComm_t comm, void 
     TUTTI_TRY(
         tutti_handles_add(&comm->handles, (struct tutti_handle){ .kind = TUTTI_HANDLE_REGISTRATION }, &id));
     *handle = (void *)(intptr_t)id;
+    TUTTI_RECORD(REGISTER, comm->observer.comm, (intptr_t)buff, (int64_t)size, id);
     tutti_info(TUTTI_SUBSYS_REG, "comm %p: registered %zu bytes at %p", (void *)comm, size, buff);
     return ncclSuccess;
 }
@@ -61,6 +64,7 @@ ncclResult_t ncclCommRegister(ncclComm_t comm, void *buff, size_t size, void **h
 
 static ncclResult_t deregister_buffer(const char *function, ncclComm_t comm, void *handle)
 {
+    TUTTI_RECORD(DEREGISTER, comm->observer.comm, (intptr_t)handle);
     if (handle && !tutti_handles_remove(&comm->handles, TUTTI_HANDLE_REGISTRATION, (intptr_t)handle))
         return TUTTI_REFUSE(function, "handle %p is not registered with this communicator", handle);
     return ncclSuccess;
@@ -75,12 +79,14 @@ ncclResult_t ncclCommSuspend(ncclComm_t comm, int flags)
 {
     TUTTI_TRY(tutti_check_range(__func__, "flags", flags, 0, NCCL_SUSPEND_MEM));
     TUTTI_TRY(tutti_check_visit(__func__, comm, TUTTI_COMM_OPEN));
+    TUTTI_RECORD(SUSPEND, comm->observer.comm, 0);
     return tutti_comm_suspend(comm, flags == NCCL_SUSPEND_MEM);
 }
 
 static ncclResult_t resume(const char *function, ncclComm_t comm)
 {
     uint32_t state = TUTTI_COMM_SUSPENDED;
+    TUTTI_RECORD(RESUME, comm->observer.comm, 0);
     if (!atomic_compare_exchange_strong(&comm->state, &state, TUTTI_COMM_OPEN))
         return TUTTI_FAIL(ncclInvalidUsage, "%s: comm is not suspended", function);
     return ncclSuccess;

@@ -49,6 +49,8 @@ static ncclResult_t put_signal(const char *function, struct tutti_gin_request re
     request.signal =
         tutti_signal_at(rma->front, tutti_rma_signal_offset(comm->team.rank, sigIdx), TUTTI_GIN_ADD, 1);
     TUTTI_TRY(check_request(function, rma, &rma->tables, &request, "localbuff"));
+    TUTTI_RECORD(PUT_SIGNAL, comm->observer.comm, request.peer, sigIdx, (int64_t)request.bytes,
+                 (int64_t)request.offset);
     return tutti_group_add_one_sided(
         &(struct tutti_one_sided){ comm, stream, { rma->tables, request, NULL } });
 }
@@ -91,6 +93,7 @@ static ncclResult_t wait_signals(const char *function, int count, const ncclWait
                                              tutti_rma_signal_offset(desc->peer, desc->sigIdx),
                                              .comparison = TUTTI_REACHED,
                                              .value = (uint64_t)desc->opCnt };
+        TUTTI_RECORD(WAIT_SIGNAL, comm->observer.comm, desc->peer, desc->sigIdx, desc->opCnt);
         TUTTI_TRY(tutti_group_add_one_sided(&(struct tutti_one_sided){
             comm,
             stream,
@@ -123,6 +126,7 @@ static ncclResult_t enqueue(const char *function, ncclComm_t comm, const struct 
             tutti_check_range(function, "request->comparison", (int)request->comparison, 0, TUTTI_REACHED));
     }
     TUTTI_TRY(check_request(function, comm->rma, dev_comm, request, "request->local"));
+    TUTTI_RECORD(ENQUEUE, comm->observer.comm, request->kind, request->peer, (int64_t)request->bytes);
     return tutti_one_sided_submit(&(struct tutti_one_sided){ comm, stream, { *dev_comm, *request, NULL } });
 }
 

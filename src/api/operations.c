@@ -25,10 +25,9 @@ TUTTI_INLINE ncclResult_t take_buffers(struct tutti_arguments given, struct tutt
         call->recv = given.recvbuff;
     }
 
-    size_t own_offset = (size_t)team->rank * block_bytes;
-    uintptr_t own_send = (uintptr_t)given.sendbuff + (shape.dests == TUTTI_SIDE_EACH ? own_offset : 0);
-    uintptr_t own_recv = (uintptr_t)given.recvbuff + (shape.sources == TUTTI_SIDE_EACH ? own_offset : 0);
-    if (TUTTI_UNLIKELY(send_bytes && recv_bytes && own_send != own_recv &&
+    if (TUTTI_UNLIKELY(send_bytes && recv_bytes &&
+                       !tutti_blocks_coincide(shape, (uintptr_t)given.sendbuff, (uintptr_t)given.recvbuff,
+                                              (size_t)team->rank * block_bytes) &&
                        tutti_overlap(given.sendbuff, send_bytes, given.recvbuff, recv_bytes)))
         return TUTTI_REFUSE(given.function, "sendbuff %p and recvbuff %p overlap, but not as in place",
                             given.sendbuff, given.recvbuff);
@@ -201,11 +200,13 @@ ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int
 
 ncclResult_t ncclGroupStart(void)
 {
+    TUTTI_RECORD(GROUP_START, 0, 0);
     return tutti_group_start();
 }
 
 ncclResult_t ncclGroupEnd(void)
 {
+    tutti_group_record_end();
     return tutti_group_end();
 }
 
@@ -213,6 +214,7 @@ ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t *simInfo)
 {
     static const ncclSimInfo_t blank = NCCL_SIM_INFO_INITIALIZER;
     double microseconds;
+    TUTTI_RECORD(GROUP_SIMULATE, 0, 0);
     TUTTI_TRY(tutti_group_discard(&microseconds));
     TUTTI_TRY(tutti_check_pointer(__func__, "simInfo", simInfo));
     if (simInfo->magic != blank.magic ||

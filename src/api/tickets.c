@@ -47,6 +47,11 @@ static ncclResult_t add_transfer(struct tutti_arguments given, int tag, tutti_ti
     struct tutti_signature signature = { given.count, given.root, given.kind, (uint8_t)given.datatype,
                                          TUTTI_OP_TAGGED };
     tutti_team_note_transfer(&comm->team, signature);
+    if (tutti_recorder_is_on())
+        tutti_recorder_note(given.kind == TUTTI_SEND ? TUTTI_EVENT_TAGGED_SEND : TUTTI_EVENT_TAGGED_RECV, 0,
+                            comm->observer.comm,
+                            (int64_t[]){ given.root, tag, (int64_t)tutti_signature_block_bytes(signature) },
+                            NULL);
     if (TUTTI_UNLIKELY(tutti_info_enabled(TUTTI_SUBSYS_P2P)))
         tutti_info(TUTTI_SUBSYS_P2P, "comm %p: rank %d calls %s, with tag %d, on %p", (void *)comm,
                    comm->team.rank, tutti_signature_describe(signature).text, tag, given.recvbuff);
@@ -96,6 +101,7 @@ ncclResult_t tutti_group_post(int64_t wait_ms, tutti_ticket_t *ticket)
     if (ticket)
         *ticket = NULL;
     tutti_host_divert(&made);
+    tutti_group_record_end();
     ncclResult_t result = tutti_group_end();
     tutti_host_divert(NULL);
     result = checked != ncclSuccess ? checked : result;

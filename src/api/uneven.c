@@ -109,7 +109,7 @@ static void sign_lengths(struct tutti_call *call, const struct tutti_extent *lis
     uint64_t digest = 0;
     size_t longest_bytes = 0;
     for (int peer = 0; peer < call->team->size; peer++) {
-        digest = tutti_hash_chain(digest, listed[peer].bytes + 1);
+        digest = tutti_listed_digest(digest, listed[peer].bytes);
         longest_bytes = tutti_max(longest_bytes, listed[peer].bytes);
         single[peer] = single[call->team->rank];
     }

@@ -8,6 +8,8 @@ enum { MOST_NEEDED = 1 << 16, MOST_WORDS = 1 << 24 };
 static ncclResult_t add(const char *function, struct tutti_registration *registration)
 {
     TUTTI_TRY(tutti_group_remember(tutti_check_visit(function, registration->comm, TUTTI_COMM_OPEN)));
+    TUTTI_RECORD(OPEN_WINDOW, registration->comm->observer.comm, (intptr_t)registration->buffer,
+                 (int64_t)registration->bytes);
     tutti_comm_depart(registration->comm);
     ncclResult_t result = tutti_group_add_registration(registration);
     return registration->failure != ncclSuccess ? tutti_group_remember(registration->failure) : result;
@@ -31,11 +33,17 @@ ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void *buff, size_t size, nc
                                                        size, .window = win });
 }
 
+static ncclResult_t deregister(ncclComm_t comm, ncclWindow_t win)
+{
+    TUTTI_RECORD(CLOSE_WINDOW, comm->observer.comm, (intptr_t)win);
+    return tutti_window_deregister(comm, win);
+}
+
 ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t win)
 {
     if (!win)
         return ncclSuccess;
-    TUTTI_RETURN_VISITING(comm, tutti_window_deregister(comm, win));
+    TUTTI_RETURN_VISITING(comm, deregister(comm, win));
 }
 
 static ncclResult_t find_buffer(const char *function, ncclComm_t comm, ncclWindow_t win, void **buffer)

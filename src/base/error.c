@@ -10,6 +10,7 @@
 static pthread_key_t own_message;
 static pthread_once_t own_message_once = PTHREAD_ONCE_INIT;
 static char process_message[TUTTI_MESSAGE_BYTES];
+static void (*_Atomic listening)(const char *);
 
 static void create_key(void)
 {
@@ -36,6 +37,14 @@ void tutti_error_set(const char *message)
     tutti_lock(TUTTI_LOCK_LOG);
     snprintf(process_message, sizeof process_message, "%s", own ? own : "out of memory");
     tutti_unlock(TUTTI_LOCK_LOG);
+    void (*listener)(const char *) = listening;
+    if (listener && own)
+        listener(own);
+}
+
+void tutti_error_listen(void (*listener)(const char *message))
+{
+    listening = listener;
 }
 
 const char *tutti_error_last(void)

@@ -16,7 +16,7 @@ atomic_uint tutti_info_subsystems = UINT_MAX;
 static struct {
     pid_t reader; /* the process that read the variables: a forked child has its own %p */
     tutti_log_level level;
-    bool banner_due;
+    bool banner_due, diverts_calls;
     int fd;
     struct utsname system;
 } state = { .fd = STDERR_FILENO };
@@ -114,7 +114,8 @@ static void lock_state(void)
     unsigned logged = state.level >= TUTTI_LOG_INFO ? read_subsystems() % TUTTI_SUBSYS_RANGES : 0;
     bool marks =
         strcmp(tutti_setting_text(TUTTI_SETTING_RANGES), "0") != 0 || getenv("NVTX_INJECTION64_PATH");
-    atomic_store(&tutti_info_subsystems, logged | (marks ? TUTTI_SUBSYS_RANGES : 0));
+    atomic_store(&tutti_info_subsystems, logged | (marks ? TUTTI_SUBSYS_RANGES : 0) |
+                                             (state.diverts_calls ? TUTTI_SUBSYS_OBSERVERS : 0));
 }
 
 static void unlock_state(void)
@@ -127,6 +128,14 @@ void tutti_log_reset(void)
     tutti_lock(TUTTI_LOCK_LOG);
     state.reader = 0;
     atomic_store(&tutti_info_subsystems, UINT_MAX);
+    unlock_state();
+}
+
+void tutti_log_divert_calls(void)
+{
+    lock_state();
+    state.diverts_calls = true;
+    tutti_info_subsystems |= TUTTI_SUBSYS_OBSERVERS;
     unlock_state();
 }
 
@@ -158,6 +167,15 @@ void tutti_info(enum tutti_subsystem subsystem, const char *format, ...)
     lock_state();
     if (tutti_info_enabled(subsystem))
         write_line("INFO", text);
+    unlock_state();
+}
+
+void tutti_log_print(const char *label, const char *format, ...)
+{
+    char text[TUTTI_MESSAGE_BYTES];
+    TUTTI_FORMAT(text, format);
+    lock_state();
+    write_line(label, text);
     unlock_state();
 }
 

@@ -31,7 +31,9 @@ enum tutti_subsystem {
     TUTTI_SUBSYS_ALLOC = 1 << 5,
     TUTTI_SUBSYS_TUNING = 1 << 6,
     TUTTI_SUBSYS_REG = 1 << 7,
-    TUTTI_SUBSYS_RANGES = 1 << 8 /* not a log, but it shares the data path's one test */
+    /* These are no logs, but they share the data path's one test. */
+    TUTTI_SUBSYS_RANGES = 1 << 8,
+    TUTTI_SUBSYS_OBSERVERS = 1 << 9
 };
 
 /* The subsystems that log at INFO. All bits are set until the variables have been read. */
@@ -47,7 +49,11 @@ TUTTI_PRINTF(2) void tutti_info(enum tutti_subsystem subsystem, const char *form
 TUTTI_PRINTF(1) void tutti_warn(const char *format, ...);
 /* Logs the version, once, if NCCL_DEBUG asks for anything. */
 void tutti_log_banner(void);
+/* At every level, for what a setting has asked for. */
+TUTTI_PRINTF(2) void tutti_log_print(const char *label, const char *format, ...);
 void tutti_log_reset(void);
+/* Turns TUTTI_SUBSYS_OBSERVERS on for good. */
+void tutti_log_divert_calls(void);
 
 /* Logs a warning and makes it the last error. */
 TUTTI_PRINTF(1) __attribute__((cold)) void tutti_error_report(const char *format, ...);
@@ -56,6 +62,8 @@ TUTTI_PRINTF(2) __attribute__((cold)) void tutti_error_report_errno(int error, c
 /* Makes a message that is already logged the calling thread's last error. */
 void tutti_error_set(const char *message);
 const char *tutti_error_last(void);
+/* Has each message shown to `listener` too, on the thread that sets it. */
+void tutti_error_listen(void (*listener)(const char *message));
 
 /* Report a failure once, where it is found, and give its result. */
 #define TUTTI_FAIL(result, ...) (tutti_error_report(__VA_ARGS__), (result))

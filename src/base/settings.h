@@ -39,6 +39,12 @@
       "Whether communicators block: 0, 1, or as their config says")                                         \
     X(RANGES, "RCCL_LOG_ROCTX", number, "0", NULL,                                                          \
       "1 marks each operation as an NVTX range, as is also done under Nsight")                              \
+    X(REPLAY_FILE, "RCCL_REPLAY_FILE", text, "", NULL,                                                      \
+      "Records every call in NAME.PID.HOST.EXT, given NAME.EXT; as JSON Lines if that is .json")            \
+    X(PROFILER, "RCCL_LATENCY_PROFILER", choice, "0", "0|1|quiet",                                          \
+      "1 prints each collective's latency and skew; quiet only adds GPU times to a recording")              \
+    X(PROFILER_BATCH, "NCCL_COLLTRACE_RECORD_MAX", number, "100", NULL,                                     \
+      "How many latencies are printed at once, up to 2048")                                                 \
     X(MOST_CHANNELS, "NCCL_MAX_NCHANNELS", number, "0", NULL,                                               \
       "Limits a GPU rank to 16 thread blocks and a copying thread for each channel; 0 is no limit")         \
     X(LEAST_CHANNELS, "NCCL_MIN_NCHANNELS", number, "0", NULL, "Raises that limit to this many channels")   \
@@ -59,6 +65,7 @@ enum { TUTTI_CPU_AUTO = 3 }; /* the others are enum tutti_cpu_path */
 enum { TUTTI_CORES_AUTO, TUTTI_CORES_DEDICATED, TUTTI_CORES_SHARED };
 enum tutti_gpu_path { TUTTI_GPU_SHARED, TUTTI_GPU_PEER, TUTTI_GPU_STAGED };
 enum { TUTTI_PROTOCOL_LL = 1, TUTTI_PROTOCOL_LL128 = 2, TUTTI_PROTOCOL_SIMPLE = 4, TUTTI_PROTOCOL_ANY = 7 };
+enum { TUTTI_PROFILER_OFF, TUTTI_PROFILER_PRINTS, TUTTI_PROFILER_QUIET };
 enum { TUTTI_BLOCKING_AS_CONFIGURED = 2 };
 
 /* Durations are in nanoseconds. Text settings have no value here. */

@@ -2,7 +2,7 @@
 add_library(tutti_cli_support STATIC args.c cores.c samples.c)
 target_link_libraries(tutti_cli_support PUBLIC tutti_internal tutti m)
 
-add_executable(tutti_command main.c info.c trace.c run.c drop_in.c launch.c children.c
+add_executable(tutti_command main.c info.c run.c drop_in.c launch.c children.c
     perf/perf.c perf/options.c perf/worker.c perf/device.c perf/measure.c perf/report.c)
 target_link_libraries(tutti_command PRIVATE tutti_cli_support tutti_kit)
 add_dependencies(tutti_command nccl) # which it preloads
@@ -16,6 +16,8 @@ if(TUTTI_HAVE_CUDA)
 endif()
 
 add_subdirectory(suite)
+add_subdirectory(trace)
+target_sources(tutti_command PRIVATE replay/action.c replay/cast.c replay/player.c replay/replay.c)
 
 # The names under which suites written for nccl-tests and rccl-tests look for it.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/test)

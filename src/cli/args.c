@@ -78,6 +78,20 @@ int tutti_args_next(int argc, char **argv, const struct option *options, char fl
     return found;
 }
 
+int tutti_args_next_among(int argc, char **argv, const struct option *options, char flag[TUTTI_FLAG_BYTES],
+                          char **operands, int *operand_count)
+{
+    for (bool options_are_over = false; optind < argc;) {
+        int before = optind, found = options_are_over ? -1 : tutti_args_next(argc, argv, options, flag);
+        if (found != -1)
+            return found;
+        options_are_over |= optind > before; /* it has passed a -- */
+        if (optind < argc)
+            operands[(*operand_count)++] = argv[optind++];
+    }
+    return -1;
+}
+
 long tutti_args_integer(const char *flag, const char *text, long least, long most)
 {
     char *end;

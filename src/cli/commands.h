@@ -7,6 +7,7 @@ int tutti_run_main(int argc, char **argv);
 int tutti_perf_main(int argc, char **argv);
 int tutti_suite_main(int argc, char **argv);
 int tutti_trace_main(int argc, char **argv);
+int tutti_replay_main(int argc, char **argv);
 int tutti_info_main(int argc, char **argv);
 
 #endif

@@ -16,7 +16,8 @@ static const struct {
     { "run", tutti_run_main, "start a program as several ranks on this machine" },
     { "perf", tutti_perf_main, "time a collective and check its results" },
     { "suite", tutti_suite_main, "run test plans written for RCCL, MPICH or hip-tests" },
-    { "trace", tutti_trace_main, "say why a running job is stuck" },
+    { "trace", tutti_trace_main, "say why a job is stuck or slow, as it runs or from its logs" },
+    { "replay", tutti_replay_main, "make a recorded job's calls again, checked and timed" },
     { "info", tutti_info_main, "show what this build and this machine have, and the settings" },
 };
 

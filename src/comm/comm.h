@@ -7,7 +7,7 @@
 
 #include "comm/handles.h"
 #include "comm/placement.h"
-#include "exec/call.h"
+#include "exec/observer.h"
 #include "link/team.h"
 
 /* Live states have unlikely values, so that most pointers to something else are refused. */
@@ -38,6 +38,7 @@ struct ncclComm {
     struct tutti_team team;
     struct tutti_handles handles;
     struct tutti_settings settings;
+    struct tutti_observer observer;
     uint64_t meetings; /* splits and grows so far, which all ranks make in the same order */
     /* Of its creation, or of its latest child that did not block. Guarded by TUTTI_LOCK_COMMS. */
     ncclResult_t birth_failure;

@@ -24,6 +24,11 @@ struct birth {
 
 /* ---- One rank ---- */
 
+static size_t profiler_offset(int ranks)
+{
+    return tutti_round_up(tutti_comm_rma_offset(ranks) + tutti_rma_area_bytes(ranks), TUTTI_APART_BYTES);
+}
+
 static ncclResult_t join_team(struct birth *birth)
 {
     const struct tutti_comm_request *request = &birth->request;
@@ -36,7 +41,7 @@ static ncclResult_t join_team(struct birth *birth)
         .member.gpu_path = (uint8_t)request->settings.values[TUTTI_SETTING_GPU_PATH],
         .member.protocols = (uint8_t)request->settings.values[TUTTI_SETTING_PROTOCOLS],
         /* Untouched memory is free, and this way the size does not depend on who comes first. */
-        .area_bytes = tutti_comm_rma_offset(request->size) + tutti_rma_area_bytes(request->size),
+        .area_bytes = profiler_offset(request->size) + tutti_profiler_area_bytes(request->size),
         .settings = &request->settings,
         .lineage = request->parent ? &birth->lineage : NULL,
         .caller = request->caller,
@@ -55,6 +60,8 @@ static ncclResult_t create_executor(ncclComm_t comm, enum tutti_gpu_path path)
 {
     const struct tutti_fold_kernels *kernels;
     TUTTI_TRY(tutti_placement_kernels(&comm->settings, &kernels));
+    TUTTI_TRY(tutti_observer_start(&comm->observer, &comm->team, &comm->settings,
+                                   (char *)comm->team.area + profiler_offset(comm->team.size)));
     return comm->device == TUTTI_HOST_DEVICE
                ? tutti_host_create(&comm->team, kernels, &comm->host)
                : tutti_cuda_create(&comm->team, &comm->settings, path, kernels, &comm->cuda);
@@ -79,6 +86,8 @@ static void log_gpus(ncclComm_t comm, enum tutti_gpu_path path)
 static void log_created(ncclComm_t comm, enum tutti_gpu_path path, uint64_t started_ns)
 {
     const struct tutti_team *team = &comm->team;
+    TUTTI_RECORD(CREATED, comm->observer.comm, tutti_recorder_name(team->control->name), team->rank,
+                 team->size, comm->device);
     char place[32] = "the host";
     if (comm->cuda)
         snprintf(place, sizeof place, "GPU %d", comm->device);
@@ -200,6 +209,7 @@ static ncclResult_t conceive(const struct tutti_comm_request *request, bool need
     comm->is_blocking = request->is_blocking;
     comm->device = request->device;
     comm->settings = request->settings;
+    comm->observer.comm = request->number;
     birth->request = *request;
     birth->comm = comm;
     sem_init(&birth->start, 0, 0);

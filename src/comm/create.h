@@ -13,6 +13,8 @@ struct tutti_comm_request {
     const void *caller; /* as in struct tutti_team */
     struct tutti_settings settings;
     int device;
+    uint32_t number;   /* in the recorded log */
+    const char *label; /* from its config, or NULL. Valid only during the call */
     bool is_blocking;
     /* Of a rank that cannot take part, and comes only to tell the others why. */
     ncclResult_t failure;

@@ -143,6 +143,7 @@ void tutti_comm_dismantle(ncclComm_t comm)
         tutti_host_destroy(comm->host);
     if (comm->rma)
         tutti_rma_release(comm->rma);
+    tutti_observer_stop(&comm->observer);
     comm->cuda = NULL, comm->host = NULL, comm->rma = NULL;
     tutti_team_leave(&comm->team);
 }

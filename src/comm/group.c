@@ -112,6 +112,13 @@ ncclResult_t tutti_group_remember_broken(ncclResult_t result)
     return result;
 }
 
+void tutti_group_record_end(void)
+{
+    if (tutti_recorder_is_on() && tutti_group_depth)
+        tutti_recorder_note(TUTTI_EVENT_GROUP_END, current->failure != ncclSuccess ? TUTTI_EVENT_REFUSED : 0,
+                            0, NULL, NULL);
+}
+
 bool tutti_group_uses(ncclComm_t comm)
 {
     if (!tutti_group_depth)

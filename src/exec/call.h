@@ -10,6 +10,13 @@ struct tutti_team;
 struct tutti_host;
 struct tutti_cuda;
 struct tutti_flow;
+struct tutti_observer;
+
+/* All zeros, unless a call is recorded or profiled. */
+struct tutti_observed {
+    struct tutti_observer *observer;
+    uint32_t serial, flags;
+};
 
 struct tutti_call {
     struct tutti_signature signature;
@@ -29,6 +36,7 @@ struct tutti_call {
     /* Of an uneven call. Valid only until the executor's submit function returns. */
     const struct tutti_extent *extents;
     const struct tutti_flow *flow; /* NULL unless a GPU rank relays the call in columns */
+    struct tutti_observed observed;
 };
 
 /* A PreMulSum's scalar as it is now. Its address must be in host memory. */

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "base/process.h"
+#include "link/flight.h"
 #include "link/history.h"
 #include "link/idle.h"
 #include "link/lateness.h"
@@ -30,24 +31,20 @@ ncclResult_t tutti_team_fail(struct tutti_team *team, ncclResult_t result, const
     return tutti_team_failure(team);
 }
 
-static void log_latest_calls(const struct tutti_team *team)
+static void log_line(const char *line, void *team)
 {
-    enum { LOGGED_CALLS = 3 };
-    struct tutti_past_call call;
-    for (uint64_t back = LOGGED_CALLS; back-- > 0;)
-        if (tutti_history_recall(team, team->rank, back, &call))
-            tutti_warn("rank %d had called %s, collective %" PRIu64, team->rank,
-                       tutti_signature_describe(call.signature).text, call.number);
+    tutti_warn("rank %d had %s", ((const struct tutti_team *)team)->rank, line);
 }
 
 ncclResult_t tutti_team_failure(struct tutti_team *team)
 {
+    enum { LOGGED_CALLS = 3 };
     ncclResult_t result = atomic_load(&team->control->failure);
     if (result == ncclSuccess)
         return result;
     if (!atomic_exchange(&team->failure_logged, true)) {
         tutti_warn("%s (seen on rank %d)", team->control->message, team->rank);
-        log_latest_calls(team);
+        tutti_flight_tell(team, team->rank, LOGGED_CALLS, log_line, team);
     }
     tutti_error_set(team->control->message);
     return result;

@@ -83,7 +83,7 @@ static ncclResult_t found_team(struct joiner *joiner)
         control->call_origin = UINT32_MAX - CALLS_TO_WRAP;
         control->doorbell = UINT32_MAX;
     }
-    control->name = tutti_hash_chain(0, joiner->request->key.name[0]),
+    control->name = tutti_team_key_label(&joiner->request->key),
     control->ranks = (uint64_t)joiner->request->size;
     control->layout = TUTTI_TEAM_LAYOUT;
     TUTTI_TRY(take_seat(joiner));

@@ -2,6 +2,7 @@
 #ifndef TUTTI_LINK_KEY_H
 #define TUTTI_LINK_KEY_H
 
+#include "base/util.h"
 #include "link/address.h"
 
 /* Names a team and admits its ranks. */
@@ -37,5 +38,11 @@ struct tutti_root {
     uint8_t kind, ip_count;
     tutti_ip ips[TUTTI_ROOT_IPS];
 };
+
+/* What a team is called in reports and logs. It gives nothing away. */
+static inline uint64_t tutti_team_key_label(const struct tutti_team_key *key)
+{
+    return tutti_hash_chain(0, key->name[0]);
+}
 
 #endif

@@ -62,7 +62,8 @@ void tutti_lateness_publish(const struct tutti_awaited *awaited, int late)
 static void describe_state(const struct tutti_team *team, int rank, char *text, size_t room)
 {
     const struct tutti_seat *seat = &team->control->seats[rank];
-    struct tutti_signature transfer = tutti_call_read(&seat->transfer);
+    const struct tutti_past_transfer *latest = &seat->past_transfers[tutti_seat_latest_transfer(seat)];
+    struct tutti_signature transfer = tutti_call_read(&latest->call);
     uint64_t calls = tutti_history_length(team, rank);
     if (seat->state == TUTTI_SEAT_EMPTY)
         snprintf(text, room, "has not joined");
@@ -71,7 +72,7 @@ static void describe_state(const struct tutti_team *team, int rank, char *text, 
     else if (tutti_lateness_awaited(team, rank) == TUTTI_WAITS_ELSEWHERE)
         snprintf(text, room, "is waiting in %s on another communicator",
                  tutti_signature_describe(tutti_call_read(&seat->waiting_call)).text);
-    else if (!tutti_kind_is_collective(transfer.kind) && seat->calls_before_transfer == seat->calls)
+    else if (!tutti_kind_is_collective(transfer.kind) && latest->calls_before == seat->calls)
         snprintf(text, room, "last called %s", tutti_signature_describe(transfer).text);
     else if (calls)
         snprintf(text, room, "last called %s, collective %" PRIu64,

@@ -48,6 +48,21 @@ struct tutti_history_entry {
     struct tutti_posted_call call;
 };
 
+enum { TUTTI_PAST_TRANSFERS = 32, TUTTI_FLIGHTS = 16 };
+
+struct tutti_past_transfer {
+    struct tutti_posted_call call;
+    _Atomic uint64_t calls_before;
+};
+
+/* A call that is in a long wait. flight.h describes the fields. */
+struct tutti_flight {
+    _Atomic uint32_t state;
+    _Atomic int32_t peer;
+    struct tutti_posted_call call;
+    _Atomic uint64_t number, posted, moved, done;
+};
+
 enum tutti_seat_state {
     TUTTI_SEAT_EMPTY,
     TUTTI_SEAT_TAKEN, /* `member` is valid, and the process has marked the segment */
@@ -82,11 +97,18 @@ struct tutti_seat {
     /* Peers read the rest only once a wait has grown long, so it stays in this rank's cache. */
     _Alignas(TUTTI_APART_BYTES) _Atomic uint64_t calls; /* collectives, counted from the team's origin */
     _Atomic uint64_t entries;
-    struct tutti_posted_call transfer; /* its latest send or receive */
-    _Atomic uint64_t calls_before_transfer;
+    _Atomic uint64_t transfers; /* sends and receives */
     _Atomic uint32_t refused_transfers, refused_kind;
     struct tutti_history_entry history[TUTTI_HISTORY_ENTRIES];
+    struct tutti_past_transfer past_transfers[TUTTI_PAST_TRANSFERS];
+    struct tutti_flight flights[TUTTI_FLIGHTS];
 };
+
+/* Its index in `past_transfers`. With none so far, the entry there looks like a collective. */
+static inline size_t tutti_seat_latest_transfer(const struct tutti_seat *seat)
+{
+    return (seat->transfers - 1) % TUTTI_PAST_TRANSFERS;
+}
 
 struct tutti_team_control {
     /* For a reader from outside. The first is stored last, and changes whenever these structures do. */
@@ -253,9 +275,12 @@ static inline uint64_t tutti_team_announce(struct tutti_team *team, struct tutti
 static inline uint16_t tutti_team_note_transfer(struct tutti_team *team, struct tutti_signature signature)
 {
     struct tutti_seat *seat = team->seat;
-    tutti_call_post(&seat->transfer, signature);
-    atomic_store_explicit(&seat->calls_before_transfer,
-                          atomic_load_explicit(&seat->calls, memory_order_relaxed), memory_order_relaxed);
+    uint64_t transfers = atomic_load_explicit(&seat->transfers, memory_order_relaxed);
+    struct tutti_past_transfer *past = &seat->past_transfers[transfers % TUTTI_PAST_TRANSFERS];
+    tutti_call_post(&past->call, signature);
+    atomic_store_explicit(&past->calls_before, atomic_load_explicit(&seat->calls, memory_order_relaxed),
+                          memory_order_relaxed);
+    atomic_store_explicit(&seat->transfers, transfers + 1, memory_order_release);
     if (signature.op == TUTTI_OP_REFUSED) {
         seat->refused_kind = signature.kind;
         seat->refused_transfers++;

@@ -177,8 +177,10 @@ static void copy_seat(struct tutti_team *team, struct tutti_witness witness, uin
     for (size_t i = 0; i < TUTTI_COUNT_OF(seat->survivors); i++)
         seat->survivors[i] = theirs->survivors[i];
     seat->shrinking_ns = theirs->shrinking_ns ? theirs->shrinking_ns + shift_ns : 0;
-    tutti_call_post(&seat->transfer, tutti_call_read(&theirs->transfer));
-    seat->calls_before_transfer = theirs->calls_before_transfer - witness.origin + team->control->call_origin;
+    struct tutti_past_transfer *transfer = &seat->past_transfers[tutti_seat_latest_transfer(seat)];
+    const struct tutti_past_transfer *latest = &theirs->past_transfers[tutti_seat_latest_transfer(theirs)];
+    tutti_call_post(&transfer->call, tutti_call_read(&latest->call));
+    transfer->calls_before = latest->calls_before - witness.origin + team->control->call_origin;
     seat->refused_kind = theirs->refused_kind;
     seat->refused_transfers = theirs->refused_transfers;
     tutti_call_post(&seat->waiting_call, tutti_call_read(&theirs->waiting_call));

@@ -135,6 +135,14 @@ TUTTI_PLAN_FN int tutti_recv_blocks(struct tutti_shape shape, int ranks, int roo
     return is_left_out ? 0 : tutti_side_steps(shape.sources, ranks);
 }
 
+/* Whether an even call is in place. A rank's own block is `own_bytes` into a buffer that has one for each. */
+TUTTI_PLAN_FN bool tutti_blocks_coincide(struct tutti_shape shape, uintptr_t send, uintptr_t recv,
+                                         size_t own_bytes)
+{
+    return send + (shape.dests == TUTTI_SIDE_EACH ? own_bytes : 0) ==
+           recv + (shape.sources == TUTTI_SIDE_EACH ? own_bytes : 0);
+}
+
 /* How many of an uneven call's extents for a buffer are different blocks. `other` is the opposite side. */
 TUTTI_PLAN_FN int tutti_distinct_extents(struct tutti_shape shape, enum tutti_side other, int ranks)
 {

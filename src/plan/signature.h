@@ -62,6 +62,12 @@ static inline size_t tutti_signature_block_bytes(struct tutti_signature signatur
     return signature.count * tutti_type_bytes((ncclDataType_t)signature.type);
 }
 
+/* Adds a block to a digest that starts at 0, and whose upper half is a listed call's `root`. */
+static inline uint64_t tutti_listed_digest(uint64_t digest, size_t block_bytes)
+{
+    return tutti_hash_chain(digest, block_bytes + 1);
+}
+
 const char *tutti_kind_name(enum tutti_kind kind);
 
 /* As in "ncclReduce(count 8, float32, sum, root 2)". */

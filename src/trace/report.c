@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "link/flight.h"
 #include "link/history.h"
 #include "link/lateness.h"
 
@@ -47,23 +48,19 @@ static void write_state(const struct scene *scene, int rank)
         fprintf(scene->out, "waits for rank %d, in %s", scene->awaited[rank], awaited_call(scene, rank).text);
 }
 
+static void write_line(const char *line, void *out)
+{
+    fprintf(out, "    %s\n", line);
+}
+
 static void write_rank(const struct scene *scene, int rank, int calls)
 {
     const struct tutti_seat *seat = seat_of(scene, rank);
-    struct tutti_signature transfer = tutti_call_read(&seat->transfer);
-    struct tutti_past_call call;
     fprintf(scene->out, "  rank %d (pid %d, %s) ", rank, seat->member.pid,
             seat->member.device < 0 ? "host" : "GPU");
     write_state(scene, rank);
     fputc('\n', scene->out);
-    for (uint64_t back = (uint64_t)calls; back-- > 0;)
-        if (tutti_history_recall(&scene->team, rank, back, &call))
-            fprintf(scene->out, "    collective %" PRIu64 ": %s\n", call.number,
-                    tutti_signature_describe(call.signature).text);
-    if (calls && !tutti_kind_is_collective(transfer.kind))
-        fprintf(scene->out, "    latest transfer, after collective %" PRIu64 ": %s\n",
-                seat->calls_before_transfer - scene->team.control->call_origin,
-                tutti_signature_describe(transfer).text);
+    tutti_flight_tell(&scene->team, rank, calls, write_line, scene->out);
 }
 
 /* ---- The verdict ---- */

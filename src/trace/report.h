@@ -8,7 +8,7 @@
 
 #include "link/segment.h"
 
-/* Lists up to `calls` of each rank's latest collectives. */
+/* Lists up to `calls` of each rank's latest collectives, and of its latest transfers. */
 void tutti_report_write(FILE *out, const struct tutti_segment *segment, int calls);
 
 #endif

@@ -10,15 +10,18 @@ target_link_libraries(steady PRIVATE tutti)
 add_executable(stuck stuck.c)
 target_link_libraries(stuck PRIVATE tutti)
 
+add_executable(recorded recorded.c)
+target_link_libraries(recorded PRIVATE tutti_kit)
+
 if(TUTTI_SANITIZE)
     set(sanitize_flags -fsanitize=${TUTTI_SANITIZE})
 endif()
-add_executable(tutti-ToolTests shell.c bench.c clusters.c drop_in.c mpi.c one_sided.c perf.c plans.c
+add_executable(tutti-ToolTests shell.c bench.c clusters.c drop_in.c mpi.c one_sided.c perf.c recording.c replay.c plans.c
     run.c setup.c trace.c)
 target_link_libraries(tutti-ToolTests PRIVATE tutti_test tutti_cli_support)
 target_compile_definitions(tutti-ToolTests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}"
     SANITIZE_FLAGS="${sanitize_flags}")
-add_dependencies(tutti-ToolTests corrupt faults rccl-UnitTests steady stuck tutti_command)
+add_dependencies(tutti-ToolTests corrupt recorded faults rccl-UnitTests steady stuck tutti_command)
 add_test(NAME tutti-ToolTests COMMAND env ${foreign_leaks} $<TARGET_FILE:tutti-ToolTests>)
 
 if(TUTTI_HAVE_CUDA)

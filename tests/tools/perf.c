@@ -5,7 +5,6 @@
 #include "base/util.h"
 #include "shell.h"
 
-#define HOST_RANKS .env = { "TUTTI_DEVICE=none" }
 #define ALL_RIGHT "# Out of bounds values : 0 OK\n"
 /* Of a table: size, count, type, redop, root and the two #wrong columns. */
 #define LABELS " | awk '!/^#/ { print $1, $2, $3, $4, $5, $9, $13 }'"
@@ -28,14 +27,14 @@ static const struct {
     { "alltoallv", "960 80 float none -1 0 0\n", 2.0 / 3 },
 };
 
-TUTTI_TEST(Perf, AnswersToEachNameOfNcclTests, HOST_RANKS)
+TUTTI_TEST(Perf, AnswersToEachNameOfNcclTests, ON_HOST)
 {
     for (size_t i = 0; i < TUTTI_COUNT_OF(with_three_ranks); i++)
         ASSERT_PRINTS(0, with_three_ranks[i].row, "\"$BUILD/test/%s_perf\" --ranks 3 -b 1000 -e 1000" LABELS,
                       with_three_ranks[i].name);
 }
 
-TUTTI_TEST(Perf, DerivesBandwidthsAsNcclTestsDoes, HOST_RANKS)
+TUTTI_TEST(Perf, DerivesBandwidthsAsNcclTestsDoes, ON_HOST)
 {
     for (size_t i = 0; i < TUTTI_COUNT_OF(with_three_ranks); i++) {
         struct shell_result result =
@@ -49,7 +48,7 @@ TUTTI_TEST(Perf, DerivesBandwidthsAsNcclTestsDoes, HOST_RANKS)
     }
 }
 
-TUTTI_TEST(Perf, SweepsSizesTypesOperatorsAndRoots, HOST_RANKS)
+TUTTI_TEST(Perf, SweepsSizesTypesOperatorsAndRoots, ON_HOST)
 {
     const char *sizes = " | awk '!/^#/ { printf \"%s \", $1 }'";
     ASSERT_PRINTS(0, "8 32 128 512 ", "tutti perf all_reduce -b 8 -e 1K -f 4%s", sizes);
@@ -79,7 +78,7 @@ static const char *const modes_of_any_rank[] = {
     "--ranks 2 -w 0 -x 1 -T 30 -D 0 -A 0 --no-pin",
 };
 
-TUTTI_TEST(Perf, RunsInEachMode, HOST_RANKS)
+TUTTI_TEST(Perf, RunsInEachMode, ON_HOST)
 {
     check_modes(modes_of_any_rank, TUTTI_COUNT_OF(modes_of_any_rank));
     ASSERT_MENTIONS(0, ALL_RIGHT, "tutti perf broadcast -b 8M -e 8M -n 40 -E 1 -u 3");
@@ -96,7 +95,7 @@ TUTTI_TEST(Perf, RunsInEachModeOnGpuRanks, .timeout_s = 300)
     check_modes(modes, TUTTI_COUNT_OF(modes));
 }
 
-TUTTI_TEST(Perf, RunsUnderTheLauncher, HOST_RANKS)
+TUTTI_TEST(Perf, RunsUnderTheLauncher, ON_HOST)
 {
     ASSERT_PRINTS(0, "96 4 float none -1 0 0\n",
                   "tutti run -n 3 tutti perf all_gather -g 2 -b 96 -e 96" LABELS);
@@ -104,7 +103,7 @@ TUTTI_TEST(Perf, RunsUnderTheLauncher, HOST_RANKS)
                     "tutti run -n 2 tutti perf all_reduce --ranks 4");
 }
 
-TUTTI_TEST(Perf, ReportsWrongValues, HOST_RANKS)
+TUTTI_TEST(Perf, ReportsWrongValues, ON_HOST)
 {
     const char *command = CORRUPTED "tutti perf all_reduce --ranks 3 -b 1K -e 1K";
     ASSERT_PRINTS(1, "1024 256 float sum -1 2 2\n", "%s -c 2 2>/dev/null" LABELS, command);
@@ -115,14 +114,14 @@ TUTTI_TEST(Perf, ReportsWrongValues, HOST_RANKS)
     ASSERT_PRINTS(0, "1024 256 float sum -1 N/A N/A\n", "%s -c 0" LABELS, command);
 }
 
-TUTTI_TEST(Perf, FailsBelowTheLeastBandwidth, HOST_RANKS)
+TUTTI_TEST(Perf, FailsBelowTheLeastBandwidth, ON_HOST)
 {
     const char *command = "tutti perf broadcast -b 1M -e 1M";
     ASSERT_MENTIONS(1, "under 90% of NCCL_TESTS_MIN_BW", "NCCL_TESTS_MIN_BW=900000000 %s", command);
     ASSERT_MENTIONS(0, ALL_RIGHT, "NCCL_TESTS_MIN_BW=0.0001 %s", command);
 }
 
-TUTTI_TEST(Perf, WritesJsonAndCsv, HOST_RANKS)
+TUTTI_TEST(Perf, WritesJsonAndCsv, ON_HOST)
 {
     ASSERT_PRINTS(
         0, "a\"\\b.json 2 [8, 16] None True True\n",
@@ -140,7 +139,7 @@ TUTTI_TEST(Perf, WritesJsonAndCsv, HOST_RANKS)
     ASSERT_MENTIONS(1, "cannot write to /dev/full: No space", "tutti perf reduce -J /dev/full");
 }
 
-TUTTI_TEST(Perf, RefusesBadInputByName, HOST_RANKS)
+TUTTI_TEST(Perf, RefusesBadInputByName, ON_HOST)
 {
     static const char *const cases[][2] = {
         { "", "needs a collective" },
@@ -188,7 +187,7 @@ TUTTI_TEST(Info, ShowsTheVersionAndEverySetting)
     "TUTTI_LEVEL_WARMUPS=2 TUTTI_LEVEL_MAX_MEMORY=8192 TUTTI_LEVEL_PERCENT=0.1 "           \
     "TUTTI_LEVEL_BLOCK_SIZES=96,1024\n"
 
-TUTTI_TEST(PerfLevels, GiveWhatFlagsLeaveOut, HOST_RANKS)
+TUTTI_TEST(PerfLevels, GiveWhatFlagsLeaveOut, ON_HOST)
 {
     ASSERT_PRINTS(0, "4096 64 1000\n", LEVEL "tutti perf all_reduce --ranks 2" SIZES);
     ASSERT_MENTIONS(0, "# iters: 3, agg iters: 1, warmup iters: 2,", LEVEL "tutti perf all_reduce");
@@ -197,7 +196,7 @@ TUTTI_TEST(PerfLevels, GiveWhatFlagsLeaveOut, HOST_RANKS)
     ASSERT_PRINTS(0, "1048576\n", LEVEL "tutti perf all_reduce -b 1M -e 1M" SIZES);
 }
 
-TUTTI_TEST(PerfLevels, KeepUnderTheirCeiling, HOST_RANKS)
+TUTTI_TEST(PerfLevels, KeepUnderTheirCeiling, ON_HOST)
 {
     ASSERT_PRINTS(0, "64 1000\n", LEVEL "tutti perf all_reduce_bias" SIZES);
     ASSERT_MENTIONS(0, "within 8192 bytes: 1\n", LEVEL "tutti perf all_reduce_bias");
@@ -205,7 +204,7 @@ TUTTI_TEST(PerfLevels, KeepUnderTheirCeiling, HOST_RANKS)
                     LEVEL "TUTTI_LEVEL_MAX_MEMORY=127 tutti perf all_reduce");
 }
 
-TUTTI_TEST(PerfLevels, SampleTheTypesOperatorsAndRoots, HOST_RANKS)
+TUTTI_TEST(PerfLevels, SampleTheTypesOperatorsAndRoots, ON_HOST)
 {
     const char *command = "TUTTI_LEVEL_MEMORY_SIZES=64 tutti perf reduce --ranks 2";
     const char *count = LABELS " | sort -u | grep -c ' 0 0$'";
@@ -225,7 +224,7 @@ TUTTI_TEST(PerfLevels, SizeTheBlocksOfKernels, .timeout_s = 120)
     ASSERT_PRINTS(0, "3 0 33\n", LEVEL "%s -D 3 --device_cta_threads 33%s", command, threads);
 }
 
-TUTTI_TEST(PerfLevels, NameABadVariable, HOST_RANKS)
+TUTTI_TEST(PerfLevels, NameABadVariable, ON_HOST)
 {
     static const char *const bad[][2] = {
         { "", "x" },

@@ -31,6 +31,9 @@ void shell_check(const char *file, int line, struct shell_result result, int sta
 /* This one makes its allreduce give one wrong value: see corrupt.c. */
 #define CORRUPTED PRELOADED("corrupt")
 
+/* An option for a case whose scripts make host ranks. */
+#define ON_HOST .env = { "TUTTI_DEVICE=none" }
+
 void shell_need_gpu(void);
 
 #endif

@@ -1,8 +1,6 @@
 /* `tutti trace`, on the jobs of stuck.c. */
 #include "shell.h"
 
-#define ON_HOST .env = { "TUTTI_DEVICE=none" }
-
 /* Asks until the verdicts are these, since ranks take a moment to get stuck. Then it ends the job. */
 static void verdicts_check(int ranks, const char *how, const char *expected)
 {
@@ -44,7 +42,7 @@ TUTTI_TEST(Trace, FollowsAWaitToAnotherCommunicator, ON_HOST)
 
 TUTTI_TEST(Trace, AFailureComesWithTheLatestCalls, ON_HOST)
 {
-    ASSERT_MENTIONS(0, "rank 0 had called ncclBroadcast(count 4, float32, root 0), collective 1\n",
+    ASSERT_MENTIONS(0, "rank 0 had collective 1: ncclBroadcast(count 4, float32, root 0)\n",
                     "! TUTTI_TIMEOUT=500ms tutti run -n 2 --keep-going $BUILD/test/stuck crossed");
 }
 
@@ -58,6 +56,8 @@ TUTTI_TEST(Trace, ARankMayReportOnItself, ON_HOST)
 TUTTI_TEST(Trace, RefusesWhatItCannotTrace)
 {
     ASSERT_MENTIONS(2, "needs --pid", "tutti trace");
+    ASSERT_MENTIONS(2, "goes with no log", "tutti trace --pid 1 log");
+    ASSERT_MENTIONS(2, "takes one log", "tutti trace --json a b");
     ASSERT_MENTIONS(2, "--pid", "tutti trace --pid x");
     ASSERT_MENTIONS(1, "there is no process 2147483647", "tutti trace --pid 2147483647");
     ASSERT_MENTIONS(1, "has no communicator", "tutti trace --pid $$; exit");

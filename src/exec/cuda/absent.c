@@ -50,6 +50,10 @@ ncclResult_t tutti_cuda_submit(const struct tutti_call *calls, size_t count)
 {
     return refuse();
 }
+bool tutti_cuda_is_captured(const struct tutti_call *call)
+{
+    return false;
+}
 ncclResult_t tutti_cuda_complete(const struct tutti_call *calls, size_t count)
 {
     return refuse();

@@ -53,6 +53,7 @@
     X(cuEventCreate)                               \
     X(cuEventDestroy)                              \
     X(cuEventRecordWithFlags)                      \
+    X(cuEventElapsedTime)                          \
     X(cuEventQuery)
 
 /* cuda.h turns each name into the symbol of the version that it declares, here and where it is used. */

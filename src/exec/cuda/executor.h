@@ -31,6 +31,8 @@ ncclResult_t tutti_cuda_create(struct tutti_team *team, const struct tutti_setti
 /* Queues a group, in the order issued. It may span ranks and communicators. Each send to oneself has a
  * receive of the same type and count in the group. */
 ncclResult_t tutti_cuda_submit(const struct tutti_call *calls, size_t count);
+/* Whether its stream is being captured into a graph. */
+bool tutti_cuda_is_captured(const struct tutti_call *call);
 /* Once all else in the group is queued: waits for the calls that have to block. */
 ncclResult_t tutti_cuda_complete(const struct tutti_call *calls, size_t count);
 /* With `uses_copy_engines`, puts and gets that go directly take no kernel. */

@@ -5,9 +5,11 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "exec/cuda/echo.h"
 #include "exec/cuda/executor.h"
 #include "exec/cuda/relay.h"
 #include "exec/cuda/service.h"
+#include "exec/cuda/timer.h"
 #include "exec/host/executor.h"
 
 /* On a stream of its own, since the NULL stream would wait for those that other communicators have parked. */
@@ -201,6 +203,9 @@ static void dismantle(void *thing)
         tutti_driver.cuMemFree((CUdeviceptr)cuda->launch.workspace);
     if (cuda->relay)
         tutti_relay_destroy(cuda->relay);
+    if (cuda->timer)
+        tutti_cuda_timer_destroy(cuda->timer);
+    tutti_cuda_echoes_free(cuda->echoes);
     tutti_cuda_staging_destroy(&cuda->staging);
     if (cuda->crew)
         tutti_cuda_crew_leave(cuda->crew);
@@ -218,6 +223,8 @@ void tutti_cuda_destroy(struct tutti_cuda *cuda)
         tutti_bell_ring(&cuda->crew->area.desks[cuda->team->rank]);
         pthread_join(cuda->service_thread, NULL);
     }
+    if (cuda->timer)
+        tutti_cuda_timer_stop(cuda->timer);
     if (cuda->relay)
         tutti_relay_stop(cuda->relay);
     tutti_mappings_destroy(&cuda->mappings);

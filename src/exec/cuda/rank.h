@@ -31,6 +31,9 @@ struct tutti_cuda {
     /* Stamps that let a pass over a group's calls tell whether it has met this rank yet. */
     bool is_in_lane, is_in_collective;
 
+    struct tutti_cuda_timer *timer; /* from its first timed call on */
+    struct tutti_cuda_echo *echoes; /* that graphs hold */
+
     pthread_t service_thread;
     bool has_service_thread;
     atomic_bool is_cancelled, is_closing;

@@ -168,6 +168,7 @@ static struct tutti_call on_host(const struct tutti_cuda_job *job, cudaStream_t 
     call.host = job->cuda->relay->host;
     call.cuda = NULL;
     call.stream = track;
+    call.observed = (struct tutti_observed){ 0 };
     call.send = buffers[TUTTI_ROLE_SEND].address;
     call.recv = buffers[TUTTI_ROLE_RECV].address;
     call.bias = buffers[TUTTI_ROLE_BIAS].address;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "exec/cuda/rank.h"
+#include "link/flight.h"
 #include "link/idle.h"
 
 static const uint64_t TICK_NS = 20 * TUTTI_MS_NS, PRUNE_NS = 200 * TUTTI_MS_NS;
@@ -28,6 +29,8 @@ struct service {
     const struct tutti_board *board;
     struct wait mapping, collective, transfer;
     int next_peer;
+    struct tutti_flight *flights[TUTTI_FLIGHTS];
+    int flight_count; /* in this examination */
     uint64_t pruned_ns, examined_ns, failed_ns;
     bool has_given_up;
 };
@@ -51,6 +54,14 @@ static void examine(const struct service *service, struct wait *wait, int peer, 
 {
     struct tutti_awaited awaited = { service->cuda->team, peer, call };
     tutti_team_examine(&awaited, waited_ns, has_ended, wait);
+}
+
+/* A kernel does a call in one step, once every side has posted it. */
+static void show_flight(struct service *service, struct tutti_signature call, uint64_t number, int peer)
+{
+    if (service->flight_count < TUTTI_FLIGHTS)
+        tutti_flight_post(service->cuda->team, &service->flights[service->flight_count++],
+                          (struct tutti_flight_state){ call, number, peer, .posted = 1 });
 }
 
 static void watch_mappings(struct service *service)
@@ -82,7 +93,13 @@ static void watch_collective(struct service *service)
     if (!(flag & (TUTTI_FLAG_READY | TUTTI_FLAG_SERVED)) || waited_ns == 0)
         return;
 
-    struct tutti_signature call = tutti_board_slot(board, rank, tutti_flag_tag(flag))->signature;
+    const struct tutti_descriptor *descriptor = tutti_board_slot(board, rank, tutti_flag_tag(flag));
+    struct tutti_signature call = descriptor->signature;
+    int needed = 0;
+    while (needed < board->ranks && tutti_flag_is_ready(board->mailboxes[needed].flag))
+        needed++;
+    show_flight(service, call, descriptor->sequence - service->cuda->team->control->call_origin,
+                needed < board->ranks ? needed : TUTTI_LEADER);
     if (flag & TUTTI_FLAG_SERVED) {
         examine(service, &service->collective, TUTTI_LEADER, call, waited_ns);
         return;
@@ -114,6 +131,7 @@ static void watch_transfers(struct service *service)
         if (peer < 0 && (waited_ns = observe(&service->transfer, &posting->flag, flag, &posting->flag)) == 0)
             return;
         peer = posting->signature.root;
+        show_flight(service, posting->signature, 0, peer);
         struct wait wait = { &posting->flag, flag, &posting->flag, flag, { 0 } };
         examine(service, &wait, peer, posting->signature, waited_ns);
     }
@@ -178,9 +196,12 @@ static void tick(struct service *service)
     } else if (!cuda->relay &&
                now_ns - service->examined_ns >= EXAMINE_NS + EXAMINE_NS_PER_RANK * (uint64_t)team->size) {
         service->examined_ns = now_ns;
+        service->flight_count = 0;
         watch_mappings(service);
         watch_collective(service);
         watch_transfers(service);
+        for (int i = service->flight_count; i < TUTTI_FLIGHTS; i++)
+            tutti_flight_end(&service->flights[i]);
     }
 }
 

@@ -7,8 +7,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "exec/cuda/echo.h"
 #include "exec/cuda/executor.h"
-#include "exec/cuda/queue.h"
+#include "exec/cuda/timer.h"
 
 enum { JOBS_ON_STACK = 16 };
 
@@ -144,6 +145,9 @@ static void gather_collective(const struct batch *batch, struct tutti_cuda_job *
 static ncclResult_t queue_start(struct batch *batch)
 {
     TUTTI_TRY(join(batch));
+    TUTTI_TRY(tutti_cuda_echo_queue(&batch->lane, batch->jobs, batch->count));
+    for (size_t i = 0; i < batch->transfers; i++)
+        TUTTI_TRY(tutti_cuda_timer_begin(&batch->lane, &batch->jobs[i]));
     return tutti_queue_postings(&batch->lane, batch->jobs, batch->transfers);
 }
 
@@ -153,12 +157,20 @@ static ncclResult_t queue_next_collective(struct batch *batch)
     gather_collective(batch, job);
     while (batch->next < batch->count && batch->jobs[batch->next].is_queued)
         batch->next++;
-    return tutti_queue_collective(&batch->lane, job);
+    for (struct tutti_cuda_job *each = job; each; each = each->next)
+        TUTTI_TRY(tutti_cuda_timer_begin(&batch->lane, each));
+    TUTTI_TRY(tutti_queue_collective(&batch->lane, job));
+    for (struct tutti_cuda_job *each = job; each; each = each->next)
+        TUTTI_TRY(tutti_cuda_timer_end(&batch->lane, each));
+    return ncclSuccess;
 }
 
 static ncclResult_t queue_deliveries(struct batch *batch)
 {
-    return tutti_queue_deliveries(&batch->lane, batch->jobs, batch->transfers);
+    TUTTI_TRY(tutti_queue_deliveries(&batch->lane, batch->jobs, batch->transfers));
+    for (size_t i = 0; i < batch->transfers; i++)
+        TUTTI_TRY(tutti_cuda_timer_end(&batch->lane, &batch->jobs[i]));
+    return ncclSuccess;
 }
 
 /* Takes the jobs that share a lane with the first. */
@@ -249,6 +261,12 @@ static ncclResult_t capture_of(const struct tutti_call *call, uint64_t *capture)
     tutti_device_leave(visit);
     *capture = status == CU_STREAM_CAPTURE_STATUS_NONE ? 0 : id + 1;
     return result;
+}
+
+bool tutti_cuda_is_captured(const struct tutti_call *call)
+{
+    uint64_t capture = 0;
+    return capture_of(call, &capture) == ncclSuccess && capture;
 }
 
 static ncclResult_t queue_group(struct tutti_cuda_job *jobs, const struct tutti_call *calls, size_t count)

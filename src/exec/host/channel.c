@@ -315,3 +315,17 @@ enum tutti_progress tutti_channels_recv(struct tutti_channels *channels, const s
     return TUTTI_LIKELY(label == expected) ? progress
                                            : tutti_message_refuse(channels->team, signature, label);
 }
+
+/* ---- Reporting ---- */
+
+void tutti_channels_describe_flight(const struct tutti_channels *channels, struct tutti_flight_state *state)
+{
+    const struct tutti_channel *channel = &channels->peers[state->peer];
+    const struct tutti_lane *lane = state->call.kind == TUTTI_SEND ? &channel->out : &channel->in;
+    size_t bytes = tutti_signature_block_bytes(state->call), step_bytes = fragment_bytes(channels, bytes);
+    state->posted = tutti_max(1, tutti_divide_up(bytes, step_bytes));
+    state->moved = state->done = lane->done_bytes / step_bytes;
+    if (lane == &channel->out)
+        state->done -= tutti_min(
+            state->done, tutti_divide_up(lane->cursor - lane->report->cursor, record_bytes(step_bytes)));
+}

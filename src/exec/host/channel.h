@@ -75,5 +75,7 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
 enum tutti_progress tutti_channels_send(struct tutti_channels *channels, const struct tutti_call *call);
 enum tutti_progress tutti_channels_recv(struct tutti_channels *channels, const struct tutti_call *call,
                                         int spins);
+/* Adds the steps of the send or receive that is under way. */
+void tutti_channels_describe_flight(const struct tutti_channels *channels, struct tutti_flight_state *state);
 
 #endif

@@ -378,3 +378,15 @@ void tutti_collective_abandon(struct tutti_collective *collective)
         tutti_reach_withdraw(&collective->reach);
     collective->offered = false;
 }
+
+void tutti_collective_describe_flight(const struct tutti_collective *collective,
+                                      struct tutti_flight_state *state)
+{
+    const struct tutti_runner *runner = &collective->runner;
+    state->number = runner->team->seat->calls - runner->team->control->call_origin;
+    state->peer = collective->cluster ? -1 : runner->awaited_peer;
+    if (!collective->cluster && collective->stage != TUTTI_STAGE_RAGGED && runner->schedule) {
+        state->posted = runner->schedule->rounds;
+        state->done = state->posted - runner->rounds_left;
+    }
+}

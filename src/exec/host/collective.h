@@ -59,6 +59,9 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
                                            int spins);
 enum tutti_progress tutti_collective_advance(struct tutti_collective *collective,
                                              const struct tutti_call *call, int spins);
+/* Adds the number, the awaited peer and the rounds of the call that is under way. */
+void tutti_collective_describe_flight(const struct tutti_collective *collective,
+                                      struct tutti_flight_state *state);
 /* Gives up a call that was started, after a failure or an abort. */
 void tutti_collective_abandon(struct tutti_collective *collective);
 

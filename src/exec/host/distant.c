@@ -115,3 +115,12 @@ const struct tutti_parcel *tutti_distant_awaited(const struct tutti_distant_lane
            : tutti_parcel_is_done(&lane->first)     ? &lane->piece
                                                     : &lane->first;
 }
+
+void tutti_distant_describe_flight(const struct tutti_distant_lane *lane, struct tutti_flight_state *state)
+{
+    size_t bytes = tutti_signature_block_bytes(state->call);
+    size_t started = tutti_divide_up(lane->started_bytes, TUTTI_FABRIC_MESSAGE_BYTES);
+    state->posted = tutti_max(1, tutti_divide_up(bytes, TUTTI_FABRIC_MESSAGE_BYTES));
+    state->done = lane->state == TUTTI_LANE_MOVES && started ? started - 1 : 0;
+    state->moved = state->done + (lane->state == TUTTI_LANE_MOVES && state->call.kind == TUTTI_SEND);
+}

@@ -22,5 +22,6 @@ struct tutti_distant_lane {
 enum tutti_progress tutti_distant_advance(struct tutti_distant_lane *lane, const struct tutti_call *call);
 /* What a call that is stuck waits for. */
 const struct tutti_parcel *tutti_distant_awaited(const struct tutti_distant_lane *lane);
+void tutti_distant_describe_flight(const struct tutti_distant_lane *lane, struct tutti_flight_state *state);
 
 #endif

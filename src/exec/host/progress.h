@@ -2,6 +2,7 @@
 #ifndef TUTTI_EXEC_HOST_PROGRESS_H
 #define TUTTI_EXEC_HOST_PROGRESS_H
 
+#include "link/flight.h"
 #include "link/idle.h"
 
 enum tutti_progress {

@@ -1,5 +1,7 @@
 #include "exec/host/task.h"
 
+#include "exec/observer.h"
+
 struct tutti_task tutti_task_keep(const struct tutti_call *call, struct tutti_call *kept,
                                   struct tutti_extent **room)
 {
@@ -34,6 +36,14 @@ static enum tutti_progress advance_distant(const struct tutti_task *task)
     return tutti_distant_advance(lane_of(task), call);
 }
 
+__attribute__((noinline)) static void report_done(struct tutti_task *task)
+{
+    const struct tutti_call *call = task->call;
+    if (call->observed.observer)
+        tutti_observer_ran(&call->observed, call->signature, task->started_ns, tutti_now_ns());
+    tutti_flight_end(&task->flight);
+}
+
 TUTTI_INLINE enum tutti_progress advance(struct tutti_task *task, int spins)
 {
     const struct tutti_call *call = task->call;
@@ -43,6 +53,8 @@ TUTTI_INLINE enum tutti_progress advance(struct tutti_task *task, int spins)
     if (starts && atomic_load_explicit(&task->order->done, memory_order_acquire) != task->place)
         return task->progress = TUTTI_STUCK;
     task->started = true;
+    if (TUTTI_UNLIKELY(call->observed.observer) && starts)
+        task->started_ns = tutti_observer_start_ns(&call->observed);
 
     if (tutti_kind_is_collective(call->signature.kind))
         task->progress = starts ? tutti_collective_start(&host->collective, call, spins)
@@ -55,6 +67,8 @@ TUTTI_INLINE enum tutti_progress advance(struct tutti_task *task, int spins)
         task->progress = tutti_channels_recv(&host->channels, call, spins);
 
     if (task->progress == TUTTI_DONE) {
+        if (TUTTI_UNLIKELY(call->observed.observer || task->flight))
+            report_done(task);
         atomic_store_explicit(&task->order->done, task->place + 1, memory_order_release);
         tutti_doorbell_ring(host->team, ring_of(call));
     }
@@ -67,12 +81,26 @@ static bool gets_further(void *argument)
     return task->progress >= TUTTI_DONE || advance(task, 0) != TUTTI_STUCK;
 }
 
+static void show_flight(struct tutti_task *task)
+{
+    const struct tutti_call *call = task->call;
+    struct tutti_flight_state state = { call->signature, task->place + 1, .peer = call->signature.root };
+    if (tutti_kind_is_collective(call->signature.kind))
+        tutti_collective_describe_flight(&call->host->collective, &state);
+    else if (is_distant(call))
+        tutti_distant_describe_flight(lane_of(task), &state);
+    else
+        tutti_channels_describe_flight(&call->host->channels, &state);
+    tutti_flight_post(call->team, &task->flight, state);
+}
+
 /* Only once it has started. Until then an earlier call of this rank answers for the wait. */
 static ncclResult_t examine(struct tutti_task *task, uint64_t waited_ns)
 {
     const struct tutti_call *call = task->call;
     struct tutti_awaited awaited = { call->host->team, call->signature.root, call->signature };
     const struct tutti_collective *collective = &call->host->collective;
+    show_flight(task);
     if (tutti_kind_is_collective(call->signature.kind) && collective->cluster)
         return tutti_cluster_examine(collective->cluster, awaited, waited_ns, gets_further, task);
     if (tutti_kind_is_collective(call->signature.kind))

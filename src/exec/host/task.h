@@ -10,6 +10,8 @@ struct tutti_task {
     uint64_t place; /* in that order */
     bool started;
     enum tutti_progress progress; /* of its latest advance */
+    uint64_t started_ns;          /* if it is observed */
+    struct tutti_flight *flight;  /* once it has waited long */
 };
 
 /* Gives the call its place. A task that is never run holds up all later ones. */

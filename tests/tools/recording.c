@@ -1,0 +1,227 @@
+/* RCCL_REPLAY_FILE, and `tutti trace` on its logs. Ranks are GPU ranks if there is a GPU. */
+#include "recording.h"
+
+/* ---- Culprits ---- */
+
+TUTTI_TEST(Logs, NameAMissingRank)
+{
+    for (int culprit = 0; culprit < 3; culprit += 2)
+        ASSERT_PRINTS(0,
+                      culprit ? "=> rank 2 never arrived at collective 2, " SUM(
+                                    2) ": it was killed, or was busy outside Tutti, after " SUM(1) "\n"
+                              : "=> rank 0 never arrived at collective 2, " SUM(
+                                    2) ": it was killed, or was busy outside Tutti, after " SUM(1) "\n",
+                      TOOLS "record 3 missing %d; verdicts log.*", culprit);
+}
+
+TUTTI_TEST(Logs, FollowAChainOfWaits, ON_HOST)
+{
+    ASSERT_PRINTS(0,
+                  "=> rank 0 never arrived at collective 2, " SUM(
+                      2) ": it was itself waiting, in ncclRecv(count 5, int32, peer 3) on communicator\n"
+                         "=> rank 3 never arrived at collective 2, " SUM(
+                             2) ": its process exited\n"
+                                "=> rank 3 never arrived at transfer 1 from rank 3 to rank 0, ncclRecv(count "
+                                "5, int32, peer 3): its process exited\n",
+                  TOOLS "record 4 chain 3; verdicts log.*");
+}
+
+TUTTI_TEST(Logs, NameARankThatMissesASetUp, ON_HOST)
+{
+    ASSERT_PRINTS(0, "=> rank 1 never arrived at ncclCommSplit: it called ncclCommDestroy\n",
+                  TOOLS "record 3 unsplit 1; verdicts log.*");
+    ASSERT_PRINTS(0, "=> rank 1 never arrived at ncclCommInitRank, as far as these logs show\n",
+                  TOOLS "RCCL_REPLAY_FILE=log TUTTI_TIMEOUT=1s tutti run -n 3 --keep-going sh -c "
+                        "'[ $TUTTI_RANK = 1 ] || $BUILD/test/recorded many 1' &>out; verdicts log.*");
+}
+
+TUTTI_TEST(Logs, NameAMismatch)
+{
+    ASSERT_PRINTS(0, MISMATCH, TOOLS "record 4 mismatch 2; verdicts log.*");
+    ASSERT_PRINTS(0,
+                  "=> ranks disagree on transfer 1 from rank 1 to rank 0: rank 1 called ncclSend(count 5, "
+                  "int32, peer 0), but rank 0 called ncclRecv(count 6, int32, peer 1)\n",
+                  TOOLS "record 2 short 1; verdicts log.*");
+    ASSERT_PRINTS(0,
+                  "=> ranks disagree on collective 2: in ncclAlltoAllv(int32), rank 2 sends rank 0 a block "
+                  "that is 3 longer than that one expects\n",
+                  TOOLS "record 3 ragged 2; verdicts log.*");
+}
+
+TUTTI_TEST(Logs, NameASlowRank)
+{
+    ASSERT_PRINTS(0, "=> rank 2 is habitually late\n", TOOLS "record 4 slow 2; verdicts log.* | cut -d: -f1");
+    ASSERT_PRINTS(0, "=> rank 0 is habitually late\n",
+                  TOOLS "RCCL_LATENCY_PROFILER=quiet record 2 slow 0; verdicts log.* | cut -d: -f1");
+}
+
+TUTTI_TEST(Logs, AreNotMisledByAMachinesClock, ON_HOST)
+{
+    ASSERT_PRINTS(0, "=> rank 1 is habitually late\n=> rank 1 is habitually late\n",
+                  TOOLS "record 3 slow 1; set -- log.*; for seconds in 3600 -7200; do logs skew $1 $seconds\n"
+                        "verdicts log.* | cut -d: -f1; logs skew $1 0; done");
+}
+
+/* More operations than fit the window lie between the two clocks. */
+TUTTI_TEST(Logs, AreMatchedHoweverFarApart, ON_HOST)
+{
+    ASSERT_PRINTS(
+        0, "2 logs, with 1600000 calls\n800000 collectives\n800000\n",
+        TOOLS
+        "record 2 many 800000; set -- log.*; logs skew $1 3600; tutti trace log.* >said\n"
+        "grep -o '2 logs, with [0-9]* calls\\|[0-9]* collectives, \\|not compared' said | sed 's/, $//'\n"
+        "awk '$1 == \"ncclAllReduce\" { print $4 }' said");
+}
+
+TUTTI_TEST(Logs, SayWhichAreAbsent, ON_HOST)
+{
+    ASSERT_PRINTS(0, "=> no log has rank 1\n", TOOLS "verdicts $kept/job.0.bin $kept/job.0.json");
+}
+
+/* ---- Writing ---- */
+
+TUTTI_TEST(Logs, StopAtAFileSizeLimitAndTheJobGoesOn, ON_HOST)
+{
+    ASSERT_PRINTS(
+        0,
+        "2\n=> rank 0 has a log that stops short of collective\n2\n=> rank 0 has a log that stops short of "
+        "collective\n",
+        TOOLS
+        "for NAME in log.bin log.json; do\n"
+        "    record 2 cramped 0 || exit; grep -c 'recording stops, and the job goes on.*too large' out\n"
+        "    verdicts log.* | grep -v late | sed 's/ [0-9]*,.*//'; rm log.*\n"
+        "done");
+}
+
+TUTTI_TEST(Logs, StopAtAFullDiskAndTheJobGoesOn, ON_HOST)
+{
+    if (shell_run("unshare -rm mount -t tmpfs none .").status != 0)
+        TUTTI_TEST_SKIP("a small disk needs a mount namespace");
+    ASSERT_PRINTS(
+        0, "1\n\"end\":2}\n1\n\"end\":2}\n",
+        "mkdir disk; for name in log log.json; do unshare -rm bash -eo pipefail -c 'mount -t tmpfs -o "
+        "size=400k none disk\n"
+        "RCCL_REPLAY_FILE=disk/$0 $BUILD/test/recorded many 20000 2>&1 | grep -c \"No space left\"\n"
+        "tutti trace --json disk/* | grep -o .end.:.*' $name; done");
+}
+
+TUTTI_TEST(Logs, SurviveAKillAtAnyMoment, ON_HOST)
+{
+    ASSERT_PRINTS(0, "",
+                  "for i in 1 2 3 4; do\n"
+                  "    RCCL_REPLAY_FILE=log$i $BUILD/test/recorded many 100000000 & job=$!\n"
+                  "    until (($(stat -c %%s log$i.* 2>&- || echo 0) > 1000000)); do sleep 0.01; done\n"
+                  "    kill -KILL $job; wait $job 2>&-; tutti trace log$i.* | grep -c 'with [0-9]\\{5,\\} "
+                  "calls' >count || exit\n"
+                  "done");
+}
+
+TUTTI_TEST(Logs, AreNeverReplaced, ON_HOST)
+{
+    ASSERT_PRINTS(0, "mine\na.b/log.PID.HOST.2.bin\na.b/log.PID.HOST.bin\n",
+                  "mkdir a.b; RCCL_REPLAY_FILE=a.b/log.bin bash -c 'echo mine >a.b/log.$$.$(uname -n).bin; "
+                  "exec $BUILD/test/recorded many 1'\n"
+                  "grep -h mine a.b/*; ls a.b/* | sed \"s/[0-9]*\\.$(uname -n)/PID.HOST/\"");
+    ASSERT_MENTIONS(0, "nothing is recorded: could not create absent/log.",
+                    "RCCL_REPLAY_FILE=absent/log $BUILD/test/recorded many 1");
+}
+
+TUTTI_TEST(Logs, AreSeparateForAForkedChild, ON_HOST)
+{
+    ASSERT_PRINTS(0, "2 logs, with 2 calls\n" ALL_IS_WELL,
+                  TOOLS "record 1 forks; tutti trace log.* | grep -o '. logs.* calls\\|=>.*'");
+}
+
+TUTTI_TEST(Logs, HaveTheSameCallsInJsonAsInBinary)
+{
+    ASSERT_PRINTS(0, "",
+                  TOOLS
+                  "record 3 everything 4 && NAME=text.json record 3 everything 4 || exit\n"
+                  "logs calls log.* >a && logs calls text.* >b && (($(wc -l <a) > 300)) && diff a b &&\n"
+                  "for log in text.*; do python3 -m json.tool --json-lines $log >parsed || exit; done");
+}
+
+TUTTI_TEST(Logs, HaveEachLaunchOfAGraphInItsPlace)
+{
+    shell_need_gpu();
+    ASSERT_PRINTS(
+        0, "11 collectives, 10 transfers\n1 2 4 2 4 2 4 2 4 2 4\n",
+        TOOLS
+        "RCCL_LATENCY_PROFILER=quiet record 2 graphs && tutti trace --list log.* >said && ! grep "
+        "'disagree\\|never' said &&\n"
+        "grep -o '[0-9]* collectives, .*' said && grep -o 'AllReduce(count .' said | cut -d' ' -f2 | xargs");
+}
+
+/* ---- Reading ---- */
+
+TUTTI_TEST(Logs, OfVersion1StillOpen)
+{
+    ASSERT_PRINTS(0, "",
+                  TOOLS "tutti trace --json $kept/job.0.bin | cmp - $kept/job.0.json &&\n"
+                        "tutti trace --json $kept/job.0.json | cmp - $kept/job.0.json &&\n"
+                        "tutti trace $kept/job.?.bin | diff - $kept/report.txt &&\n"
+                        "tutti trace $kept/job.0.json $kept/job.1.bin | diff - $kept/report.txt");
+}
+
+TUTTI_TEST(Logs, InJsonMayHaveBeenThroughAnEditor)
+{
+    ASSERT_PRINTS(0, "",
+                  TOOLS "{ printf '\\xef\\xbb\\xbf'; sed 's/,\"/,\\t \"/g; s/$/ \\r\\n\\r/' $kept/job.0.json "
+                        "| head -c -4; } >edited\n"
+                        "tutti trace --json edited | cmp - $kept/job.0.json");
+}
+
+TUTTI_TEST(Logs, OfRcclAreRead)
+{
+    ASSERT_PRINTS(
+        0,
+        "3 logs, with 44 calls in 0.116 s\n"
+        "communicator abcdef01, of 3 ranks: 12 collectives, 3 transfers\n"
+        "  => rank 2 (pid 102 on node) is habitually late: for 10 of 11 collectives, by 8.000 ms on average\n"
+        "of 2 ranks: 1 collective, 0 transfers\n",
+        TOOLS "logs rccl; tutti trace rccl.* >said && head -n 4 said | sed '4s/[^,]*, //'");
+    ASSERT_MENTIONS(1, "RCCL's text form", "printf '{\\n  version : 1,\\n' >log; tutti trace log");
+}
+
+TUTTI_TEST(Logs, BecomeATimeline, ON_HOST)
+{
+    ASSERT_PRINTS(0, "'rank 0' 2\n'rank 1' 1\n'rank 2' 2\n2\n",
+                  TOOLS
+                  "record 3 missing 1; tutti trace log.* --perfetto out.json >said &&\n"
+                  "logs timeline out.json | sed 's/ of [0-9a-f]*//' && grep -c 'never finished' out.json");
+    ASSERT_MENTIONS(0, " a \"half\"\\\\??[31m\\xe9' ",
+                    TOOLS "tutti trace -t out.json $kept/*.bin >said && logs timeline out.json");
+    ASSERT_MENTIONS(2, "job.0.bin is a log",
+                    TOOLS "cp $kept/*.bin .; tutti trace --perfetto job.*; status=$?; cmp job.0.bin "
+                          "$kept/job.0.bin && exit $status");
+}
+
+TUTTI_TEST(Logs, ThatAreBadGetTheirNameAPlaceAndACause)
+{
+#define PATCH(offset, bytes)                                                          \
+    TOOLS "cp $kept/job.0.bin bad; printf '" bytes "' | dd of=bad bs=1 seek=" #offset \
+          " conv=notrunc status=none\n"
+    ASSERT_MENTIONS(1, "bad: byte 0: this log has version 2, and needs a newer Tutti",
+                    PATCH(8, "\\2") "tutti trace bad");
+    ASSERT_MENTIONS(1, "bad: byte 72: there is no record of code 255", PATCH(72, "\\377") "tutti trace bad");
+    ASSERT_MENTIONS(1, "bad: byte 72: a record claims 524280 bytes",
+                    PATCH(74, "\\377\\377") "tutti replay bad");
+    ASSERT_MENTIONS(0, "cut: byte 72: the file ends in the middle of a record; what comes before it is used",
+                    TOOLS "head -c 90 $kept/job.0.bin >cut; tutti trace cut");
+    ASSERT_MENTIONS(1, "with a limit of 1024 ranks",
+                    TOOLS "sed 's/\"ranks\":2/\"ranks\":4000000000/' $kept/job.0.json >big; tutti trace big");
+    ASSERT_MENTIONS(1, "bad: line 2, byte 43: this is not a JSON object",
+                    TOOLS "sed '2s/}//' $kept/job.0.json >bad; tutti trace bad");
+    ASSERT_MENTIONS(1, "this is no log of Tutti's or RCCL's", "tutti trace $BUILD/bin/tutti");
+    ASSERT_MENTIONS(1, "/dev/zero: byte 0: this is no log", "tutti trace /dev/zero");
+    ASSERT_MENTIONS(1, "empty: it is empty", "touch empty; tutti trace empty");
+    ASSERT_MENTIONS(1, ".: Is a directory", "tutti trace .");
+    ASSERT_MENTIONS(1, "absent: No such file", "tutti trace absent");
+}
+
+TUTTI_TEST(Logs, NeverCrashTheReader)
+{
+    ASSERT_PRINTS(0, "",
+                  TOOLS "logs rccl && for log in $kept/job.0.bin $kept/job.0.json rccl.100.*; do logs damage "
+                        "$log || exit; done");
+}
