@@ -11,6 +11,7 @@ import struct
 import subprocess
 import sys
 from collections import Counter, defaultdict
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def print_timeline(path: str) -> None:
         slices = sorted(
             (each["ts"], each["dur"]) for each in events if each["ph"] == "X" and each["tid"] == track
         )
-        assert all(a[0] + a[1] <= b[0] + 1e-4 for a, b in zip(slices, slices[1:], strict=False)), name
+        assert all(a[0] + a[1] <= b[0] + 1e-4 for a, b in pairwise(slices)), name
         print(ascii(name), len(slices))
 
 
