@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs the Debian or Ubuntu packages that these groups need and this machine lacks.
-# usage: install_packages.sh [build] [test] [lint] [mpi] [fuzz] [arm64]
+# usage: install_packages.sh [build] [test] [lint] [python] [mpi] [fuzz] [arm64]
 set -euo pipefail
 
 PATH+=:/usr/sbin:/sbin
@@ -34,6 +34,12 @@ for group in "$@"; do
         need git git --version
         need python3-venv python3 -c 'import ensurepip'
         ;;
+    python)
+        need ccache ccache --version
+        need git git --version
+        need python3-venv python3 -c 'import ensurepip'
+        need python3-dev python3 -c 'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")'
+        ;;
     mpi)
         need libopenmpi-dev pkg-config --exists ompi-c
         need libmpich-dev pkg-config --exists mpich
@@ -50,7 +56,7 @@ for group in "$@"; do
         need qemu-user qemu-aarch64 --version
         ;;
     *)
-        echo "$0: '$group' is not one of build, test, lint, mpi, fuzz and arm64" >&2
+        echo "$0: '$group' is not one of build, test, lint, python, mpi, fuzz and arm64" >&2
         exit 2
         ;;
     esac

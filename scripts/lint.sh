@@ -1,6 +1,7 @@
 #!/bin/bash
 # Runs the named linters, or all, from the top of the repository. BUILD must be configured.
-# usage: lint.sh BUILD [clang-format] [clang-tidy] [ruff] [mypy] [shellcheck]
+# The backend's C++ needs PyTorch's headers, so it is checked only on request, after test_python.sh.
+# usage: lint.sh BUILD [clang-format] [clang-tidy] [clang-tidy-backend] [ruff] [mypy] [shellcheck]
 set -uo pipefail
 
 build=$1
@@ -30,17 +31,22 @@ compiled_files() {
 lint() {
     case $1 in
     clang-format)
-        on_files '*.c *.h *.cu *.cuh *.cpp' clang-format --dry-run -Werror
+        on_files '*.c *.h *.cu *.cuh *.cpp *.hpp' clang-format --dry-run -Werror
         ;;
     clang-tidy)
         compiled_files | xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p "$build" --quiet \
             --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
         ;;
+    clang-tidy-backend)
+        local flags python=$build/python/torch-${TUTTI_TEST_TORCH:-2.16.0}/bin/python
+        mapfile -t flags < <("$python" -c 'from tutti.pytorch.extension import *; print(*compile_flags(), sep="\n")')
+        clang-tidy --quiet --header-filter=python/tutti python/tutti/pytorch/src/backend.cpp -- "${flags[@]}" -Iinclude -Wall -Wextra
+        ;;
     ruff)
         install_python_linters && "$venv/bin/ruff" check . && "$venv/bin/ruff" format --check .
         ;;
     mypy)
-        install_python_linters && on_files '*.py :!tests/gpu :!tests/mpi/arrays.py' "$venv/bin/mypy"
+        install_python_linters && on_files '*.py :!tests/gpu :!tests/python :!tests/mpi/arrays.py' "$venv/bin/mypy"
         ;;
     shellcheck)
         on_files '*.sh .ci/run' shellcheck

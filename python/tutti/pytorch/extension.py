@@ -1,0 +1,131 @@
+"""Builds and loads the backend's C++, which fits only the PyTorch and the Python that it was built for.
+
+The file's name tells which those are, so one that does not match is never loaded. pip builds one into the
+package if it can. Any other is built on first use, into the user's cache.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import functools
+import hashlib
+import importlib.util
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from types import ModuleType
+
+import torch
+
+HERE = Path(__file__).parent
+ARCHIVE = "libtutti_hidden.a"
+OLDEST_TORCH = "2.11"
+
+
+class BuildError(RuntimeError):
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(
+            f"Tutti's backend has to be built for PyTorch {torch.__version__}, but {cause}\n"
+            f"{remedy} Then run: {shlex.quote(sys.executable)} -m tutti.pytorch"
+        )
+
+
+def file_name() -> str:
+    library = Path(torch.__file__).parent / "lib" / "libtorch_cpu.so"
+    build = (torch.version.git_version, library.stat().st_size, sysconfig.get_config_var("EXT_SUFFIX"))
+    digest = hashlib.sha256(repr(build).encode())
+    for path in [*sorted((HERE / "src").iterdir()), HERE / ARCHIVE]:
+        digest.update(path.read_bytes())
+    return f"backend-torch{torch.__version__}-{digest.hexdigest()[:16]}.so"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "tutti"
+
+
+def compile_flags() -> list[str]:
+    folders = (Path(torch.__file__).resolve().parent / "include", sysconfig.get_path("include"))
+    return [
+        *("-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-DTUTTI_NO_CUDA_HEADERS"),
+        f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
+        *(f"-isystem{folder}" for folder in folders),
+    ]
+
+
+def _run_compiler(*arguments: str) -> None:
+    compiler = os.environ.get("CXX") or "c++"
+    remedy = "Install a C++20 compiler (Debian's package is g++), or name one in CXX."
+    try:
+        run = subprocess.run(
+            [*shlex.split(compiler), *arguments],
+            cwd=HERE,
+            check=False,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+        )
+    except OSError as error:
+        raise BuildError(f"{compiler} could not be run: {error.strerror}.", remedy) from None
+    if run.returncode:
+        raise BuildError(
+            f"{compiler} failed:\n{run.stdout[-4000:]}",
+            f"{remedy} If this PyTorch is newer than this Tutti, upgrade Tutti.",
+        )
+
+
+def build(target: Path) -> None:
+    """`target` appears whole or not at all. One process at a time may build it."""
+    if torch.__version__ < OLDEST_TORCH:
+        raise BuildError("that release is too old.", f"Install PyTorch {OLDEST_TORCH} or later.")
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        raise BuildError(
+            "Python.h is missing.", "Install Python's headers (Debian's package is python3-dev)."
+        )
+    code, linked = target.with_suffix(".o"), target.with_suffix(".part")
+    try:
+        _run_compiler(*compile_flags(), "-I../include", "-c", "src/backend.cpp", "-o", str(code))
+        _run_compiler(
+            *("-shared", "-s", str(code), ARCHIVE, "-o", str(linked), "-pthread", "-ldl"),
+            *("-Wl,--version-script=src/exports.map", "-Wl,-z,nodelete"),
+            *(f"-L{Path(torch.__file__).parent / 'lib'}", "-ltorch_python", "-ltorch_cpu", "-lc10"),
+        )
+        linked.replace(target)
+    finally:
+        code.unlink(missing_ok=True)
+        linked.unlink(missing_ok=True)
+
+
+def provide() -> Path:
+    """The file for this PyTorch. If there is none, one of the ranks that share a cache builds it."""
+    name = file_name()
+    if (HERE / name).exists():
+        return HERE / name
+    target = cache_folder() / name
+    if target.exists():
+        return target
+    with contextlib.ExitStack() as stack:
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(stack.enter_context(target.with_suffix(".lock").open("w")), fcntl.LOCK_EX)
+        except OSError as error:
+            raise BuildError(
+                f"{target.parent} cannot be written: {error.strerror}.",
+                "Set XDG_CACHE_HOME to a folder that can.",
+            ) from None
+        if not target.exists():
+            print(f"tutti: building the backend for PyTorch {torch.__version__}, once", file=sys.stderr)
+            build(target)
+    return target
+
+
+@functools.cache
+def load() -> ModuleType:
+    spec = importlib.util.spec_from_file_location("tutti_backend", provide())
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
