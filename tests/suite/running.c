@@ -165,3 +165,14 @@ TUTTI_TEST(Jobs, RunSideBySideWithinTheCores)
     PRINTS(0, both, SIDE_BY_SIDE "go 0 'alone 1 lock=disk' 'alone 1 lock=disk'");
     PRINTS(0, both, SIDE_BY_SIDE "go 0 'alone 1' \"alone $(nproc)\"");
 }
+
+/* A keeper is forked for each test, which takes time in proportion to the memory that it inherits. */
+TUTTI_TEST(Keeper, InheritsNothingOfALargePlan)
+{
+    PRINTS(
+        0, "",
+        "plan \"$(step t 'grep VmData /proc/$PPID/status')\"\n"
+        "(echo g:; seq -f '  other%g:' 30000) >large.yaml; export ASAN_OPTIONS=quarantine_size_mb=0\n"
+        "kib() { run \"$@\" --test-name t >/dev/null; awk '/VmData/ { print $2 }' out/logs/*; }\n"
+        "growth=$(($(kib plan.json large.yaml) - $(kib plan.json))); ((growth < 16384)) || echo $growth KiB");
+}

@@ -21,23 +21,74 @@
 /* Whoever interrupts a run will not wait long, whatever the plan allows. */
 #define INTERRUPT_TO_KILL_NS (2 * TUTTI_SECOND_NS)
 
-static _Noreturn void become_command(const struct tutti_command *command, const char *log,
-                                     struct tutti_ending *ending)
+/* All that a keeper needs. It cannot reach the pool, so `words` holds copies of the strings. */
+struct order {
+    char **argv, **settings; /* each ends with NULL */
+    char *folder, *log;
+    char *scratch; /* the template of a TMPDIR of its own, or empty */
+    double timeout, kill_after;
+    char **words;
+};
+
+/* The array and its strings are one block on the heap. */
+static char **copy_to_heap(struct tutti_words words)
+{
+    size_t bytes = words.count * sizeof(char *);
+    for (size_t i = 0; i < words.count; i++)
+        bytes += words.items[i] ? strlen(words.items[i]) + 1 : 0;
+    char **copies = tutti_allocate(bytes, 1), *end = (char *)(copies + words.count);
+    for (size_t i = 0; i < words.count; i++) {
+        if (words.items[i]) {
+            copies[i] = end;
+            end = stpcpy(end, words.items[i]) + 1;
+        }
+    }
+    return copies;
+}
+
+static struct order write_order(const struct tutti_suite_test *test, const struct tutti_command *command,
+                                const char *log)
+{
+    size_t mark = tutti_pool_bytes();
+    struct tutti_words words = { 0 };
+    const char *scratch = tutti_path_from(tutti_text_variable("TMPDIR", "/tmp"), "tutti-XXXXXX");
+    TUTTI_WORDS_ADD(&words, command->folder, log, command->needs_own_tmpdir ? scratch : "");
+    size_t first_argument = words.count;
+    tutti_words_extend(&words, command->argv);
+    tutti_words_add(&words, NULL);
+    size_t first_setting = words.count;
+    for (size_t i = 0; i < command->environment.count; i++) {
+        const struct tutti_pair *variable = &command->environment.pairs[i];
+        tutti_words_add(&words, tutti_text("%s=%s", variable->key, (const char *)variable->value));
+    }
+    TUTTI_WORDS_ADD(&words, tutti_text("PWD=%s", command->folder), NULL);
+    char **copies = copy_to_heap(words);
+    tutti_pool_rewind(mark);
+    return (struct order){ .argv = copies + first_argument,
+                           .settings = copies + first_setting,
+                           .folder = copies[0],
+                           .log = copies[1],
+                           .scratch = copies[2],
+                           .timeout = test->timeout,
+                           .kill_after = test->kill_after,
+                           .words = copies };
+}
+
+static _Noreturn void become_command(const struct order *order, struct tutti_ending *ending)
 {
     sigset_t none;
     sigemptyset(&none);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setpgid(0, 0);
-    for (size_t i = 0; i < command->environment.count; i++)
-        tutti_launch_set(command->environment.pairs[i].key, command->environment.pairs[i].value, true);
-    tutti_launch_set("PWD", command->folder, true);
+    for (char **setting = order->settings; *setting; setting++)
+        putenv(*setting);
 
     int in = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    int out = open(log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, DEFFILEMODE);
+    int out = open(order->log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, DEFFILEMODE);
     if (in >= 0 && out >= 0 && dup2(in, STDIN_FILENO) >= 0 && dup2(out, STDOUT_FILENO) >= 0 &&
-        dup2(out, STDERR_FILENO) >= 0 && chdir(command->folder) == 0) {
+        dup2(out, STDERR_FILENO) >= 0 && chdir(order->folder) == 0) {
         sigprocmask(SIG_SETMASK, &none, NULL);
-        execvp(command->argv.items[0], (char *const *)command->argv.items);
+        execvp(order->argv[0], order->argv);
     }
     ending->start_error = errno;
     _exit(EXIT_FAILURE);
@@ -49,13 +100,13 @@ static uint64_t after(double seconds)
 }
 
 /* Returns once the command has ended, or must be killed. It is not reaped, so that its group keeps its id. */
-static void watch(const struct tutti_suite_test *test, pid_t leader, struct tutti_ending *ending)
+static void watch(const struct order *order, pid_t leader, struct tutti_ending *ending)
 {
     sigset_t watched;
     sigemptyset(&watched);
     sigaddset(&watched, SIGCHLD);
     sigaddset(&watched, SIGTERM);
-    uint64_t deadline_ns = test->timeout > 0 ? after(test->timeout) : NEVER;
+    uint64_t deadline_ns = order->timeout > 0 ? after(order->timeout) : NEVER;
     for (;;) {
         siginfo_t child = { 0 };
         if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) || child.si_pid == leader)
@@ -70,7 +121,7 @@ static void watch(const struct tutti_suite_test *test, pid_t leader, struct tutt
 
         if (ending->cause == TUTTI_ENDED) {
             ending->cause = is_due ? TUTTI_TIMED_OUT : TUTTI_INTERRUPTED;
-            deadline_ns = after(test->kill_after);
+            deadline_ns = after(order->kill_after);
             kill(-leader, SIGTERM);
         } else if (is_due) {
             return;
@@ -87,25 +138,22 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
-static void keep(const struct tutti_suite_test *test, const struct tutti_command *command, const char *log,
-                 struct tutti_ending *ending)
+static void keep(const struct order *order, struct tutti_ending *ending)
 {
-    char *scratch =
-        tutti_text("%s/tutti-XXXXXX", tutti_path_from(NULL, tutti_text_variable("TMPDIR", "/tmp")));
-    bool has_scratch = command->needs_own_tmpdir && mkdtemp(scratch);
+    bool has_scratch = *order->scratch && mkdtemp(order->scratch);
     if (has_scratch)
-        tutti_launch_set("TMPDIR", scratch, true);
+        tutti_launch_set("TMPDIR", order->scratch, true);
 
     uint64_t start_ns = tutti_now_ns();
     ending->cause = TUTTI_ENDED;
     pid_t leader = fork();
     if (leader == 0)
-        become_command(command, log, ending);
+        become_command(order, ending);
     if (leader < 0) {
         ending->start_error = errno;
     } else {
         setpgid(leader, leader);
-        watch(test, leader, ending);
+        watch(order, leader, ending);
         ending->seconds = (double)(tutti_now_ns() - start_ns) / TUTTI_SECOND_NS;
         kill(-leader, SIGKILL);
         kill(leader, SIGKILL);
@@ -114,18 +162,21 @@ static void keep(const struct tutti_suite_test *test, const struct tutti_command
     if (waitpid(-1, NULL, WNOHANG) >= 0)
         tutti_children_kill();
     if (has_scratch)
-        nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+        nftw(order->scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 pid_t tutti_keeper_start(const struct tutti_suite_test *test, const struct tutti_command *command,
                          const char *log, struct tutti_ending *ending)
 {
     *ending = (struct tutti_ending){ 0 };
+    struct order order = write_order(test, command, log);
     pid_t runner = getpid(), keeper = fork();
     if (keeper < 0)
-        tutti_die("cannot start a process: %s", strerror(errno));
-    if (keeper > 0)
+        *ending = (struct tutti_ending){ .cause = TUTTI_ENDED, .start_error = errno };
+    if (keeper != 0) {
+        free((void *)order.words);
         return keeper;
+    }
 
     sigset_t all;
     sigfillset(&all);
@@ -135,7 +186,7 @@ pid_t tutti_keeper_start(const struct tutti_suite_test *test, const struct tutti
     setpgid(0, 0);
     tutti_children_adopt();
     if (getppid() == runner)
-        keep(test, command, log, ending);
+        keep(&order, ending);
     _exit(EXIT_SUCCESS);
 }
 

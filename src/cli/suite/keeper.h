@@ -16,7 +16,8 @@ struct tutti_ending {
     double seconds;
 };
 
-/* `ending` must lie in shared memory. It is complete once the keeper has been reaped. */
+/* `ending` must lie in shared memory. It is complete once the keeper has been reaped, or at once if the
+ * result is -1. */
 pid_t tutti_keeper_start(const struct tutti_suite_test *test, const struct tutti_command *command,
                          const char *log, struct tutti_ending *ending);
 

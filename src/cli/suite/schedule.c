@@ -86,6 +86,15 @@ static struct slot *slot_for(const struct tutti_run *run, const struct tutti_sui
     return cores <= machine.cores && (jobs < most_jobs || most_jobs == 0) ? free_slot : NULL;
 }
 
+/* Of a report, however large, only the verdict stays in memory. */
+static void judge(const struct tutti_suite_test *test, struct tutti_attempt *attempt, const struct slot *slot)
+{
+    size_t mark = tutti_pool_bytes();
+    attempt->ending = slot->ending;
+    tutti_attempt_judge(test, attempt);
+    attempt->reason = tutti_pool_rewind_but(mark, attempt->reason);
+}
+
 /* Returns false, with the attempt judged, if there is nothing to run. */
 static bool start(const struct tutti_run *run, struct slot *slot, struct tutti_result *result)
 {
@@ -104,8 +113,12 @@ static bool start(const struct tutti_run *run, struct slot *slot, struct tutti_r
     if (command->case_report)
         unlink(command->case_report); /* an earlier run's */
     attempt->log = tutti_text("%s.log", stem);
-    slot->result = result;
     slot->keeper = tutti_keeper_start(result->test, command, attempt->log, &slot->ending);
+    if (slot->keeper < 0) {
+        judge(result->test, attempt, slot);
+        return false;
+    }
+    slot->result = result;
     return true;
 }
 
@@ -122,9 +135,8 @@ static void collect(struct tutti_run *run, struct slot *slot, struct tutti_progr
 {
     struct tutti_result *result = slot->result;
     struct tutti_attempt *attempt = &result->attempts[result->attempt_count - 1];
-    attempt->ending = slot->ending;
     slot->result = NULL;
-    tutti_attempt_judge(result->test, attempt);
+    judge(result->test, attempt, slot);
     bool reruns = run->suite->options->reruns && !result->test->is_never_rerun &&
                   result->attempt_count == 1 && tutti_status_is_failure(attempt->status) && !run->stopped;
     if (!reruns || !start(run, slot, result))

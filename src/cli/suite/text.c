@@ -7,47 +7,6 @@
 
 #include "cli/args.h"
 
-static struct block {
-    struct block *next;
-    size_t earlier_bytes;
-    max_align_t data[];
-} * blocks;
-static size_t pool_bytes;
-
-void *tutti_pool_take(size_t bytes)
-{
-    struct block *block = tutti_allocate(1, sizeof *block + bytes);
-    block->next = blocks;
-    block->earlier_bytes = pool_bytes;
-    blocks = block;
-    pool_bytes += sizeof *block + bytes;
-    return block->data;
-}
-
-/* The room is twice the last power of two, so it needs no field. */
-void *tutti_pool_grow(void *array, size_t count, size_t element_bytes)
-{
-    if (count & (count - 1))
-        return array;
-    void *larger = tutti_pool_take((2 * count + 2) * element_bytes);
-    return count ? memcpy(larger, array, count * element_bytes) : larger;
-}
-
-size_t tutti_pool_bytes(void)
-{
-    return pool_bytes;
-}
-
-void tutti_pool_rewind(size_t bytes)
-{
-    while (pool_bytes > bytes) {
-        struct block *next = blocks->next;
-        pool_bytes = blocks->earlier_bytes;
-        free(blocks);
-        blocks = next;
-    }
-}
-
 /* ---- Strings ---- */
 
 FILE *tutti_draft_begin(struct tutti_draft *draft)

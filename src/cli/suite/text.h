@@ -1,20 +1,12 @@
-/* text.h: strings, lists and maps. All lie in one pool, and live until it is rewound. */
+/* text.h: strings, lists and maps. All lie in the pool. */
 #ifndef TUTTI_CLI_SUITE_TEXT_H
 #define TUTTI_CLI_SUITE_TEXT_H
 
 #include <stdio.h>
 
-#include "base/util.h"
+#include "cli/suite/pool.h"
 
 #define TUTTI_BLANKS " \t\n\r\v\f"
-
-/* Zeroed memory. */
-void *tutti_pool_take(size_t bytes);
-/* Returns an array with `count` elements, moved if need be so that two more fit. It starts as NULL. */
-void *tutti_pool_grow(void *array, size_t count, size_t element_bytes);
-size_t tutti_pool_bytes(void);
-/* Frees what was taken since the pool had this size. */
-void tutti_pool_rewind(size_t bytes);
 
 TUTTI_PRINTF(1) char *tutti_text(const char *format, ...);
 char *tutti_text_copy(const char *start, size_t bytes);
