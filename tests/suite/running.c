@@ -28,6 +28,45 @@ TUTTI_TEST(Verdict, NeedsACaseToHaveRun)
            "\"$(step spoilt 'echo {}} >${0#*:}; cat said' \"$g\")\"; run plan.json");
 }
 
+TUTTI_TEST(Verdict, FailsAGtestThatExitsInsideACase)
+{
+    PRINTS(
+        1,
+        "failed t: the program exited with status 0 in the middle of a case\n0 passed, 1 failed, 0 skipped\n",
+        "printf '%s\\n' '[ RUN      ] A.B' '[       OK ] A.B (1 ms)' '[ RUN      ] A.C' >said\n"
+        "plan \"$(step t 'cat said' '\"is_gtest\": true')\"; run plan.json");
+}
+
+#define SAYS                                                                                               \
+    "says() { printf '%s\\n' \"${@:2}\" >said; plan \"$(step t \"cat said; exit $1\")\"; run plan.json | " \
+    "head -1; }\n"
+
+TUTTI_TEST(Verdict, PassesNoPlainProgramThatTestedNothing)
+{
+    PRINTS(
+        0,
+        "skipped t: one GPU\nskipped t: a.cc:3: SKIPPED:\nfailed t: exit status 4\npassed t\n"
+        "failed t: the filter selects no case\nfailed t: the filter selects no case\n"
+        "skipped t: the program gave no reason\npassed t\n"
+        "skipped t: the program printed 'Test Skipped'\nfailed t: exit status 4\n",
+        SAYS
+        "says 0 'Skipping test. Reason: one GPU' HIP_SKIP_THIS_TEST\n"
+        "says 4 'a.cc:3: SKIPPED:'; says 4 'a.cc:3: SKIPPED:' 'a.cc:9: FAILED:'; says 0 'a.cc:3: SKIPPED:'\n"
+        "says 0 \"No test cases matched 'x'\"; says 0 '[==========] Running 0 tests from 0 test suites.'\n"
+        "says 0 '[  SKIPPED ] A.B (0 ms)'; says 0 '[  SKIPPED ] A.B (0 ms)' '[       OK ] A.C (0 ms)'\n"
+        "says 0 ' Test Skipped'; says 4 ' Test Skipped'; true");
+}
+
+TUTTI_TEST(Verdict, ReadsWholeLinesOfAnyLog)
+{
+    PRINTS(1, "failed zero: unexpected output: ?Found 3 errors\npassed long\n1 passed, 1 failed, 0 skipped\n",
+           "printf '#!/bin/sh\\ncat $0.said' | tee zero >long; chmod +x zero long\n"
+           "printf 'No Errors\\n\\0Found 3 errors\\n' >zero.said; printf 'WARNING: %05000d\\nNo Errors' 0 "
+           ">long.said\n"
+           "printf 'zero\\nlong 1 resultTest=TestAllowWarnings' >l; run l --launcher programs/launch | sed "
+           "'s/ 1 res.*//'");
+}
+
 TUTTI_TEST(Verdict, FindsTheReasonOfASkipInTheLog)
 {
     PRINTS(0, "skipped t: no moon\n0 passed, 0 failed, 1 skipped\n",

@@ -7,7 +7,7 @@
 #include "cli/args.h"
 #include "cli/suite/shown.h"
 
-enum { LINE_BYTES = 1024, MOST_COLUMNS = 48, MOST_CURVES = 256, MOST_POINTS = 4096 };
+enum { MOST_COLUMNS = 48, MOST_CURVES = 256, MOST_POINTS = 4096 };
 #define MOST_FIGURE 1e18
 #define LEAST_TIME_US 1e-6
 /* One size can be slow by chance. */
@@ -89,7 +89,7 @@ static void read_row(char **fields, int count, struct columns columns, struct tu
     if (!columns.time || !columns.busbw || point.bytes < 1 || point.time_us < LEAST_TIME_US ||
         point.busbw < 0)
         return;
-    char label[LINE_BYTES] = "";
+    char label[TUTTI_LOG_LINE_BYTES] = "";
     const struct {
         int column;
         const char *before, *blank;
@@ -105,21 +105,26 @@ static void read_row(char **fields, int count, struct columns columns, struct tu
     add_point(curves, label, point);
 }
 
+struct reading {
+    struct columns columns;
+    struct tutti_curves curves;
+};
+
+static void read_line(void *context, char *line)
+{
+    struct reading *reading = context;
+    char *fields[MOST_COLUMNS];
+    if (*line == '#')
+        read_comment(fields, split(line + 1, fields), &reading->columns, &reading->curves);
+    else if (reading->columns.busbw)
+        read_row(fields, split(line, fields), reading->columns, &reading->curves);
+}
+
 struct tutti_curves tutti_curves_read(const char *log)
 {
-    struct tutti_curves curves = { 0 };
-    struct columns columns = { 0 };
-    FILE *file = fopen(log, "re");
-    if (!file)
-        return curves;
-    for (char line[LINE_BYTES], *fields[MOST_COLUMNS]; fgets(line, sizeof line, file);) {
-        if (*line == '#')
-            read_comment(fields, split(line + 1, fields), &columns, &curves);
-        else if (columns.busbw)
-            read_row(fields, split(line, fields), columns, &curves);
-    }
-    fclose(file);
-    return curves;
+    struct reading reading = { 0 };
+    tutti_file_scan(log, read_line, &reading);
+    return reading.curves;
 }
 
 const char *tutti_size_text(double bytes)

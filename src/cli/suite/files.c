@@ -97,6 +97,24 @@ char *tutti_file_read(const char *path, size_t most_bytes, const char **problem)
     return cause ? NULL : text;
 }
 
+void tutti_file_scan(const char *path, void (*take)(void *context, char *line), void *context)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    for (int byte = 0; byte != EOF;) {
+        char line[TUTTI_LOG_LINE_BYTES];
+        size_t bytes = 0;
+        while ((byte = getc_unlocked(file)) != EOF && byte != '\n')
+            if (bytes < sizeof line - 1)
+                line[bytes++] = (char)(byte ? byte : '?');
+        line[bytes] = '\0';
+        if (bytes)
+            take(context, line);
+    }
+    fclose(file);
+}
+
 const char *tutti_path_from(const char *folder, const char *path)
 {
     char current[PATH_MAX];

@@ -20,6 +20,11 @@ void tutti_place_check_memory(struct tutti_place place);
  * where and why. */
 char *tutti_file_read(const char *path, size_t most_bytes, const char **problem);
 
+/* Gives `take` each line of a log that is not empty: without its end, cut to fit TUTTI_LOG_LINE_BYTES,
+ * and with ? for each zero byte. A missing file has no lines. */
+enum { TUTTI_LOG_LINE_BYTES = 1024 };
+void tutti_file_scan(const char *path, void (*take)(void *context, char *line), void *context);
+
 /* `path` as seen from `folder`, which NULL makes the current one. The result is absolute. */
 const char *tutti_path_from(const char *folder, const char *path);
 const char *tutti_path_folder(const char *path);

@@ -6,18 +6,19 @@
 
 #include "cli/suite/run.h"
 
-enum { LINE_BYTES = 1024, MOST_REPORT_MIB = 256 };
-enum { STATUS_OF_TIMEOUT = 124, STATUS_OF_EMPTY_PYTEST = 5 };
+enum { MOST_REPORT_MIB = 256 };
+enum { STATUS_OF_TIMEOUT = 124, STATUS_OF_EMPTY_PYTEST = 5, STATUS_OF_SKIPPED_CATCH2 = 4 };
 
 /* What a program says of itself. A string is the first of its kind. */
 struct evidence {
     struct tutti_tally cases;
     bool has_cases; /* even if none */
     bool has_disabled_case;
-    const char *failure, *skip;
+    size_t begun_cases;
+    const char *failure, *skip, *catch2_skip;
     size_t no_errors_lines;
     const char *other_line, *warning_line;
-    char last_line[LINE_BYTES];
+    char last_line[TUTTI_LOG_LINE_BYTES];
 };
 
 static void keep_first(const char **first, const char *text)
@@ -35,12 +36,13 @@ static bool is_phrase(const char *line, const char *phrase)
            line[strlen(phrase) + strspn(line + strlen(phrase), TUTTI_BLANKS)] == '\0';
 }
 
-static void note_mpich_line(struct evidence *evidence, const char *line)
+static void note_mpich_line(void *context, char *line)
 {
+    struct evidence *evidence = context;
     if (is_phrase(line, "No Errors"))
         evidence->no_errors_lines++;
     else if (is_phrase(line, "Test Skipped"))
-        evidence->skip = "the program printed 'Test Skipped'";
+        keep_first(&evidence->skip, "the program printed 'Test Skipped'");
     else if (tutti_text_after(line, "MPICH: ") || tutti_text_after(line, "WARNING: ") ||
              strstr(line, "application called MPI_Abort"))
         keep_first(&evidence->warning_line, line);
@@ -49,27 +51,35 @@ static void note_mpich_line(struct evidence *evidence, const char *line)
 }
 
 /* The lines that close a case have its time, unlike those of GoogleTest's summary. */
-static void note_gtest_line(struct evidence *evidence, const char *line)
+static void note_gtest_line(void *context, char *line)
 {
-    if (tutti_text_ends_with(evidence->last_line, ": Skipped\n") && *line != '[')
+    struct evidence *evidence = context;
+    if (tutti_text_ends_with(evidence->last_line, ": Skipped") && *line != '[')
         keep_first(&evidence->skip, line);
     if (!is_phrase(line, ""))
         snprintf(evidence->last_line, sizeof evidence->last_line, "%s", line);
+    evidence->begun_cases += strstr(line, "[ RUN      ]") != NULL;
     bool closes_case = strstr(line, " ms)");
     evidence->cases.passed += closes_case && strstr(line, "[       OK ]");
     evidence->cases.skipped += closes_case && strstr(line, "[  SKIPPED ]");
     evidence->cases.failed += closes_case && strstr(line, "[  FAILED  ]");
 }
 
-static void read_log(const char *path, struct evidence *evidence,
-                     void (*note)(struct evidence *, const char *))
+/* For a program whose framework the plan does not name: GoogleTest, Catch2 under hip-tests, or MPICH's. */
+static void note_any_line(void *context, char *line)
 {
-    FILE *log = fopen(path, "re");
-    if (!log)
-        return;
-    for (char line[LINE_BYTES]; fgets(line, sizeof line, log);)
-        note(evidence, line);
-    fclose(log);
+    struct evidence *evidence = context;
+    const char *hip_reason = tutti_text_after(evidence->last_line, "Skipping test. Reason: ");
+    if (tutti_text_after(line, "HIP_SKIP_THIS_TEST"))
+        keep_first(&evidence->skip, hip_reason ? hip_reason : line);
+    else if (tutti_text_ends_with(line, ": SKIPPED:"))
+        keep_first(&evidence->catch2_skip, line);
+    else if (tutti_text_ends_with(line, ": FAILED:"))
+        keep_first(&evidence->failure, line);
+    evidence->has_cases |= tutti_text_after(line, "No test cases matched ") ||
+                           tutti_text_after(line, "[==========] Running 0 tests ");
+    note_gtest_line(evidence, line);
+    note_mpich_line(evidence, line);
 }
 
 /* ---- Reports. A program wrote them, so nothing in them is fatal. ---- */
@@ -114,9 +124,11 @@ static void read_gtest(const struct tutti_attempt *attempt, struct evidence *evi
     }
     struct tutti_tally reported = evidence->cases;
     if (!report || (reported.skipped && !evidence->skip))
-        read_log(attempt->log, evidence, note_gtest_line);
-    if (report)
+        tutti_file_scan(attempt->log, note_gtest_line, evidence);
+    if (report) {
         evidence->cases = reported;
+        evidence->begun_cases = 0;
+    }
     if (evidence->has_disabled_case)
         keep_first(&evidence->skip, "the case is disabled");
     evidence->has_cases = report || evidence->cases.passed + evidence->cases.failed + evidence->cases.skipped;
@@ -175,6 +187,34 @@ static const char *describe_exit(int wait_status, const char *line)
                       words);
 }
 
+static const char *reason_of_skip(const struct evidence *evidence)
+{
+    return evidence->skip && *evidence->skip ? evidence->skip : "the program gave no reason";
+}
+
+/* Most frameworks exit with 0 when they have tested nothing, and Catch2 with 4 when all its cases skip. */
+static void judge_status(struct tutti_attempt *attempt)
+{
+    struct evidence evidence = { 0 };
+    int status = attempt->ending.wait_status;
+    bool may_have_skipped = !status || WEXITSTATUS(status) == STATUS_OF_SKIPPED_CATCH2;
+    if (may_have_skipped)
+        tutti_file_scan(attempt->log, note_any_line, &evidence);
+    bool has_tested =
+        evidence.cases.passed || evidence.cases.failed || evidence.no_errors_lines || evidence.failure;
+
+    if (!has_tested && status && evidence.catch2_skip)
+        decide(attempt, TUTTI_STATUS_SKIPPED, evidence.catch2_skip);
+    else if (!has_tested && !status && (evidence.skip || evidence.cases.skipped))
+        decide(attempt, TUTTI_STATUS_SKIPPED, reason_of_skip(&evidence));
+    else if (status)
+        decide(attempt, TUTTI_STATUS_FAILED, describe_exit(status, ""));
+    else if (!has_tested && evidence.has_cases)
+        decide(attempt, TUTTI_STATUS_FAILED, "the filter selects no case");
+    else
+        decide(attempt, TUTTI_STATUS_PASSED, "");
+}
+
 static void judge_cases(struct tutti_attempt *attempt, bool is_pytest)
 {
     struct evidence evidence = { 0 };
@@ -182,7 +222,7 @@ static void judge_cases(struct tutti_attempt *attempt, bool is_pytest)
     struct tutti_tally cases = attempt->cases = evidence.cases;
     size_t all = cases.passed + cases.failed + cases.skipped;
     int status = attempt->ending.wait_status;
-    const char *skip = evidence.skip && *evidence.skip ? evidence.skip : "the program gave no reason";
+    const char *skip = reason_of_skip(&evidence);
 
     if (cases.failed)
         decide(attempt, TUTTI_STATUS_FAILED,
@@ -193,6 +233,8 @@ static void judge_cases(struct tutti_attempt *attempt, bool is_pytest)
         decide(attempt, TUTTI_STATUS_FAILED, "the filter selects no case");
     else if (status)
         decide(attempt, TUTTI_STATUS_FAILED, describe_exit(status, evidence.last_line));
+    else if (evidence.begun_cases > all)
+        decide(attempt, TUTTI_STATUS_FAILED, "the program exited with status 0 in the middle of a case");
     else if (!evidence.has_cases)
         decide(attempt, TUTTI_STATUS_FAILED,
                is_pytest ? "pytest wrote no report"
@@ -207,7 +249,7 @@ static void judge_cases(struct tutti_attempt *attempt, bool is_pytest)
 static void judge_output(struct tutti_attempt *attempt, enum tutti_suite_rule rule)
 {
     struct evidence evidence = { 0 };
-    read_log(attempt->log, &evidence, note_mpich_line);
+    tutti_file_scan(attempt->log, note_mpich_line, &evidence);
     int status = attempt->ending.wait_status;
     bool must_fail = rule == TUTTI_RULE_NO_ERRORS_AND_FAILURE;
     const char *other =
@@ -250,8 +292,7 @@ void tutti_attempt_judge(const struct tutti_suite_test *test, struct tutti_attem
     else if (test->rule == TUTTI_RULE_GTEST || test->rule == TUTTI_RULE_PYTEST)
         judge_cases(attempt, test->rule == TUTTI_RULE_PYTEST);
     else if (test->rule == TUTTI_RULE_STATUS)
-        decide(attempt, status ? TUTTI_STATUS_FAILED : TUTTI_STATUS_PASSED,
-               status ? describe_exit(status, "") : "");
+        judge_status(attempt);
     else if (test->rule == TUTTI_RULE_FAILURE)
         decide(attempt, status ? TUTTI_STATUS_PASSED : TUTTI_STATUS_FAILED,
                status ? "" : "exit status 0, where a failure was expected");
