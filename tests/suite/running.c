@@ -1,4 +1,6 @@
 /* Verdicts, time limits, interrupts, and tests side by side. */
+#include <stdlib.h>
+
 #include "suite.h"
 
 TUTTI_TEST(Verdict, FollowsTheCasesOfAGtest)
@@ -158,6 +160,15 @@ TUTTI_TEST(Processes, AllEndAtTheTimeLimit)
         FAMILY "BENCH_TIMEOUT=1 run m.json; echo status $?; test -s pids && all_gone");
 }
 
+TUTTI_TEST(Processes, AllEndWhenTheLogIsTooLarge)
+{
+    PRINTS(0,
+           "failed t: it printed more than 64 KiB; --max-log sets the limit\npassed next\n1 passed, 1 "
+           "failed, 0 skipped\n",
+           "plan \"$(step t 'programs/family leave; seq 100000; sleep 50')\" \"$(step next 'seq 100')\"\n"
+           "run plan.json --max-log 64K; test -s pids && all_gone");
+}
+
 TUTTI_TEST(Processes, AllEndWithATestThatPasses)
 {
     PRINTS(0, "passed t\n1 passed, 0 failed, 0 skipped\n",
@@ -166,10 +177,17 @@ TUTTI_TEST(Processes, AllEndWithATestThatPasses)
 
 TUTTI_TEST(Processes, AllEndAtAnInterruptAndTheReportsAreWritten)
 {
-    PRINTS(0, "status 130\n0 passed, 1 failed, 1 skipped\nnot ok 1 - m.json: family\n",
-           FAMILY
-           "tutti suite m.json -o out >console & await test -s pids; kill -INT $!; wait $!; echo status $?\n"
-           "tail -1 console; grep 'not ok' out/results.tap; grep -q '</html>' out/report.html && all_gone");
+    static const char *const signals[][2] = { { "INT", "130" }, { "TERM", "143" }, { "HUP", "129" } };
+    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
+        setenv("SIGNAL", signals[i][0], 1);
+        setenv("STATUS", signals[i][1], 1);
+        PRINTS(
+            0, "0 passed, 1 failed, 1 skipped\nnot ok 1 - m.json: family\n",
+            FAMILY
+            "env --default-signal=HUP tutti suite m.json -o out >console & await test -s pids\n"
+            "{ kill -$SIGNAL $!; wait $!; } 2>/dev/null; test $? = $STATUS || echo wrong status for $SIGNAL\n"
+            "tail -1 console; grep 'not ok' out/results.tap; grep -q '</html>' out/report.html && all_gone");
+    }
 }
 
 TUTTI_TEST(Processes, AllEndWhenTheRunnerIsKilled)

@@ -20,6 +20,7 @@
 #define NEVER UINT64_MAX
 /* Whoever interrupts a run will not wait long, whatever the plan allows. */
 #define INTERRUPT_TO_KILL_NS (2 * TUTTI_SECOND_NS)
+#define LOG_CHECK_NS (TUTTI_SECOND_NS / 4)
 
 /* All that a keeper needs. It cannot reach the pool, so `words` holds copies of the strings. */
 struct order {
@@ -27,6 +28,7 @@ struct order {
     char *folder, *log;
     char *scratch; /* the template of a TMPDIR of its own, or empty */
     double timeout, kill_after;
+    size_t most_log_bytes;
     char **words;
 };
 
@@ -71,6 +73,7 @@ static struct order write_order(const struct tutti_suite_test *test, const struc
                            .scratch = copies[2],
                            .timeout = test->timeout,
                            .kill_after = test->kill_after,
+                           .most_log_bytes = test->most_log_bytes,
                            .words = copies };
 }
 
@@ -99,6 +102,13 @@ static uint64_t after(double seconds)
     return tutti_now_ns() + (uint64_t)(seconds * TUTTI_SECOND_NS);
 }
 
+static bool has_flooded(const struct order *order)
+{
+    struct stat log;
+    return order->most_log_bytes && stat(order->log, &log) == 0 &&
+           (size_t)log.st_size > order->most_log_bytes;
+}
+
 /* Returns once the command has ended, or must be killed. It is not reaped, so that its group keeps its id. */
 static void watch(const struct order *order, pid_t leader, struct tutti_ending *ending)
 {
@@ -108,6 +118,10 @@ static void watch(const struct order *order, pid_t leader, struct tutti_ending *
     sigaddset(&watched, SIGTERM);
     uint64_t deadline_ns = order->timeout > 0 ? after(order->timeout) : NEVER;
     for (;;) {
+        if (has_flooded(order)) {
+            ending->cause = TUTTI_FLOODED;
+            return;
+        }
         siginfo_t child = { 0 };
         if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) || child.si_pid == leader)
             return;
@@ -115,8 +129,8 @@ static void watch(const struct order *order, pid_t leader, struct tutti_ending *
         bool is_due = now_ns >= deadline_ns;
         if (child.si_pid && waitpid(child.si_pid, NULL, 0) > 0 && !is_due)
             continue;
-        struct timespec left = tutti_timespec_of(deadline_ns - now_ns);
-        if (!is_due && sigtimedwait(&watched, NULL, deadline_ns == NEVER ? NULL : &left) != SIGTERM)
+        struct timespec left = tutti_timespec_of(tutti_min(deadline_ns - now_ns, LOG_CHECK_NS));
+        if (!is_due && sigtimedwait(&watched, NULL, &left) != SIGTERM)
             continue;
 
         if (ending->cause == TUTTI_ENDED) {

@@ -1,4 +1,4 @@
-/* keeper.h: a child that runs one command, keeps its time limit, and leaves none of its processes behind.
+/* keeper.h: a child that runs one command, keeps its limits, and leaves none of its processes behind.
  *
  * The command has a process group of its own. The keeper adopts whatever leaves that group, and clears up
  * even if this process is killed. SIGTERM makes it end the command early. */
@@ -10,7 +10,7 @@
 #include "cli/suite/command.h"
 
 struct tutti_ending {
-    enum { TUTTI_KEEPER_DIED, TUTTI_ENDED, TUTTI_TIMED_OUT, TUTTI_INTERRUPTED } cause;
+    enum { TUTTI_KEEPER_DIED, TUTTI_ENDED, TUTTI_TIMED_OUT, TUTTI_INTERRUPTED, TUTTI_FLOODED } cause;
     int wait_status;
     int start_error; /* an errno, if the command could not be executed */
     double seconds;

@@ -171,6 +171,7 @@ static void select_tests(struct tutti_suite *suite)
 static void apply_options(const struct tutti_suite *suite, struct tutti_suite_test *test)
 {
     const struct tutti_suite_options *options = suite->options;
+    test->most_log_bytes = options->most_log_bytes;
     if (options->timeout >= 0)
         test->timeout = options->timeout;
     if (options->level >= 0)

@@ -44,6 +44,7 @@ struct tutti_suite_test {
 
     enum tutti_suite_rule rule;
     double timeout, kill_after; /* seconds until SIGTERM, or 0 for never; and from then until SIGKILL */
+    size_t most_log_bytes;      /* 0 for any number */
     bool is_never_rerun;
     struct tutti_words locks;   /* tests with a lock in common do not overlap */
     const char *skip, *problem; /* why it is skipped, or fails, without running */

@@ -6,7 +6,7 @@
 #include "cli/args.h"
 #include "cli/suite/files.h"
 
-enum kind { HEADING, FLAG, TEXT, PATH, PATHS, WORDS, INTEGER, NUMBER };
+enum kind { HEADING, FLAG, TEXT, PATH, PATHS, WORDS, INTEGER, NUMBER, SIZE };
 
 #define AT(field) offsetof(struct tutti_suite_options, field)
 
@@ -38,6 +38,7 @@ static const struct row {
     { TEXT, 0, "system", "NAME", AT(system), "the profile in system_env_variables and mpi_args" },
     { INTEGER, 'j', "jobs", "N", AT(jobs), "tests at once, as far as their ranks have cores; 0 is all (1)" },
     { NUMBER, 0, "timeout", "SECONDS", AT(timeout), "every test's limit, in place of the plan's; 0 is none" },
+    { SIZE, 0, "max-log", "SIZE", AT(most_log_bytes), "fail a test that prints more; 0 is no limit (1G)" },
     { INTEGER, 0, "gpus", "N", AT(gpus), "this machine's GPUs, in place of those that CUDA counts" },
     { INTEGER, 0, "np", "N", AT(default_ranks),
       "ranks for a matrix (NP, or 8) or a testlist's bare line (2)" },
@@ -113,6 +114,9 @@ static void store(struct tutti_suite_options *options, const struct row *row, co
     case NUMBER:
         *(double *)field = tutti_args_number(flag, optarg, 0, TUTTI_SUITE_MOST_SECONDS);
         break;
+    case SIZE:
+        *(size_t *)field = tutti_args_bytes(flag, optarg);
+        break;
     default:
         *(bool *)field = true;
     }
@@ -154,6 +158,7 @@ bool tutti_suite_options_parse(struct tutti_suite_options *options, int argc, ch
         .default_ranks = -1,
         .most_ranks = -1,
         .timeout = -1,
+        .most_log_bytes = 1024 * TUTTI_MIB,
         .tolerance_percent = 10,
     };
     struct option known[TUTTI_COUNT_OF(rows) + 2] = { { "help", no_argument, NULL, 'h' } }, *next = known + 1;

@@ -26,6 +26,7 @@ struct tutti_suite_options {
     bool is_mpich;
     int jobs, gpus, default_ranks, most_ranks;
     double timeout;
+    size_t most_log_bytes;
     bool reruns, stops_on_rerun_failure, fails_on_flaky, fails_on_skip;
 
     bool builds, never_builds, skips_tests, reports_coverage;

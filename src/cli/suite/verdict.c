@@ -284,6 +284,10 @@ void tutti_attempt_judge(const struct tutti_suite_test *test, struct tutti_attem
             tutti_text("cannot run %s: %s", attempt->command.argv.items[0], strerror(ending->start_error)));
     else if (ending->cause == TUTTI_INTERRUPTED)
         decide(attempt, TUTTI_STATUS_INTERRUPTED, "the run was interrupted");
+    else if (ending->cause == TUTTI_FLOODED)
+        decide(attempt, TUTTI_STATUS_FAILED,
+               tutti_text("it printed more than %s; --max-log sets the limit",
+                          tutti_size_text((double)test->most_log_bytes)));
     else if (ending->cause == TUTTI_TIMED_OUT)
         decide(attempt, TUTTI_STATUS_TIMEOUT,
                tutti_text("not done after %s", tutti_text_duration(test->timeout)));
@@ -338,7 +342,8 @@ void tutti_result_conclude(const struct tutti_run *run, struct tutti_result *res
     if (!last->log)
         return;
 
-    result->curves = tutti_curves_read(last->log);
+    if (last->ending.cause != TUTTI_FLOODED)
+        result->curves = tutti_curves_read(last->log);
     if (first->command.is_own && result->status != TUTTI_STATUS_SKIPPED)
         result->ranks = describe_ranks(run->suite, result);
     const char *slowdown =
