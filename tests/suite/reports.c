@@ -43,6 +43,26 @@ TUTTI_TEST(Reports, ThatCannotBeWrittenFailTheRun)
              "plan \"$(step t true)\"; tutti suite plan.json --junit /dev/full");
 }
 
+TUTTI_TEST(Reports, OverwriteNoInput)
+{
+    PRINTS(
+        0,
+        "a report would overwrite plan.json, which this run also uses\n"
+        "a report would overwrite ./out/results.json, which this run also uses\n"
+        "a report would overwrite ./both, which this run also uses\ncannot write ./programs: Is a "
+        "directory\n",
+        "plan \"$(step t 'echo >>ran')\"; run plan.json >/dev/null; md5sum plan.json ran out/*.* >sums\n"
+        "for flags in '--json plan.json' '--baseline out' '--tap both --html both' '--junit programs'; do\n"
+        "run plan.json $flags | sed 's/^tutti: //'; done; md5sum --quiet -c sums");
+}
+
+TUTTI_TEST(Reports, OfAnEarlierRunAreGoneBeforeTheTestsStart)
+{
+    PRINTS(0, "",
+           "plan \"$(step t '! grep -r testcase out/junit.xml')\"; run plan.json >shown && run plan.json "
+           ">shown");
+}
+
 /* results-v1.json is what version 1 stored of times 10, 20, 40 and 80. It must never be changed. */
 #define AGAINST_V1(times)                        \
     "plan \"$(step sweep 'programs/table " times \

@@ -186,7 +186,7 @@ const struct tutti_baseline *tutti_baseline_load(const char *path, double tolera
                            version->text, TUTTI_RESULTS_VERSION);
 
     struct tutti_baseline *baseline = tutti_pool_take(sizeof *baseline);
-    baseline->tolerance_percent = tolerance_percent;
+    *baseline = (struct tutti_baseline){ .file = path, .tolerance_percent = tolerance_percent };
     struct tutti_node tests = tutti_node_list(tutti_node_get(root, "tests"));
     for (size_t i = 0; i < tests.count; i++) {
         const struct tutti_node *test = tests.items[i];

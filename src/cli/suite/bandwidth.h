@@ -31,6 +31,7 @@ struct tutti_curves tutti_curves_read(const char *log);
 const char *tutti_size_text(double bytes);
 
 struct tutti_baseline {
+    const char *file;
     struct tutti_map tests; /* under suite and name */
     double tolerance_percent;
 };

@@ -156,6 +156,13 @@ bool tutti_path_is_program(const char *path)
     return S_ISREG(mode_of(path)) && access(path, X_OK) == 0;
 }
 
+bool tutti_paths_are_one_file(const char *path, const char *other)
+{
+    struct stat a, b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 const char *tutti_path_search(const char *name)
 {
     if (strchr(name, '/'))

@@ -73,11 +73,12 @@ void tutti_suite_set_program(const struct tutti_suite *suite, struct tutti_suite
 
 /* ---- Telling the formats apart ---- */
 
-const char *tutti_suite_plan_text(const char *path)
+const char *tutti_suite_plan_text(struct tutti_suite *suite, const char *path)
 {
     const char *problem, *text = tutti_file_read(path, MOST_PLAN_MIB * TUTTI_MIB, &problem);
     if (!text)
         tutti_die_of_usage("%s", problem);
+    tutti_words_add(&suite->files, path);
     return text;
 }
 
@@ -188,7 +189,7 @@ static void apply_options(const struct tutti_suite *suite, struct tutti_suite_te
 
 static void read_file(struct tutti_suite *suite, const char *path)
 {
-    tutti_suite_read(suite, path, tutti_suite_plan_text(path));
+    tutti_suite_read(suite, path, tutti_suite_plan_text(suite, path));
 }
 
 void tutti_suite_load(struct tutti_suite *suite)

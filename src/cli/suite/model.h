@@ -60,6 +60,7 @@ struct tutti_suite {
     int (*count_gpus)(void);
 
     struct tutti_suite_tests steps, tests;
+    struct tutti_words files;                 /* that were read */
     struct tutti_words labels, notes;         /* the plans' names, and what a user should know of them */
     const char *source_folder, *build_folder; /* for coverage */
     struct tutti_words claimed_folders;       /* that the steps build in */
@@ -83,7 +84,7 @@ void tutti_suite_read_levels(struct tutti_suite *suite, const struct tutti_node 
 /* Defines the anchors that every group file uses. */
 void tutti_suite_define_levels(struct tutti_suite *suite);
 
-const char *tutti_suite_plan_text(const char *path);
+const char *tutti_suite_plan_text(struct tutti_suite *suite, const char *path);
 /* A name that its group has already gets a number. */
 struct tutti_suite_test *tutti_suite_add_test(struct tutti_suite *suite, struct tutti_place place,
                                               const char *group, const char *name);

@@ -27,6 +27,9 @@ const char *tutti_report_path(const struct tutti_run *run, enum tutti_suite_form
 const char *tutti_report_time(const struct tutti_run *run);
 const char *tutti_report_host(void);
 
+/* Before any test runs: refuses a path that cannot be written or that holds the run's own input, and empties
+ * an earlier run's reports, so that they cannot be taken for those of a run that is killed. */
+void tutti_reports_prepare(const struct tutti_run *run);
 /* Writes every format. Returns false, having said why, if one could not be written. */
 bool tutti_reports_write(const struct tutti_run *run);
 

@@ -58,8 +58,6 @@ static void create_folders(struct tutti_run *run)
     for (size_t i = 0; i < run->suite->tests.count; i++)
         if (run->suite->tests.items[i]->needed_folder)
             tutti_path_create(run->suite->tests.items[i]->needed_folder);
-    for (int format = 0; format < TUTTI_SUITE_FORMAT_COUNT; format++)
-        tutti_path_create(tutti_path_folder(tutti_report_path(run, format)));
 }
 
 bool tutti_build_is_ours(const char *folder)
@@ -118,6 +116,8 @@ static int run_suite(struct tutti_run *run)
     uint64_t start_ns = tutti_now_ns();
     check_build_folders(suite->claimed_folders);
     create_folders(run);
+    if (!options->skips_tests)
+        tutti_reports_prepare(run);
     tutti_run_begin(run);
 
     mark_build_folders(suite->claimed_folders);

@@ -170,7 +170,7 @@ static void read_folder(const struct list *list, const char *name)
     /* A tree need not have every list in every folder. */
     inner.place.file = tutti_path_from(inner.folder, list->name);
     if (tutti_path_exists(inner.place.file))
-        read_lines(&inner, tutti_suite_plan_text(inner.place.file));
+        read_lines(&inner, tutti_suite_plan_text(list->suite, inner.place.file));
     else
         tutti_place_warn(list->place, "the folder '%s' has no %s", name, list->name);
 }
