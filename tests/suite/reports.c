@@ -14,6 +14,16 @@ TUTTI_TEST(Reports, KeepRandomTextAsText)
     PRINTS(0, "", CHECK "text ${TUTTI_TEST_SEED:-1}");
 }
 
+TUTTI_TEST(Reports, HoldNothingThatSteersATerminal)
+{
+    PRINTS(0, "",
+           "odd=$'\\e]0;x\\a\\xc2\\x9b2J\\xff'; mkdir \"d$odd\"; ln -s $PWD/programs/say \"d$odd\"\n"
+           "echo \"d$odd/say 1 arg=1 arg=$odd\" >l; run l --launcher programs/launch >shown; dry l >>shown\n"
+           "for line in \"a $odd\" \"a 1 \"{timeLimit,mem,resultTest}\"=$odd\"; do echo \"$line\" >l; dry l "
+           ">>shown; done\n"
+           "test $(grep -c 2J shown) -ge 8 && ! LC_ALL=C grep '[^ -~]' shown console out/results.tap");
+}
+
 TUTTI_TEST(Reports, MaskSecrets)
 {
     PRINTS(

@@ -32,7 +32,7 @@ void tutti_console_list(const struct tutti_suite *suite)
 static void print_command(const struct tutti_command *command)
 {
     const char *environment = tutti_shown_environment(command);
-    printf("cd %s\n", tutti_word_quote(tutti_text_line(command->folder)));
+    printf("cd %s\n", tutti_shown_folder(command));
     if (*environment)
         printf("env %s \\\n    ", environment);
     puts(tutti_shown_command(command));
@@ -134,7 +134,7 @@ static void print_indented(const char *text)
 {
     struct tutti_words lines = tutti_words_split(text, "\n");
     for (size_t i = 0; i < lines.count; i++)
-        printf("    %s\n", lines.items[i]);
+        printf("    %s\n", tutti_text_line(tutti_text_replace(lines.items[i], "\t", "    ")));
 }
 
 void tutti_progress_finish(struct tutti_progress *progress, const struct tutti_result *result)

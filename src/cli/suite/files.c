@@ -184,7 +184,7 @@ void tutti_path_create(const char *folder)
         tutti_path_create(tutti_path_folder(folder));
     int error = mkdir(folder, ACCESSPERMS) ? errno : 0;
     if (!tutti_path_is_folder(folder))
-        tutti_die("cannot create the folder %s: %s", folder, strerror(error));
+        tutti_die("cannot create the folder %s: %s", tutti_text_line(folder), strerror(error));
 }
 
 struct tutti_words tutti_path_find(const char *folder, const char *suffix)

@@ -58,7 +58,8 @@ static void read_parameters(struct tutti_suite *suite, const struct tutti_node *
         return;
     }
     const char *label = tutti_place_text(level->place, "level_");
-    const char *number = tutti_text("%ld", tutti_args_integer(label, digits, 0, TUTTI_SUITE_MOST_LEVEL));
+    const char *number =
+        tutti_text("%ld", tutti_args_integer(label, tutti_text_line(digits), 0, TUTTI_SUITE_MOST_LEVEL));
     tutti_node_check_keys(level, "memory_sizes block_sizes iterations warmups max_memory reduction_factor");
 
     struct tutti_map *variables = tutti_pool_take(sizeof *variables);

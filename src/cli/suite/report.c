@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "cli/args.h"
+#include "cli/suite/secrets.h"
 #include "kit/json.h"
 
 const char *tutti_status_name(enum tutti_status status)
@@ -88,7 +89,7 @@ static void json_attempt(FILE *out, const struct tutti_attempt *attempt)
     json_text(out, ", \"log\": ", tutti_text("logs/%s", basename(attempt->log)));
     if (command->case_report)
         json_tally(out, ", \"cases\": ", attempt->cases);
-    json_text(out, ",\n      \"folder\": ", command->folder);
+    json_text(out, ",\n      \"folder\": ", tutti_secrets_mask(command->folder));
     json_texts(out, ", \"command\": ", tutti_shown_arguments(command));
     fputs(",\n      \"environment\": {", out);
     for (size_t i = 0; i < command->environment.count; i++) {

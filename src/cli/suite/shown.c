@@ -13,8 +13,9 @@ enum { MOST_LINE_BYTES = 600 };
 
 const char *tutti_shown_text(const char *text)
 {
-    const char *line = tutti_text_line(tutti_secrets_mask(text));
-    return strlen(line) > MOST_LINE_BYTES ? tutti_text("%.*s...", MOST_LINE_BYTES, line) : line;
+    text = tutti_secrets_mask(text);
+    return tutti_text_line(strlen(text) > MOST_LINE_BYTES ? tutti_text("%.*s...", MOST_LINE_BYTES, text)
+                                                          : text);
 }
 
 static bool names_secret(const char *name)
@@ -49,8 +50,13 @@ static const char *quote(const char *word)
     struct tutti_draft draft;
     FILE *out = tutti_draft_begin(&draft);
     for (const unsigned char *at = (const unsigned char *)word; *at; at++)
-        fprintf(out, iscntrl(*at) || strchr("'\\", *at) ? "\\%03o" : "%c", *at);
+        fprintf(out, !isprint(*at) || strchr("'\\", *at) ? "\\%03o" : "%c", *at);
     return tutti_text("$'%s'", tutti_draft_end(&draft));
+}
+
+const char *tutti_shown_folder(const struct tutti_command *command)
+{
+    return quote(tutti_secrets_mask(command->folder));
 }
 
 const char *tutti_shown_command(const struct tutti_command *command)

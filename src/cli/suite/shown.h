@@ -8,7 +8,8 @@
 const char *tutti_shown_text(const char *text);
 const char *tutti_shown_value(const struct tutti_pair *variable);
 struct tutti_words tutti_shown_arguments(const struct tutti_command *command);
-/* These two are quoted for a shell. */
+/* These three are quoted for a shell. */
+const char *tutti_shown_folder(const struct tutti_command *command);
 const char *tutti_shown_command(const struct tutti_command *command);
 const char *tutti_shown_environment(const struct tutti_command *command);
 /* The whole log, or whole lines from its start and its end. It has no control character but LF and tab. */

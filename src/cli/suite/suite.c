@@ -72,7 +72,7 @@ static void check_build_folders(struct tutti_words folders)
             tutti_die_of_usage(
                 "the build step would change %s, which it did not make; move that away, or test it as "
                 "it is with --no-build",
-                folders.items[i]);
+                tutti_shown_text(folders.items[i]));
 }
 
 static void mark_build_folders(struct tutti_words folders)

@@ -41,7 +41,7 @@ static void read_key(const struct list *list, struct tutti_suite_test *test, con
                      const char *value, struct tutti_words *gpu_kinds)
 {
     const struct tutti_suite_options *options = list->suite->options;
-    const char *label = tutti_place_text(list->place, key);
+    const char *label = tutti_place_text(list->place, key), *word = tutti_text_line(value);
     if (strcmp(key, "arg") == 0) {
         tutti_words_add(&test->arguments, value);
     } else if (strcmp(key, "env") == 0) {
@@ -49,9 +49,9 @@ static void read_key(const struct list *list, struct tutti_suite_test *test, con
     } else if (strcmp(key, "mpiexecarg") == 0) {
         tutti_words_add(&test->launch.flags, value);
     } else if (strcmp(key, "timeLimit") == 0) {
-        test->timeout = tutti_args_number(label, value, 0, TUTTI_SUITE_MOST_SECONDS);
+        test->timeout = tutti_args_number(label, word, 0, TUTTI_SUITE_MOST_SECONDS);
     } else if (strcmp(key, "resultTest") == 0) {
-        test->rule = rule_named(label, value);
+        test->rule = rule_named(label, word);
     } else if (strcmp(key, "xfail") == 0) {
         if (!options->runs_xfail)
             test->skip = tutti_text("xfail=%s; --runxfail runs it", value);
@@ -60,7 +60,7 @@ static void read_key(const struct list *list, struct tutti_suite_test *test, con
             test->skip = "strict=false, under --strict";
     } else if (strcmp(key, "mem") == 0) {
         double total = number_variable("MPITEST_MEMORY_TOTAL", "4");
-        if (tutti_args_number(label, value, 0, 1e6) > total)
+        if (tutti_args_number(label, word, 0, 1e6) > total)
             test->skip = tutti_text("needs %s GB, and MPITEST_MEMORY_TOTAL is %g", value, total);
         tutti_words_add(&test->locks, "mem");
     } else if (strcmp(key, "lock") == 0) {
@@ -128,7 +128,7 @@ static void read_test(const struct list *list, struct tutti_words fields)
     if (fields.count > 1)
         launch->ranks =
             (int)tutti_args_integer(tutti_place_text(list->place, "the rank count after the program"),
-                                    fields.items[1], 1, TUTTI_SUITE_MOST_RANKS);
+                                    tutti_text_line(fields.items[1]), 1, TUTTI_SUITE_MOST_RANKS);
     if (options->most_ranks > 0 && launch->ranks > options->most_ranks)
         launch->ranks = options->most_ranks;
 

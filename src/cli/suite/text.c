@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cli/args.h"
+#include "kit/json.h"
 
 /* ---- Strings ---- */
 
@@ -70,12 +71,24 @@ bool tutti_text_ends_with(const char *text, const char *suffix)
     return strlen(text) >= strlen(suffix) && strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
 }
 
+size_t tutti_text_printable_bytes(const char *text)
+{
+    const unsigned char *at = (const unsigned char *)text;
+    if (*at < 0x80)
+        return !iscntrl(*at);
+    bool is_control = at[0] == 0xc2 && at[1] < 0xa0; /* U+009B does the work of ESC [ */
+    return is_control ? 0 : (size_t)tutti_kit_utf8_length(at);
+}
+
 char *tutti_text_line(const char *text)
 {
     char *line = tutti_text_copy(text, strlen(text));
-    for (char *at = line; *at; at++)
-        if (iscntrl((unsigned char)*at))
-            *at = ' ';
+    for (char *at = line; *at;) {
+        size_t bytes = tutti_text_printable_bytes(at);
+        if (!bytes)
+            *at = iscntrl((unsigned char)*at) ? ' ' : '?';
+        at += bytes;
+    }
     return line;
 }
 

@@ -15,7 +15,10 @@ char *tutti_text_replace(const char *text, const char *old, const char *new);
 /* What follows `prefix` in `text`, or NULL if it does not start so. */
 const char *tutti_text_after(const char *text, const char *prefix);
 bool tutti_text_ends_with(const char *text, const char *suffix);
-/* With a space for each control character, so that it can neither steer a terminal nor start a line. */
+/* The length of the printable UTF-8 character that `text` starts with, or 0. */
+size_t tutti_text_printable_bytes(const char *text);
+/* With a space for each control character and ? for each stray byte, so that it can neither steer a terminal
+ * nor start a line. */
 char *tutti_text_line(const char *text);
 /* "1 test", "2 tests". */
 char *tutti_text_count(size_t count, const char *noun);
