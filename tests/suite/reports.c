@@ -40,6 +40,28 @@ TUTTI_TEST(Reports, MaskSecrets)
         "grep -q hunter2 out/logs/* && cat shown console out/*.* | grep -o 'hunt[a-z0-9]*\\|two' | sort -u");
 }
 
+TUTTI_TEST(Reports, MaskALineOfASecretAndOnesInJson)
+{
+    PRINTS(0, "unexpected output: ***\n{\"password\": \"***\", \"user\": \"me\"}\nAuthorization: Basic ***\n",
+           "export SIGNING_KEY=$'hunter1\\nhunter2'; printf '#!/bin/sh\\ncat said' >leak; chmod +x leak; "
+           "echo leak >l\n"
+           "printf '%s\\n' \"$SIGNING_KEY\" '{\"password\": \"hunter3\", \"user\": \"me\"}' 'Authorization: "
+           "Basic hunter4' >said\n"
+           "run l --launcher programs/launch | grep -o unexp.*; grep -o '{.*\\|Auth.*' console; ! grep "
+           "hunter out/*.*");
+}
+
+TUTTI_TEST(Secrets, ReachTheRanksByNoCommandLine)
+{
+    NEED("both MPIs", "hash mpiexec.{mpich,openmpi}");
+    PRINTS(
+        0, "hunter2 hunter2\nhunter2 hunter2\n",
+        "plan \"$(step t 'echo $MY_TOKEN' '\"num_ranks\": 2, \"env_variables\": {\"MY_TOKEN\": "
+        "\"hunter2\"}')\"\n"
+        "for mpi in 'openmpi' 'mpich -iface lo'; do set -- plan.json --gpus 2 --launcher \"mpiexec.$mpi\"\n"
+        "commands \"$@\" | grep -F '***'; run \"$@\" >/dev/null; grep -x hunter2 out/logs/* | xargs; done");
+}
+
 TUTTI_TEST(Reports, HoldBothEndsOfALongLog)
 {
     PRINTS(0, "first\nlast\n",

@@ -7,6 +7,7 @@
 
 #include "cli/suite/keeper.h"
 #include "cli/suite/program.h"
+#include "cli/suite/shown.h"
 
 struct launcher {
     enum { ANY_MPIEXEC, OPEN_MPI, HYDRA, SRUN, TUTTI_RUN } kind;
@@ -184,14 +185,17 @@ static void add_local_flags(struct tutti_command *command, struct launcher launc
         tutti_map_put(&command->environment, "UCX_TLS", "sm,self");
 }
 
+/* Any user can read a command line, so the launcher takes a secret from its own environment. */
 static void add_variables(struct tutti_command *command, struct launcher launcher)
 {
     for (size_t i = 0; i < command->environment.count; i++) {
         const struct tutti_pair *variable = &command->environment.pairs[i];
+        bool is_secret = strcmp(tutti_shown_value(variable), variable->value) != 0;
         if (launcher.kind == OPEN_MPI)
             TUTTI_WORDS_ADD(&command->argv, "-x",
-                            tutti_text("%s=%s", variable->key, (const char *)variable->value));
-        else if (launcher.kind == HYDRA)
+                            is_secret ? variable->key
+                                      : tutti_text("%s=%s", variable->key, (const char *)variable->value));
+        else if (launcher.kind == HYDRA && !is_secret)
             TUTTI_WORDS_ADD(&command->argv, "-env", variable->key, variable->value);
     }
     /* The other launchers pass on the whole environment. */

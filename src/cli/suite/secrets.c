@@ -49,11 +49,18 @@ bool tutti_secret_is_named(const char *name, size_t bytes)
     return false;
 }
 
+/* Each line of a value counts by itself, since a reason quotes one line of a log. */
 static void learn(const char *name, size_t bytes, const char *value)
 {
-    if (value && strlen(value) >= LEAST_SECRET_BYTES && tutti_secret_is_named(name, bytes)) {
-        tutti_map_put(&known, value, value);
-        starts_known[(unsigned char)*value] = true;
+    if (!value || !tutti_secret_is_named(name, bytes))
+        return;
+    struct tutti_words lines = tutti_words_split(value, "\r\n\t");
+    for (size_t i = 0; i < lines.count; i++) {
+        const char *secret = tutti_text_trim(lines.items[i]);
+        if (strlen(secret) >= LEAST_SECRET_BYTES) {
+            tutti_map_put(&known, secret, secret);
+            starts_known[(unsigned char)*secret] = true;
+        }
     }
 }
 
@@ -80,6 +87,7 @@ static void learn_tests(struct tutti_suite_tests tests)
     for (size_t i = 0; i < tests.count; i++) {
         learn_variables(&tests.items[i]->environment);
         learn_variables(&tests.items[i]->rerun_environment);
+        learn_words(tests.items[i]->wrapper.items);
         learn_words(tests.items[i]->arguments.items);
         learn_words(tests.items[i]->launch.flags.items);
     }
@@ -88,6 +96,7 @@ static void learn_tests(struct tutti_suite_tests tests)
 void tutti_secrets_learn(const struct tutti_suite *suite)
 {
     learn_words((const char *const *)environ);
+    learn_words(suite->options->launcher.items);
     learn_words(suite->options->launcher_flags.items);
     learn_tests(suite->steps);
     learn_tests(suite->tests);
@@ -120,12 +129,18 @@ static size_t announced_bytes_at(const char *text, size_t *offset)
         *offset = (size_t)(colon + 1 - text);
         return length && colon[1 + length] == '@' ? length : 0;
     }
-    bool is_bearer = tutti_text_after(text, "Bearer ");
-    if (!is_bearer && (text[bytes] != '=' || !tutti_secret_is_named(text, bytes)))
+    /* NAME=value, or "name": "value" as in JSON. */
+    const char *sign = text + bytes + (text[bytes] == '"' || text[bytes] == '\'');
+    bool is_member = sign > text + bytes && *sign == ':';
+    const char *value = tutti_text_after(text, "Bearer ");
+    value = value ? value : tutti_text_after(text, "Authorization: Basic ");
+    if (!value && (is_member || text[bytes] == '=') && tutti_secret_is_named(text, bytes))
+        value = sign + 1 + (is_member ? strspn(sign + 1, " ") : 0);
+    if (!value)
         return 0;
-    char quote = text[bytes + 1];
+    char quote = *value;
     bool is_quoted = quote == '"' || quote == '\'';
-    *offset = bytes + 1 + is_quoted;
+    *offset = (size_t)(value - text) + is_quoted;
     return strcspn(text + *offset, is_quoted ? (char[]){ quote, '\n', '\0' } : VALUE_ENDS);
 }
 

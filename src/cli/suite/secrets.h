@@ -12,8 +12,8 @@ void tutti_secrets_learn(const struct tutti_suite *suite);
 /* Whether a variable or an option of this name holds one. */
 bool tutti_secret_is_named(const char *name, size_t bytes);
 
-/* Masks those that were noted, the value in any NAME=value whose name tells, the password in a URL, and
- * tokens with a well-known prefix. */
+/* Masks those that were noted, the value in any NAME=value or JSON member whose name tells, the password in a
+ * URL or an HTTP header, and tokens with a well-known prefix. */
 const char *tutti_secrets_mask(const char *text);
 
 #endif

@@ -35,7 +35,7 @@ struct tutti_words tutti_shown_arguments(const struct tutti_command *command)
     const char *const *words = command->argv.items;
     for (size_t i = 0; i < command->argv.count; i++) {
         bool follows_name = i > 0 && !strchr(words[i - 1], '=') && names_secret(words[i - 1]) &&
-                            (*words[i - 1] == '-' || tutti_map_get(&command->environment, words[i - 1]));
+                            (*words[i - 1] == '-' || (i > 1 && tutti_text_ends_with(words[i - 2], "env")));
         tutti_words_add(&shown,
                         follows_name && *words[i] != '-' ? TUTTI_SECRET_MASK : tutti_secrets_mask(words[i]));
     }
