@@ -33,8 +33,12 @@ enum tutti_state {
     TUTTI_STATE_COUNT
 };
 
+/* Where a case's ranks were. Of several, the last here counts. */
+enum tutti_site { TUTTI_NO_RANKS, TUTTI_ON_HOST, TUTTI_ON_OWN_GPU, TUTTI_ON_SHARED_GPU };
+
 struct tutti_report {
     enum tutti_state state;
+    enum tutti_site site;
     size_t bytes;
     char data[TUTTI_TEST_SHARE_BYTES]; /* text, or what is shared at a meeting */
 };

@@ -13,6 +13,7 @@
 static struct {
     const struct tutti_test_case *test;
     int gpu_count;
+    enum tutti_site site;
     pthread_barrier_t barrier;
     const void *offered;
 } run;
@@ -125,6 +126,7 @@ void tutti_ranks_run(const struct tutti_test_case *test)
 {
     const struct tutti_order *order = tutti_worker_order();
     run.test = test;
+    run.site = TUTTI_NO_RANKS;
     if (!test->has_ranks) {
         struct tutti_test_rank alone = { .ranks = 1, .driven = 1, .device = -1 };
         TUTTI_ASSERT_OK(tutti_rank_kind_set(test->options.kind));
@@ -134,6 +136,8 @@ void tutti_ranks_run(const struct tutti_test_case *test)
 
     run.gpu_count = test->options.kind == TUTTI_RANK_HOST ? 0 : tutti_kit_gpu_count();
     int count = order->layout == TUTTI_TEST_PROCESSES ? 1 : order->ranks;
+    bool shares = order->node_rank + count > run.gpu_count;
+    run.site = !run.gpu_count ? TUTTI_ON_HOST : shares ? TUTTI_ON_SHARED_GPU : TUTTI_ON_OWN_GPU;
     struct tutti_test_rank *ranks = tutti_harness_allocate((size_t)count, sizeof *ranks);
     for (int i = 0; i < count; i++)
         ranks[i] = (struct tutti_test_rank){
@@ -144,4 +148,9 @@ void tutti_ranks_run(const struct tutti_test_case *test)
         };
     threads_run(ranks, order->layout == TUTTI_TEST_THREADS ? count : 1);
     free(ranks);
+}
+
+enum tutti_site tutti_ranks_site(void)
+{
+    return run.site;
 }

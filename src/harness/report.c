@@ -83,12 +83,17 @@ static void json_totals(FILE *out, const char *name, const struct tutti_outcome 
 
 static void json_case(FILE *out, const struct tutti_outcome *outcome)
 {
+    static const char *const sites[] = { [TUTTI_NO_RANKS] = "none",
+                                         [TUTTI_ON_HOST] = "host",
+                                         [TUTTI_ON_OWN_GPU] = "own GPU",
+                                         [TUTTI_ON_SHARED_GPU] = "shared GPU" };
     enum tutti_state state = outcome->verdict.state;
     json_field(out, "{", "name", outcome->test->name);
     json_field(out, ", ", "classname", outcome->test->suite);
     json_field(out, ", ", "file", outcome->test->file);
     fprintf(out, ", \"line\": %d, \"status\": \"RUN\", \"time\": \"%.3fs\"", outcome->test->line,
             outcome->seconds);
+    json_field(out, ", ", "tutti_ranks", sites[outcome->site]);
     json_field(out, ", ", "result", state == TUTTI_SKIPPED ? "SKIPPED" : "COMPLETED");
     if (state == TUTTI_FAILED)
         json_field(out, ", \"failures\": [{\"type\": \"\", ", "failure", outcome->verdict.reason);

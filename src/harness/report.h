@@ -8,6 +8,7 @@ struct tutti_outcome {
     const struct tutti_test_case *test;
     struct tutti_verdict verdict;
     double seconds;
+    enum tutti_site site;
 };
 
 void tutti_report_list(const struct tutti_outcome *outcomes, int count);

@@ -119,8 +119,10 @@ static int cases_run(struct runner *runner, struct tutti_outcome *outcomes)
         if (speaks)
             tutti_report_start(test);
         uint64_t start_ns = tutti_now_ns();
+        runner->supervisor.site = TUTTI_NO_RANKS;
         struct tutti_verdict verdict = case_run(runner, index);
-        outcomes[count] = (struct tutti_outcome){ test, verdict, (double)(tutti_now_ns() - start_ns) * 1e-9 };
+        outcomes[count] = (struct tutti_outcome){ test, verdict, (double)(tutti_now_ns() - start_ns) * 1e-9,
+                                                  runner->supervisor.site };
         if (speaks)
             tutti_report_outcome(&outcomes[count]);
         count++;
@@ -129,7 +131,7 @@ static int cases_run(struct runner *runner, struct tutti_outcome *outcomes)
 
     struct tutti_verdict verdict =
         tutti_supervise_exit(&runner->supervisor, &runner->standing, timeout_of(runner, &standing_exit));
-    outcomes[count] = (struct tutti_outcome){ &standing_exit, verdict, 0 };
+    outcomes[count] = (struct tutti_outcome){ .test = &standing_exit, .verdict = verdict };
     if (verdict.state == TUTTI_PASSED)
         return count;
     if (speaks)

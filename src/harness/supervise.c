@@ -157,6 +157,9 @@ static struct tutti_verdict watch_finish(struct watch *watch)
             meeting_close(watch);
     } while (verdict.state == TUTTI_RUNNING);
 
+    for (int i = 0; i < watch->seat_count && verdict.state != TUTTI_SKIPPED; i++)
+        if (watch->seats[i].report.site > watch->supervisor->site)
+            watch->supervisor->site = watch->seats[i].report.site;
     output_show(watch, verdict.state == TUTTI_FAILED);
     const int *seats_in = watch->seats_in;
     if (watch->released)

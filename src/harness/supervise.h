@@ -9,6 +9,7 @@ struct tutti_supervisor {
     struct tutti_world world;
     const char *log_directory; /* or NULL */
     bool log_started[TUTTI_MAX_RANKS];
+    enum tutti_site site; /* of the runs since this was last cleared */
 };
 
 struct tutti_verdict {

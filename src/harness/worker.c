@@ -69,7 +69,7 @@ static void tell(enum tutti_state state, const char *text)
 {
     if (!serving)
         tutti_harness_quit("outside any case: %s", text);
-    struct tutti_report report = { .state = state };
+    struct tutti_report report = { .state = state, .site = tutti_ranks_site() };
     snprintf(report.data, sizeof report.data, "%s", text);
     fflush(stdout);
     report_send(&report);

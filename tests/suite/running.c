@@ -129,11 +129,42 @@ TUTTI_TEST(Launch, StartsOwnProgramsWithoutMpi)
            "grep -oh '# host ranks: 3' out/logs/*; grep -o '\"ranks\": \"[^\"]*\"' out/results.json");
 }
 
-TUTTI_TEST(Launch, SaysWhenRanksShareAGpu)
+#define RANKS_OF \
+    "ranks() { run \"$@\" >/dev/null; grep -o '\"ranks\": \"[^\"]*\"' out/results.json | cut -d: -f2; }\n"
+
+TUTTI_TEST(Ranks, AreWhereTheHarnessPutThem)
 {
-    PRINTS(0, "ranks share 1 GPU\na GPU for each rank\n",
-           "for gpus in 1 8; do TUTTI_DEVICE= run specimens.json --test-name passes --gpus $gpus >/dev/null\n"
-           "sed -n 's/^specimens.* s  //p' console; done");
+    PRINTS(0, " \"\"\n \"host ranks\"\n",
+           RANKS_OF "printf 'suite_specimens:\\n  Good.Passes:\\n  Ranks.*:' >g.yaml; TUTTI_DEVICE= ranks "
+                    "g.yaml --gpus 1");
+}
+
+/* Under `tutti run`, which is one of Tutti's own programs, a script stands in for one on GPUs. */
+TUTTI_TEST(Ranks, AreWhereTheProgramSays)
+{
+    PRINTS(
+        0,
+        " \"ranks share a GPU\"\n \"a GPU for each rank\"\n \"ranks share a GPU\"\n \"host ranks\"\n \"\"\n"
+        " \"host ranks; ranks share a GPU\"\n",
+        RANKS_OF
+        "echo 'tutti: {t: {args: run -n 1 cat '$PWD'/said}}' >g.yaml; export TUTTI_DEVICE=\n"
+        "says() { printf '%s\\n' \"$@\" >said; ranks g.yaml --bin-dir $BUILD/bin --gpus 2; }\n"
+        "for second in 0 1; do says '# GPU ranks: 2 =' '#  Rank  0 device 0 H' \"#  Rank  1 device $second "
+        "H\"; done\n"
+        "says '# Put: 3 PEs on the GPU, 1'; says '# Put: 3 PEs on the host, 1'; says nothing\n"
+        "echo '{\"testsuites\": {\"testsuite\": [{\"tutti_ranks\": \"shared GPU\"}, {\"tutti_ranks\": "
+        "\"host\"}]}}' >said\n"
+        "plan '{\"name\": \"t\", \"is_gtest\": true, \"binary\": \"'$BUILD'/bin/tutti\", \"command_args\": "
+        "\"run -n 1 sh -c \\\"cp '$PWD'/said ${0#*:}\\\"\"}'; ranks plan.json");
+}
+
+TUTTI_TEST(Ranks, ShareTheGpusWhenThereAreMore)
+{
+    shell_need_gpu();
+    PRINTS(0, " \"a GPU for each rank\"\n \"ranks share a GPU\"\n",
+           RANKS_OF
+           "unset TUTTI_DEVICE; printf 'suite_specimens:\\n  Anywhere.*:' >g.yaml\n"
+           "export CUDA_VISIBLE_DEVICES=0; for most in 1 2; do UT_MAX_GPUS=$most ranks g.yaml; done");
 }
 
 TUTTI_TEST(Launch, ChoosesTheMpiThatAProgramLinks)

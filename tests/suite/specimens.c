@@ -22,3 +22,8 @@ TUTTI_TEST_RANKS(Ranks, AddUp, .min_ranks = 2, .max_ranks = 2, .kind = TUTTI_RAN
     TUTTI_ASSERT_OK(ncclAllReduce(&value, &value, 1, ncclInt, ncclSum, self->comm, self->stream));
     TUTTI_ASSERT_EQ(value, 2);
 }
+
+TUTTI_TEST_RANKS(Anywhere, HaveACommunicator, .max_ranks = 2)
+{
+    TUTTI_ASSERT(self->comm);
+}

@@ -35,11 +35,8 @@ static int column_named(char **titles, int count, const char *title)
     return 0;
 }
 
-static void read_comment(char **words, int count, struct columns *columns, struct tutti_curves *curves)
+static void read_comment(char **words, int count, struct columns *columns)
 {
-    if (count > 2 && strcmp(words[1], "ranks:") == 0)
-        *(strcmp(words[0], "host") == 0 ? &curves->host_ranks : &curves->gpu_ranks) =
-            (int)strtol(words[2], NULL, 10);
     if (count == 0 || strcmp(words[0], "size") != 0)
         return;
     int time = column_named(words, count, "time");
@@ -115,7 +112,7 @@ static void read_line(void *context, char *line)
     struct reading *reading = context;
     char *fields[MOST_COLUMNS];
     if (*line == '#')
-        read_comment(fields, split(line + 1, fields), &reading->columns, &reading->curves);
+        read_comment(fields, split(line + 1, fields), &reading->columns);
     else if (reading->columns.busbw)
         read_row(fields, split(line, fields), reading->columns, &reading->curves);
 }

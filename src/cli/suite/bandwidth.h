@@ -22,7 +22,6 @@ struct tutti_curve {
 struct tutti_curves {
     struct tutti_curve *items;
     size_t count;
-    int host_ranks, gpu_ranks; /* as `tutti perf` prints them; otherwise 0 */
 };
 
 /* Finds the out-of-place figures of nccl-tests, rccl-tests or `tutti perf`. */

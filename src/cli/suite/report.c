@@ -34,8 +34,10 @@ struct tutti_group tutti_group_at(const struct tutti_run *run, size_t first)
          group.count++) {
         const struct tutti_result *result = results[group.count];
         group.seconds += result->seconds;
-        if (*result->ranks && !tutti_words_have(ranks, result->ranks))
-            tutti_words_add(&ranks, result->ranks);
+        struct tutti_words parts = tutti_words_split(result->ranks, ";");
+        for (size_t i = 0; i < parts.count; i++)
+            if (!tutti_words_have(ranks, tutti_text_trim(parts.items[i])))
+                tutti_words_add(&ranks, tutti_text_trim(parts.items[i]));
     }
     group.ranks = tutti_words_join(ranks, "; ");
     group.tally = tutti_results_tally(results, group.count);

@@ -4,6 +4,7 @@
 
 #include "cli/suite/bandwidth.h"
 #include "cli/suite/keeper.h"
+#include "cli/suite/ranks.h"
 
 /* Worst first, as the HTML report lists them. */
 enum tutti_status {
@@ -33,6 +34,7 @@ struct tutti_attempt {
     enum tutti_status status;
     const char *reason;       /* empty for a clean pass */
     struct tutti_tally cases; /* of GoogleTest or pytest */
+    struct tutti_sites sites;
 };
 
 struct tutti_result {

@@ -15,6 +15,7 @@ struct evidence {
     bool has_cases; /* even if none */
     bool has_disabled_case;
     size_t begun_cases;
+    struct tutti_sites sites;
     const char *failure, *skip, *catch2_skip;
     size_t no_errors_lines;
     const char *other_line, *warning_line;
@@ -94,6 +95,7 @@ static void note_gtest_case(struct evidence *evidence, const char *group, const 
 {
     struct tutti_node failures = tutti_node_list(tutti_node_get(test, "failures"));
     struct tutti_node skips = tutti_node_list(tutti_node_get(test, "skipped"));
+    tutti_sites_add(&evidence->sites, member_text(test, "tutti_ranks"));
     if (failures.count) {
         evidence->cases.failed++;
         keep_first(&evidence->failure, tutti_text("%s.%s: %s", group, member_text(test, "name"),
@@ -220,6 +222,7 @@ static void judge_cases(struct tutti_attempt *attempt, bool is_pytest)
     struct evidence evidence = { 0 };
     (is_pytest ? read_pytest : read_gtest)(attempt, &evidence);
     struct tutti_tally cases = attempt->cases = evidence.cases;
+    attempt->sites = evidence.sites;
     size_t all = cases.passed + cases.failed + cases.skipped;
     int status = attempt->ending.wait_status;
     const char *skip = reason_of_skip(&evidence);
@@ -306,24 +309,6 @@ void tutti_attempt_judge(const struct tutti_suite_test *test, struct tutti_attem
 
 /* ---- Results ---- */
 
-/* Tutti's programs deal their ranks round the GPUs, and make host ranks if there is none. */
-static const char *describe_ranks(const struct tutti_suite *suite, const struct tutti_result *result)
-{
-    const struct tutti_suite_launch *launch = &result->test->launch;
-    const struct tutti_curves *curves = &result->curves;
-    const char *device = tutti_map_get(&result->attempts[0].command.environment, "TUTTI_DEVICE");
-    device = device ? device : tutti_text_variable("TUTTI_DEVICE", "");
-    bool has_said = curves->host_ranks || curves->gpu_ranks;
-    int gpus = curves->host_ranks || strcmp(device, "none") == 0 ? 0 : suite->count_gpus();
-    int wanted = has_said ? curves->gpu_ranks : launch->launcher ? launch->ranks : launch->gpus;
-    if (gpus == 0)
-        return "host ranks";
-    const char *cards = tutti_text_count((size_t)gpus, "GPU");
-    if (wanted == 0)
-        return tutti_text("ranks on %s", cards);
-    return wanted > gpus * launch->nodes ? tutti_text("ranks share %s", cards) : "a GPU for each rank";
-}
-
 void tutti_result_conclude(const struct tutti_run *run, struct tutti_result *result)
 {
     const struct tutti_attempt *first = result->attempts,
@@ -339,13 +324,13 @@ void tutti_result_conclude(const struct tutti_run *run, struct tutti_result *res
     } else if (last != first) {
         result->reason = tutti_text("%s (and its rerun did not pass)", first->reason);
     }
-    if (!last->log)
+    if (!last->log || last->ending.cause == TUTTI_FLOODED)
         return;
 
-    if (last->ending.cause != TUTTI_FLOODED)
-        result->curves = tutti_curves_read(last->log);
+    result->curves = tutti_curves_read(last->log);
     if (first->command.is_own && result->status != TUTTI_STATUS_SKIPPED)
-        result->ranks = describe_ranks(run->suite, result);
+        result->ranks = tutti_sites_describe(last->sites, run->suite, &result->test->launch,
+                                             &last->command.environment, last->log);
     const char *slowdown =
         run->baseline ? tutti_baseline_compare(run->baseline, result->test, &result->curves) : NULL;
     if (slowdown && !tutti_status_is_failure(result->status)) {
