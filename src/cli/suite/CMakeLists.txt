@@ -8,6 +8,6 @@ add_library(tutti_suite_readers STATIC files.c levels.c matrix.c model.c node.c 
     runner_build.c runner_values.c testlist.c text.c)
 target_link_libraries(tutti_suite_readers PUBLIC tutti_cli_support tutti_kit tutti_fyaml)
 
-target_sources(tutti_command PRIVATE bandwidth.c command.c console.c coverage.c html.c keeper.c options.c plot.c
-    program.c ranks.c report.c schedule.c secrets.c shown.c suite.c verdict.c)
+target_sources(tutti_command PRIVATE bandwidth.c baseline.c command.c console.c coverage.c html.c keeper.c
+    options.c plot.c program.c ranks.c report.c schedule.c secrets.c shown.c suite.c verdict.c)
 target_link_libraries(tutti_command PRIVATE tutti_suite_readers)

@@ -1,11 +1,12 @@
-/* bandwidth.h: the tables that benchmarks print, and how they compare with an earlier run's. */
+/* bandwidth.h: the tables that benchmarks print. */
 #ifndef TUTTI_CLI_SUITE_BANDWIDTH_H
 #define TUTTI_CLI_SUITE_BANDWIDTH_H
 
-#include "cli/suite/model.h"
+#include "cli/suite/files.h"
 
-/* The version of results.json. Every earlier one stays readable. */
-enum { TUTTI_RESULTS_VERSION = 1 };
+/* The range of the figures that are believed. */
+#define TUTTI_MOST_FIGURE 1e18
+#define TUTTI_LEAST_TIME_US 1e-6
 
 struct tutti_point {
     double bytes, time_us, busbw;
@@ -28,19 +29,5 @@ struct tutti_curves {
 struct tutti_curves tutti_curves_read(const char *log);
 /* "64 KiB". */
 const char *tutti_size_text(double bytes);
-
-struct tutti_baseline {
-    const char *file;
-    struct tutti_map tests; /* under suite and name */
-    double tolerance_percent;
-};
-
-/* Refuses a file that is not a run's results. */
-const struct tutti_baseline *tutti_baseline_load(const char *path, double tolerance_percent);
-/* How long the test took then, or -1. */
-double tutti_baseline_seconds(const struct tutti_baseline *baseline, const struct tutti_suite_test *test);
-/* Fills in the points' baseline_us. Returns how the test has become slower, or NULL if it has not. */
-const char *tutti_baseline_compare(const struct tutti_baseline *baseline, const struct tutti_suite_test *test,
-                                   struct tutti_curves *curves);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef TUTTI_CLI_SUITE_RUN_H
 #define TUTTI_CLI_SUITE_RUN_H
 
-#include "cli/suite/bandwidth.h"
+#include "cli/suite/baseline.h"
 #include "cli/suite/keeper.h"
 #include "cli/suite/ranks.h"
 
