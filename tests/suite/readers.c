@@ -63,6 +63,25 @@ TUTTI_TEST(Names, AreFilteredByWholeGlobs)
            "printf 'a[1]:b\\na[1]:b\\na1' >l; tutti suite --list l --test-name 'a[1]:b*'");
 }
 
+TUTTI_TEST(Names, ThatMatchNothingFailEvenBesideOthers)
+{
+    PRINTS(1, "tutti: 'inherted' in --test-name matches nothing; --list shows the tests\n",
+           "tutti suite runner.json --test-name bare:inherted");
+    MENTIONS(1, "'of' in --suite-name matches nothing", "tutti suite runner.json --suite-name on:of");
+    PRINTS(0, "on: bare\n", "tutti suite --list runner.json --test-name bare:-absent");
+    PRINTS(2, "tutti: l: there is no test to run\n", ": >l; tutti suite l runner.json");
+}
+
+TUTTI_TEST(Steps, RunOnlyForTheTestsThatAreKept)
+{
+    PRINTS(0,
+           "# step: make b\n# l: b\n# s: other\n# step: create a Python environment\n# step: install "
+           "pytest\n# s: t\n",
+           "touch Makefile {a,b}.c; printf 'a\\nb' >l; dry l --build --test-name b | grep '^# [sl]'\n"
+           "plan '{\"name\": \"t\", \"is_pytest\": true, \"setup_venv\": true}' '{\"name\": \"other\"}'\n"
+           "for name in other t; do dry plan.json --test-name $name | grep '^# s'; done");
+}
+
 TUTTI_TEST(Matrix, PlacesEachKind)
 {
     PRINTS(
@@ -143,4 +162,9 @@ TUTTI_TEST(Levels, RunTheGroupsBesideTheCommandByDefault)
            "head -3 group.yaml >t/share/tutti/plans/levels.yaml\n"
            "t/bin/tutti suite --list --level 0 levels.yaml; t/bin/tutti suite --list --level 0 --levels "
            "levels.yaml");
+}
+
+TUTTI_TEST(Levels, HaveParametersWithNoFileAtAll)
+{
+    MENTIONS(0, "HIP_TEST_LEVEL=level_0 TUTTI_LEVEL_MEMORY_SIZES=", "dry --level 0");
 }

@@ -5,7 +5,7 @@ endif()
 
 # Everything that turns files into the model, which tests/fuzz/plans.c covers.
 add_library(tutti_suite_readers STATIC files.c levels.c matrix.c model.c node.c parse.c pool.c runner.c
-    runner_build.c runner_values.c testlist.c text.c)
+    runner_build.c runner_values.c select.c testlist.c text.c)
 target_link_libraries(tutti_suite_readers PUBLIC tutti_cli_support tutti_kit tutti_fyaml)
 
 target_sources(tutti_command PRIVATE bandwidth.c baseline.c command.c console.c coverage.c html.c keeper.c

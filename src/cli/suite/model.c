@@ -1,6 +1,5 @@
 #include "cli/suite/model.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "cli/args.h"
@@ -123,51 +122,7 @@ void tutti_suite_read(struct tutti_suite *suite, const char *path, const char *t
         tutti_place_refuse(root->place, "this is no test plan: it has none of test_suites, tests and suites");
 }
 
-/* ---- Selection ---- */
-
-/* Only * and ? are special. */
-static bool glob_matches_any(const char *glob, struct tutti_words names)
-{
-    glob = tutti_text_replace(tutti_text_replace(glob, "\\", "\\\\"), "[", "\\[");
-    for (size_t i = 0; i < names.count; i++)
-        if (fnmatch(glob, names.items[i], 0) == 0)
-            return true;
-    return false;
-}
-
-static bool filter_keeps(const char *filter, struct tutti_words names)
-{
-    if (!filter)
-        return true;
-    struct tutti_words globs = tutti_words_split(filter, ":");
-    bool has_wishes = false, is_wanted = false;
-    for (size_t i = 0; i < globs.count; i++) {
-        const char *unwanted = tutti_text_after(globs.items[i], "-");
-        if (unwanted && glob_matches_any(unwanted, names))
-            return false;
-        has_wishes |= !unwanted;
-        is_wanted |= !unwanted && glob_matches_any(globs.items[i], names);
-    }
-    /* A name may have a colon in it. */
-    return is_wanted || !has_wishes || glob_matches_any(filter, names);
-}
-
-static void select_tests(struct tutti_suite *suite)
-{
-    const struct tutti_suite_options *options = suite->options;
-    size_t kept = 0;
-    for (size_t i = 0; i < suite->tests.count; i++) {
-        struct tutti_suite_test *test = suite->tests.items[i];
-        if (filter_keeps(options->test_names, (struct tutti_words){ &test->name, 1 }) &&
-            filter_keeps(options->suite_names, (struct tutti_words){ &test->suite, 1 }) &&
-            filter_keeps(options->tags, test->tags) && !(options->skips_launched && test->launch.ranks > 1))
-            suite->tests.items[kept++] = test;
-    }
-    if (!kept && !options->skips_tests)
-        tutti_die("the filters select none of the %s; --list shows them",
-                  tutti_text_count(suite->tests.count, "test"));
-    suite->tests.count = kept;
-}
+/* ---- Loading ---- */
 
 static void apply_options(const struct tutti_suite *suite, struct tutti_suite_test *test)
 {
@@ -192,10 +147,17 @@ static void read_file(struct tutti_suite *suite, const char *path)
     tutti_suite_read(suite, path, tutti_suite_plan_text(suite, path));
 }
 
+static const char *own_plan(const char *name)
+{
+    return tutti_text("%s/share/tutti/plans/%s", tutti_path_of_tree(), name);
+}
+
 void tutti_suite_load(struct tutti_suite *suite)
 {
     const struct tutti_suite_options *options = suite->options;
     const char *last = options->levels_file;
+    if (!last && !options->files.count)
+        last = own_plan("definitions.yaml");
     if (last) {
         read_file(suite, last);
         if (!suite->levels.count)
@@ -203,8 +165,8 @@ void tutti_suite_load(struct tutti_suite *suite)
     }
     for (size_t i = 0; i < options->files.count; i++)
         read_file(suite, last = options->files.items[i]);
-    if (!last || (suite->levels.count && !suite->has_groups && !suite->tests.count))
-        read_file(suite, last = tutti_path_from(tutti_path_of_tree(), "share/tutti/plans/levels.yaml"));
+    if (suite->levels.count && !suite->has_groups && !suite->tests.count)
+        read_file(suite, last = own_plan("levels.yaml"));
 
     if (options->level >= 0 && !tutti_map_get(&suite->levels, tutti_text("%d", options->level))) {
         if (suite->levels.count)
@@ -217,7 +179,7 @@ void tutti_suite_load(struct tutti_suite *suite)
             suite->has_groups && options->level >= 0 ? tutti_text(" at level %d", options->level) : "";
         tutti_place_refuse((struct tutti_place){ last, 0 }, "there is no test to run%s", where);
     }
-    select_tests(suite);
+    tutti_suite_select(suite);
     for (size_t i = 0; i < suite->tests.count; i++)
         apply_options(suite, suite->tests.items[i]);
 }

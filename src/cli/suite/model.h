@@ -40,6 +40,7 @@ struct tutti_suite_test {
     const char *folder; /* to run in; NULL for the program's */
     struct tutti_map environment, rerun_environment;
     struct tutti_suite_launch launch;
+    const char *product;       /* the path that a step makes for some tests, or that a test needs made */
     const char *needed_folder; /* created before it runs */
 
     enum tutti_suite_rule rule;
@@ -72,6 +73,8 @@ struct tutti_suite {
 
 /* Reads the options' files, and keeps the tests that they select. Refuses bad input, and an empty result. */
 void tutti_suite_load(struct tutti_suite *suite);
+/* Applies the filters, and ends the program if one names nothing. */
+void tutti_suite_select(struct tutti_suite *suite);
 /* Adds a file with this text, in whichever format it is. */
 void tutti_suite_read(struct tutti_suite *suite, const char *path, const char *text);
 

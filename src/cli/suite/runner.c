@@ -107,14 +107,14 @@ static void read_environment(const struct scope *scope, struct tutti_suite_test 
 }
 
 /* Returns the Python to use. An environment that has pytest already is left as it is. */
-static const char *prepare_venv(const struct scope *scope, const struct tutti_suite_test *test,
-                                const char *python)
+static const char *prepare_venv(const struct scope *scope, struct tutti_suite_test *test, const char *python)
 {
     const struct tutti_runner *runner = scope->runner;
     struct tutti_suite *suite = runner->suite;
     const char *venv =
         tutti_path_from(test->folder, tutti_runner_expand(runner, setting(scope, "venv_dir"), "venv"));
     const char *inner = tutti_path_from(venv, "bin/python");
+    test->product = venv;
     if (!tutti_path_is_folder(test->folder) || tutti_path_exists(tutti_path_from(venv, "bin/pytest")) ||
         tutti_map_get(&suite->names, venv))
         return inner;
@@ -128,8 +128,9 @@ static const char *prepare_venv(const struct scope *scope, const struct tutti_su
     TUTTI_WORDS_ADD(&install, inner, "-m", "pip", "install", "pytest");
     if (named || tutti_path_exists(requirements))
         TUTTI_WORDS_ADD(&install, "-r", requirements);
-    tutti_suite_add_step(&suite->steps, test->place, "create a Python environment", test->folder, create);
-    tutti_suite_add_step(&suite->steps, test->place, "install pytest", test->folder, install);
+    tutti_suite_add_step(&suite->steps, test->place, "create a Python environment", test->folder, create)
+        ->product = venv;
+    tutti_suite_add_step(&suite->steps, test->place, "install pytest", test->folder, install)->product = venv;
     return inner;
 }
 

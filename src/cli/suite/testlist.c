@@ -103,11 +103,13 @@ static void set_program(const struct list *list, struct tutti_suite_test *test, 
         tutti_suite_set_program(suite, test, program, list->folder);
     }
     const char *folder = tutti_path_folder(beside);
+    test->product = beside;
     if (suite->options->builds && tutti_path_exists(tutti_path_from(folder, "Makefile")) &&
         !tutti_map_get(&suite->names, beside)) {
         tutti_map_put(&suite->names, beside, test);
         tutti_suite_add_step(&suite->steps, list->place, tutti_text("make %s", program), folder,
-                             (struct tutti_words){ (const char *[]){ "make", "--", basename(beside) }, 3 });
+                             (struct tutti_words){ (const char *[]){ "make", "--", basename(beside) }, 3 })
+            ->product = beside;
     }
 }
 
@@ -246,5 +248,8 @@ void tutti_suite_read_testlist(struct tutti_suite *suite, const char *path, cons
                          .prefix = "",
                          .place = { path, 0 },
                          .folder = tutti_path_from(NULL, tutti_path_folder(path)) };
+    size_t earlier = suite->tests.count;
     read_lines(&list, text);
+    if (suite->tests.count == earlier && !suite->options->skips_tests)
+        tutti_place_refuse((struct tutti_place){ path, 0 }, "there is no test to run");
 }
