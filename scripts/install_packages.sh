@@ -26,6 +26,8 @@ for group in "$@"; do
         need iproute2 ip -Version
         need nftables nft --version
         need python3 python3 -c 'import xml.etree.ElementTree'
+        need gcovr gcovr --version
+        need python3-pytest /usr/bin/python3 -m pytest --version
         ;;
     lint)
         need clang-format clang-format --version
