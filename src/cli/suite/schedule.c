@@ -1,6 +1,7 @@
 /* Starts tests in their order, as far as there is room, and collects them. */
 #include <ctype.h>
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -48,6 +49,7 @@ void tutti_run_begin(struct tutti_run *run)
                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (machine.slots == MAP_FAILED)
         tutti_die("cannot map memory: %s", strerror(errno));
+    malloc_trim(0); /* or every fork would copy what the parser has freed */
     run->started = time(NULL);
 }
 
