@@ -51,6 +51,12 @@ TUTTI_TEST(Runner, SkipsForLackOfMachinesOrGpus)
            "dry plan.json --gpus 1 | grep -c skipped");
 }
 
+TUTTI_TEST(Files, KeepTheirOrderAmongTheOptions)
+{
+    PRINTS(0, "a: t\nb: t\nc: t\n--list: t\n",
+           "echo t | tee -- a b c >--list; tutti suite a -c b --list c -- --list");
+}
+
 TUTTI_TEST(Names, AreFilteredByWholeGlobs)
 {
     PRINTS(0, "on: bare\non: ranks\n", "tutti suite --list runner.json --test-name 'b?re:*s'");

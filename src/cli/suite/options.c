@@ -169,9 +169,11 @@ bool tutti_suite_options_parse(struct tutti_suite_options *options, int argc, ch
             *next++ = (struct option){ rows[i].name, rows[i].value != NULL, NULL, values[i] };
     }
 
-    while (optind < argc) {
-        char flag[TUTTI_FLAG_BYTES];
-        int found = tutti_args_next(argc, argv, known, flag);
+    for (int found = 0; found != -1;) {
+        char flag[TUTTI_FLAG_BYTES], **files = argv + optind;
+        int count = 0;
+        found = tutti_args_next_among(argc, argv, known, flag, files, &count);
+        tutti_words_extend(&options->files, (struct tutti_words){ (const char **)files, (size_t)count });
         if (found == 'h') {
             print_usage();
             return false;
@@ -179,11 +181,6 @@ bool tutti_suite_options_parse(struct tutti_suite_options *options, int argc, ch
         for (size_t i = 0; i < TUTTI_COUNT_OF(rows); i++)
             if (values[i] == found)
                 store(options, &rows[i], flag);
-        bool options_are_over = found == -1 && strcmp(argv[optind - 1], "--") == 0;
-        while (found == -1 && optind < argc) {
-            tutti_words_add(&options->files, argv[optind++]);
-            found = options_are_over ? -1 : 0;
-        }
     }
     complete(options);
     return true;
