@@ -191,6 +191,16 @@ TUTTI_TEST(Processes, AllEndAtTheTimeLimit)
         FAMILY "BENCH_TIMEOUT=1 run m.json; echo status $?; test -s pids && all_gone");
 }
 
+TUTTI_TEST(Processes, HaveTimeToClearUpAfterTheirScriptHasDied)
+{
+    PRINTS(0, "cleared\n",
+           "printf '#!/bin/sh\\ntrap \"sleep 0.2; echo cleared >done; exit\" TERM; touch ready; sleep 50 & "
+           "wait' >slow\n"
+           "chmod +x slow; plan \"$(step t './slow; true')\"; tutti suite plan.json >console & await test -e "
+           "ready\n"
+           "{ kill $!; wait $!; } 2>/dev/null; cat done");
+}
+
 TUTTI_TEST(Processes, AllEndWhenTheLogIsTooLarge)
 {
     PRINTS(0,

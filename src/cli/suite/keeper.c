@@ -109,7 +109,14 @@ static bool has_flooded(const struct order *order)
            (size_t)log.st_size > order->most_log_bytes;
 }
 
-/* Returns once the command has ended, or must be killed. It is not reaped, so that its group keeps its id. */
+static bool has_child(idtype_t kind, pid_t id)
+{
+    siginfo_t child;
+    return waitid(kind, (id_t)id, &child, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+/* Returns once the command has ended, or must be killed. After SIGTERM its whole group has time to end, since
+ * the command may be a script that dies at once while its launcher still has ranks to stop. */
 static void watch(const struct order *order, pid_t leader, struct tutti_ending *ending)
 {
     sigset_t watched;
@@ -123,11 +130,13 @@ static void watch(const struct order *order, pid_t leader, struct tutti_ending *
             return;
         }
         siginfo_t child = { 0 };
-        if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) || child.si_pid == leader)
+        if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) ||
+            (ending->cause == TUTTI_ENDED ? child.si_pid == leader : !has_child(P_PGID, leader)))
             return;
         uint64_t now_ns = tutti_now_ns();
         bool is_due = now_ns >= deadline_ns;
-        if (child.si_pid && waitpid(child.si_pid, NULL, 0) > 0 && !is_due)
+        int *status = child.si_pid == leader ? &ending->wait_status : NULL;
+        if (child.si_pid && waitpid(child.si_pid, status, 0) > 0 && !is_due)
             continue;
         struct timespec left = tutti_timespec_of(tutti_min(deadline_ns - now_ns, LOG_CHECK_NS));
         if (!is_due && sigtimedwait(&watched, NULL, &left) != SIGTERM)
@@ -169,6 +178,9 @@ static void keep(const struct order *order, struct tutti_ending *ending)
         setpgid(leader, leader);
         watch(order, leader, ending);
         ending->seconds = (double)(tutti_now_ns() - start_ns) / TUTTI_SECOND_NS;
+    }
+    /* Until the command is reaped, its id cannot pass to a stranger. */
+    if (leader > 0 && has_child(P_PID, leader)) {
         kill(-leader, SIGKILL);
         kill(leader, SIGKILL);
         waitpid(leader, &ending->wait_status, 0);
