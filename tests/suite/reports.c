@@ -9,6 +9,15 @@ TUTTI_TEST(Reports, AgreeOnEveryResult)
            "run specimens.json --rerun-failed >/dev/null; " CHECK "agree out");
 }
 
+TUTTI_TEST(Reports, NameEveryPlanInTheTitle)
+{
+    PRINTS(0, "<h1>Nightly</h1>\n<h1>plan.json, specimens.json</h1>\n",
+           "plan \"$(step t true)\"; sed -i 's/^{/{\"system_configurations\": {\"name\": \"Nightly\"},/' "
+           "plan.json\n"
+           "for more in '' specimens.json; do run plan.json $more --test-name t >/dev/null; grep h1. "
+           "out/report.html | tail -1; done");
+}
+
 TUTTI_TEST(Reports, KeepRandomTextAsText)
 {
     PRINTS(0, "", CHECK "text ${TUTTI_TEST_SEED:-1}");

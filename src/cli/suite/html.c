@@ -27,12 +27,13 @@ static const char head[] =
     "}\n"
     "th, td { padding: .3rem .6rem; text-align: right; border-bottom: 1px solid var(--line) }\n"
     "th { white-space: nowrap } tr > :first-child, tr > :last-child { text-align: left }\n"
+    "td.failed { color: var(--tone); font-weight: 600 }\n"
     "details { border-bottom: 1px solid var(--line) } details > div { padding: 0 .6rem 1rem }\n"
-    "summary { display: grid; grid-template-columns: 5.2rem 1fr auto; gap: .6rem; padding: .35rem .6rem;\n"
+    "summary { display: grid; grid-template-columns: 5.8rem 1fr auto; gap: .6rem; padding: .35rem .6rem;\n"
     "  cursor: pointer } summary:hover { background: var(--panel) }\n"
     "summary b { color: var(--tone); font-weight: 600 } summary b::before { content: '\\25B8\\A0' }\n"
     "[open] > summary b::before { content: '\\25BE\\A0' } summary small { display: block }\n"
-    "dl { display: grid; grid-template-columns: 5.2rem 1fr; gap: .15rem .6rem; margin: .5rem 0;\n"
+    "dl { display: grid; grid-template-columns: 5.8rem 1fr; gap: .15rem .6rem; margin: .5rem 0;\n"
     "  font-size: 13px } dd { margin: 0 } code, pre { font: 12px/1.5 ui-monospace, monospace }\n"
     "pre { margin: .5rem 0; padding: .7rem; max-height: 24rem; overflow: auto; background: var(--panel);\n"
     "  border-radius: 6px }\n"
@@ -52,8 +53,10 @@ static void write_header(FILE *out, const struct tutti_run *run)
 {
     const struct tutti_suite *suite = run->suite;
     struct tutti_words names = { 0 };
-    tutti_words_extend(&names, suite->labels);
-    for (size_t i = 0; !suite->labels.count && i < suite->options->files.count; i++)
+    bool all_have_labels = suite->labels.count == suite->options->files.count;
+    if (all_have_labels)
+        tutti_words_extend(&names, suite->labels);
+    for (size_t i = 0; !all_have_labels && i < suite->options->files.count; i++)
         tutti_words_add(&names, basename(suite->options->files.items[i]));
     if (suite->options->level >= 0)
         tutti_words_add(&names, tutti_text("level %d", suite->options->level));
@@ -88,8 +91,9 @@ static void write_groups(FILE *out, const struct tutti_run *run)
     fputs("<table><tr><th>Suite<th>Passed<th>Failed<th>Skipped<th>Time<th>Ranks\n", out);
     for (size_t first = 0; first < run->count;) {
         struct tutti_group group = tutti_group_at(run, first);
-        tutti_markup_print(out, "<tr><td>%s<td>%s<td>%s<td>%s<td>%s<td>%s\n", tutti_shown_text(group.name),
-                           number(group.tally.passed), number(group.tally.failed),
+        tutti_markup_print(out, "<tr><td>%s<td>%s<td class=\"%s\">%s<td>%s<td>%s<td>%s\n",
+                           tutti_shown_text(group.name), number(group.tally.passed),
+                           group.tally.failed ? "failed" : "", number(group.tally.failed),
                            number(group.tally.skipped), tutti_text_duration(group.seconds), group.ranks);
         first += group.count;
     }
