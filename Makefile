@@ -47,12 +47,24 @@ soak: all
 	TUTTI_TEST_SOAK_SECONDS=$(SECONDS) TUTTI_TEST_TIMEOUT=$$(($(SECONDS) + 200)) \
 	    "$(BUILD)/test/tutti-FailureTests" --gtest_filter='Soak.*'
 
-fuzz:
-	@scripts/install_packages.sh fuzz
-	mkdir -p "$(BUILD)/fuzz/corpus"
+# $(call fuzz,NAME,OTHER SOURCES AND FLAGS,ARGUMENTS) builds and runs tests/fuzz/NAME.c.
+define fuzz
+	mkdir -p "$(BUILD)/fuzz/$(1)-corpus"
 	clang -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_GNU_SOURCE -DTUTTI_NO_CUDA_HEADERS \
-	    -Iinclude -Isrc tests/fuzz/greeting.c src/link/greeting.c src/link/entry.c -o "$(BUILD)/fuzz/greeting"
-	cd "$(BUILD)/fuzz" && ./greeting -max_total_time=$(SECONDS) -max_len=1024 -verbosity=0 -print_final_stats=1 corpus
+	    -Iinclude -Isrc tests/fuzz/$(1).c $(2) -o "$(BUILD)/fuzz/$(1)"
+	cd "$(BUILD)/fuzz" && ./$(1) -max_total_time=$(SECONDS) -verbosity=0 -print_final_stats=1 $(1)-corpus $(3)
+endef
+# Of a CMake library in src/cli.
+sources_of = $(addprefix src/cli/$(1)/,$(shell sed -n '/^add_library/,/)/p' src/cli/$(1)/CMakeLists.txt | grep -o ' [a-z_]*\.c'))
+READERS = src/cli/args.c src/kit/json.c -lfyaml
+
+fuzz:
+	@scripts/install_packages.sh build fuzz
+	$(call fuzz,greeting,src/link/greeting.c src/link/entry.c,-max_len=1024)
+	$(call fuzz,logs,-DTUTTI_HAVE_FYAML -Xlinker --defsym=ncclGetLastError=0 $(call sources_of,trace) src/trace/event.c src/plan/signature.c src/cli/samples.c \
+	    $(READERS),-max_len=8192 "$(CURDIR)/tests/tools/logs/v1")
+	$(call fuzz,plans,-D_exit=refuse $(call sources_of,suite) $(READERS),-max_len=4096 -close_fd_mask=2 \
+	    "$(CURDIR)/tests/suite/plans")
 
 install: all
 	DESTDIR="$(DESTDIR)" cmake --install "$(BUILD)" --prefix "$(PREFIX)"

@@ -55,6 +55,13 @@ TUTTI_TEST(Logs, NameASlowRank)
                   TOOLS "RCCL_LATENCY_PROFILER=quiet record 2 slow 0; verdicts log.* | cut -d: -f1");
 }
 
+TUTTI_TEST(Logs, ExplainTheManualsExample, ON_HOST)
+{
+    ASSERT_PRINTS(0, "=> rank 0 never arrived at collective 30\n=> rank 1 never arrived at transfer 30 from rank 1 to rank 0\n=> rank 2 is habitually late\n1\n",
+                  TOOLS "export TUTTI_TIMEOUT=1s; RCCL_REPLAY_FILE=log tutti run -n 4 --keep-going $BUILD/examples/forgotten_send &>out\n"
+                        "verdicts log.* | sed 's/[,:].*//'; tutti replay log.* >said || grep -c '^FAILED: ranks have waited' said");
+}
+
 TUTTI_TEST(Logs, AreNotMisledByAMachinesClock, ON_HOST)
 {
     ASSERT_PRINTS(0, "=> rank 1 is habitually late\n=> rank 1 is habitually late\n",

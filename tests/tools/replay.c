@@ -3,6 +3,9 @@
 
 #include "recording.h"
 
+/* Each process takes a second or more to start CUDA. */
+#define MANY_JOBS .timeout_s = 240
+
 /* Records a job, replays it, and compares the calls in the replay's own logs with the job's. */
 static void round_trip_check(int ranks, const char *how, const char *variables)
 {
@@ -14,7 +17,7 @@ static void round_trip_check(int ranks, const char *how, const char *variables)
                   ranks, how, variables);
 }
 
-TUTTI_TEST(Replay, MakesTheSameCalls)
+TUTTI_TEST(Replay, MakesTheSameCalls, MANY_JOBS)
 {
     for (int ranks = 1; ranks <= 4; ranks++) {
         char how[48];
@@ -34,7 +37,7 @@ TUTTI_TEST(Replay, KeepsCallsOnSeparateStreamsApart, ON_HOST)
     round_trip_check(2, "streams", "");
 }
 
-TUTTI_TEST(Replay, PlaysGraphsAndTakesHostRanksForGpuRanks)
+TUTTI_TEST(Replay, PlaysGraphsAndTakesHostRanksForGpuRanks, MANY_JOBS)
 {
     shell_need_gpu();
     round_trip_check(2, "graphs", "");
