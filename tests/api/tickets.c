@@ -44,7 +44,8 @@ struct message {
 static struct message message_of(int source, int dest, int index)
 {
     static const size_t counts[] = { 0, 1, 12, 13, 4000, 8192, 8193, 16384, 16385, 70000 };
-    uint64_t seed = tutti_kit_random(tutti_test_seed(), (uint64_t)((source * 8 + dest) * MESSAGES + index));
+    uint64_t seed = tutti_kit_random(tutti_test_seed(),
+                                     ((uint64_t)source * 8 + (uint64_t)dest) * MESSAGES + (uint64_t)index);
     return (struct message){ (int)(seed % TAGS) - 1, counts[(seed >> 8) % TUTTI_COUNT_OF(counts)], seed };
 }
 
@@ -87,8 +88,8 @@ TUTTI_TEST_RANKS(Tagged, AReceiveFromAnyRankNamesItsSender, HOST, .min_ranks = 2
     const size_t counts[] = { 3, LONG_COUNT };
     for (int tag = 0; tag < 2; tag++) {
         size_t count = counts[tag];
-        tutti_ticket_t tickets[8];
-        int *values[8];
+        tutti_ticket_t tickets[8] = { NULL };
+        int *values[8] = { NULL };
         unsigned heard = 1;
         for (int i = 1; i < self->ranks && self->rank == 0; i++) {
             values[i] = memory_allocate(count + 1, sizeof(int));

@@ -229,8 +229,8 @@ COPIES = [
 ]
 
 
-def compare_with_gloo(operation, gloo, device="cpu"):
-    for dtype in TYPES:
+def compare_with_gloo(operation, gloo, device="cpu", types=TYPES):
+    for dtype in types:
         for op in operators_of(dtype) if operation in REDUCTIONS else [None] * 3:
             seed = f"{SEED} {operation.__name__} {dtype} {op} {next(_serial)}"
             ours = operation(Case(seed, dist.group.WORLD, dtype, op, dtype, device))

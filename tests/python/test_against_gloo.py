@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 import torch
 import torch.distributed as dist
@@ -18,7 +21,7 @@ def test_other_sizes(size):
         join(job)
         gloo = dist.new_group(backend="gloo")
         for operation in (all_reduce, all_gather, all_to_all):
-            compare_with_gloo(operation, gloo)
+            compare_with_gloo(operation, gloo, types=[torch.float32, torch.bfloat16, torch.uint8])
 
     fork_ranks(size, body)
 
@@ -53,3 +56,15 @@ def test_objects(job):
     ours = exchange(None)
     assert [entry["rank"] for entry in ours[0]] == [0, 1, 2]
     assert ours == exchange(dist.new_group(backend="gloo"))
+
+
+def test_ranks_on_two_machines():
+    def body(job):
+        os.environ.update(NCCL_HOSTID=str(job.rank % 2), NCCL_SOCKET_IFNAME="lo")
+        join(job)
+        gloo = dist.new_group(backend="gloo")
+        for operation in REDUCTIONS + COPIES:
+            compare_with_gloo(operation, gloo, types=[torch.bfloat16, torch.int64])
+        assert "libfabric" in Path("/proc/self/maps").read_text()
+
+    fork_ranks(3, body)

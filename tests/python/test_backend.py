@@ -235,3 +235,22 @@ def test_tuttis_nccl_names_stay_hidden(job):
     assert "PyInit_tutti_backend T" in symbols
     assert not [line for line in symbols.splitlines() if line.startswith(("nccl", "pnccl", "tutti_"))]
     assert "tutti/lib/libnccl" not in Path(f"/proc/{os.getpid()}/maps").read_text()
+
+
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="this PyTorch splits only groups that have a GPU")
+@on_ranks(4)
+def test_splitting(job):
+    dist.all_reduce(tensor := own(job), group=dist.split_group(split_ranks=[[0, 3], [1, 2]]))
+    assert tensor.eq(5).all()
+
+
+def test_pytorchs_debugging_aids():
+    def body(job):
+        dist.set_debug_level(dist.DebugLevel.DETAIL)
+        join(job)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            dist.all_reduce(tensor := own(job))
+            dist.all_reduce(tensor, async_op=True).wait()
+        assert tensor.eq(6).all() and "c10d::allreduce_" in {event.name for event in profile.events()}
+
+    fork_ranks(2, body)

@@ -1,3 +1,5 @@
+import signal
+import sys
 import time
 from datetime import timedelta
 
@@ -6,6 +8,7 @@ import torch
 import torch._dynamo  # which functional collectives would import in each rank
 import torch.distributed as dist
 from groups import join, on_ranks
+from programs import run
 from ranks import die, fork_ranks, press_ctrl_c_soon
 from torch.distributed import _functional_collectives as functional
 
@@ -168,3 +171,26 @@ def test_an_abort_ends_pending_work(job):
         with fails("destroyed or aborted"):
             dist.barrier(group)
     job.meet()
+
+
+LEAVER = """
+import os, signal, threading, torch, torch.distributed as dist
+dist.init_process_group("tutti")
+if dist.get_rank() == 1:
+    try:
+        dist.recv(torch.ones(1), 0)
+    except dist.DistBackendError as error:
+        print(error)
+else:
+    dist.irecv(torch.ones(4)[::2], 1).get_future().then(lambda _: None)
+    kept = dist.all_reduce(torch.ones(2), async_op=True)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    dist.barrier()
+"""
+
+
+def test_python_exits_cleanly_with_work_left():
+    launch = [sys.executable, "-m", "tutti", "run", "-n", "2", "--keep-going", sys.executable]
+    printed = run(*launch, "-c", LEAVER, status=128 + signal.SIGINT)
+    assert "KeyboardInterrupt" in printed and "tutti: rank 0 (pid" in printed and "terminate" not in printed

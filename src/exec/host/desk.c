@@ -154,12 +154,21 @@ static void examine(struct tutti_desk *desk)
     advance_transfers(desk);
 }
 
+/* A wait that is taken up again, as after a look for signals, does not begin by spinning. */
+static struct tutti_idle resume_idling(const struct tutti_desk *desk, const struct tutti_ticket *awaited)
+{
+    const struct tutti_ticket *newest =
+        TAILQ_LAST(TAILQ_EMPTY(&desk->groups) ? &desk->tagged.pending : &desk->groups, tutti_tickets);
+    uint64_t waited_ns = awaited ? awaited->awaited_ns : newest ? newest->stuck.ns : 0;
+    return (struct tutti_idle){ .pauses = waited_ns ? UINT32_MAX : 0, .waited.ns = waited_ns };
+}
+
 /* Advances all tickets until `awaited` is over or `patience_ns` has passed. The helper awaits none, and
  * stops when it has something else to do or the program is back. */
 static void drive(struct tutti_desk *desk, const struct tutti_ticket *awaited, uint64_t patience_ns)
 {
     const struct tutti_host *host = desk->host;
-    struct tutti_idle idle = { 0 };
+    struct tutti_idle idle = resume_idling(desk, awaited);
     for (uint64_t started_ns = 0; desk->host;) {
         bool is_alone = TAILQ_EMPTY(&desk->tagged.pending) && !idle.pauses && patience_ns;
         bool moved = advance_groups(desk, is_alone ? host->spins : 0, NULL);

@@ -210,8 +210,8 @@ static size_t kept_bytes(union label label)
     return label.purpose == OFFER ? sizeof(uint64_t) : label.count * tutti_type_bytes(label.type);
 }
 
-/* Chooses where a message goes. Returns false if the team has failed. */
-static bool admit(struct tutti_tagged *tagged, int peer, union label label)
+/* Chooses where a message goes, or else fails the team. */
+static void admit(struct tutti_tagged *tagged, int peer, union label label)
 {
     static const int steps[] = { [WHOLE] = UNMATCHED, [ACCEPT] = AWAITS_ACCEPT, [BODY] = AWAITS_BODY };
     struct tutti_correspondence *with = &tagged->peers[peer];
@@ -221,22 +221,21 @@ static bool admit(struct tutti_tagged *tagged, int peer, union label label)
         enter_step(tagged, with->taker, TAKES);
         if (label.purpose == WHOLE && !pair(tagged, &with->taker->transfer, peer, label, label.count))
             with->taker = NULL;
-        return with->taker;
+        return;
     }
     if (!(with->arrival = malloc(sizeof *with->arrival + kept_bytes(label)))) {
         tutti_team_fail(tagged->team, ncclSystemError, "rank %d has no memory to keep a message from rank %d",
                         tagged->team->rank, peer);
-        return false;
+        return;
     }
     *with->arrival = (struct tutti_arrival){ .peer = peer, .label = label, .serial = with->offers_heard };
     with->offers_heard += label.purpose == OFFER;
-    return true;
 }
 
-static enum tutti_progress take_into_ticket(struct tutti_tagged *tagged, int peer)
+static enum tutti_progress take_into_ticket(struct tutti_tagged *tagged, int peer,
+                                            struct tutti_ticket *ticket)
 {
     struct tutti_correspondence *with = &tagged->peers[peer];
-    struct tutti_ticket *ticket = with->taker;
     bool is_acceptance = with->label.purpose == ACCEPT;
     enum tutti_progress progress =
         tutti_mail_take(&tagged->mail, peer, with->label.word, ticket->transfer.buffer,
@@ -253,9 +252,9 @@ static enum tutti_progress take_into_ticket(struct tutti_tagged *tagged, int pee
     return TUTTI_DONE;
 }
 
-static enum tutti_progress take_into_arrival(struct tutti_tagged *tagged, int peer)
+static enum tutti_progress take_into_arrival(struct tutti_tagged *tagged, int peer,
+                                             struct tutti_arrival *arrival)
 {
-    struct tutti_arrival *arrival = tagged->peers[peer].arrival;
     enum tutti_progress progress =
         tutti_mail_take(&tagged->mail, peer, arrival->label.word, arrival->data, kept_bytes(arrival->label));
     if (progress != TUTTI_DONE)
@@ -278,10 +277,11 @@ static enum tutti_progress take(struct tutti_tagged *tagged, int peer)
         union label label = { .word = tutti_mail_peek(&tagged->mail, peer) };
         if (!label.is_valid)
             return TUTTI_STUCK;
-        if (!admit(tagged, peer, label))
-            return TUTTI_FAILED;
+        admit(tagged, peer, label);
     }
-    return with->taker ? take_into_ticket(tagged, peer) : take_into_arrival(tagged, peer);
+    return with->taker     ? take_into_ticket(tagged, peer, with->taker)
+           : with->arrival ? take_into_arrival(tagged, peer, with->arrival)
+                           : TUTTI_FAILED;
 }
 
 /* One message each way with each peer, so that a busy peer keeps no other waiting. */
