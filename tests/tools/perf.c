@@ -216,7 +216,7 @@ TUTTI_TEST(PerfLevels, SampleTheTypesOperatorsAndRoots, ON_HOST)
 
 TUTTI_TEST(PerfLevels, SizeTheBlocksOfKernels, .timeout_s = 120)
 {
-    const char *command = "tutti perf alltoall -g 2 -R 2";
+    const char *command = "tutti perf alltoall -t 2 -R 2";
     const char *threads = " | awk '!/^#/ { print $9, $14 }' | uniq -c | xargs";
     shell_need_gpu();
     for (int way = 1; way <= 4; way++)

@@ -31,9 +31,14 @@ static const struct {
 struct tutti_perf_exchanger {
     struct exchange exchange;        /* without the operands */
     struct tutti_kit_module *module; /* this and the rest are for a GPU rank */
-    struct tutti_kit_kernel *kernel;
+    struct tutti_kit_kernel *kernel, *wide_kernel;
     int threads;
 };
+
+static struct tutti_kit_kernel *kernel_for(const struct tutti_perf_exchanger *exchanger, int threads)
+{
+    return threads > EXCHANGE_USUAL_THREADS ? exchanger->wide_kernel : exchanger->kernel;
+}
 
 /* ---- Setting up ---- */
 
@@ -53,19 +58,26 @@ static int count_room(const struct tutti_perf_options *options, const struct tut
 {
     int room = 0;
     tutti_perf_rank_select(rank);
-    tutti_perf_rank_require(rank, tutti_kit_kernel_room(rank->exchanger->kernel, threads, &room));
+    tutti_perf_rank_require(rank,
+                            tutti_kit_kernel_room(kernel_for(rank->exchanger, threads), threads, &room));
     return room / count_sharers(options, rank);
 }
 
-/* The same on all workers. It takes most of a GPU's processors to use its memory's bandwidth. */
-static int choose_blocks(const struct tutti_perf_worker *worker, int threads)
+/* The same on all workers and for all sizes of block. It takes most of a GPU's processors to use its memory's
+ * bandwidth. */
+static int choose_blocks(const struct tutti_perf_worker *worker)
 {
-    if (worker->options->blocks)
-        return worker->options->blocks;
+    const struct tutti_perf_options *options = worker->options;
+    if (options->blocks)
+        return options->blocks;
+    const struct tutti_level_list *sizes = &options->level.block_sizes;
     int blocks = worker->ranks->device < 0 ? 1 : MOST_DEFAULT_BLOCKS;
-    TUTTI_PERF_EACH_RANK (rank, worker) {
-        while (blocks > 1 && blocks > count_room(worker->options, rank, threads))
-            blocks /= 2;
+    for (int i = 0; i == 0 || i < sizes->count; i++) {
+        int threads = sizes->count ? (int)sizes->values[i] : EXCHANGE_USUAL_THREADS;
+        TUTTI_PERF_EACH_RANK (rank, worker) {
+            while (blocks > 1 && blocks > count_room(options, rank, threads))
+                blocks /= 2;
+        }
     }
     tutti_require(ncclAllReduce(&blocks, &blocks, 1, ncclInt, ncclMin, worker->control, NULL),
                   "agree on the blocks");
@@ -91,8 +103,7 @@ static int least_cuts(int ranks, int blocks)
     return cuts;
 }
 
-static void create_exchanger(const struct tutti_perf_options *options, struct tutti_perf_rank *rank,
-                             int threads)
+static void create_exchanger(const struct tutti_perf_options *options, struct tutti_perf_rank *rank)
 {
     struct tutti_perf_exchanger *exchanger = rank->exchanger = tutti_allocate(1, sizeof *exchanger);
     exchanger->exchange.window = rank->windows[TUTTI_PERF_RECV];
@@ -100,18 +111,20 @@ static void create_exchanger(const struct tutti_perf_options *options, struct tu
         return;
     tutti_perf_rank_select(rank);
     tutti_perf_rank_require(rank, tutti_kit_module_load(exchange_image, &exchanger->module));
-    const char *name =
-        threads > EXCHANGE_USUAL_THREADS ? "in_wide_blocks" : ways[options->implementation].kernel;
-    tutti_perf_rank_require(rank, tutti_kit_kernel_find(exchanger->module, name, &exchanger->kernel));
+    tutti_perf_rank_require(
+        rank,
+        tutti_kit_kernel_find(exchanger->module, ways[options->implementation].kernel, &exchanger->kernel));
+    tutti_perf_rank_require(
+        rank, tutti_kit_kernel_find(exchanger->module, "in_wide_blocks", &exchanger->wide_kernel));
 }
 
 static void shape_exchanger(const struct tutti_perf_options *options, const struct tutti_perf_rank *rank,
-                            int blocks, int threads)
+                            int blocks)
 {
     rank->exchanger->exchange.blocks = blocks;
     rank->exchanger->exchange.cuts = least_cuts(options->ranks, blocks);
     if (rank->device >= 0)
-        rank->exchanger->threads = choose_threads(options, rank, blocks, threads);
+        rank->exchanger->threads = choose_threads(options, rank, blocks, 0);
 }
 
 /* A GPU rank's tables are on its GPU, so a kernel counts, and answers in the receive buffer. */
@@ -153,17 +166,17 @@ static const char *find_protocol(const struct tutti_perf_worker *worker)
     return direct == pairs ? "direct" : direct ? "mixed" : "proxy";
 }
 
-void tutti_perf_device_open(struct tutti_perf_worker *worker, int threads)
+void tutti_perf_device_open(struct tutti_perf_worker *worker)
 {
     const struct tutti_perf_options *options = worker->options;
     const char *attempt = "create a device communicator";
     if (!options->implementation)
         return;
     TUTTI_PERF_EACH_RANK (rank, worker)
-        create_exchanger(options, rank, threads);
-    int blocks = choose_blocks(worker, threads ? threads : EXCHANGE_USUAL_THREADS);
+        create_exchanger(options, rank);
+    int blocks = choose_blocks(worker);
     TUTTI_PERF_EACH_RANK (rank, worker)
-        shape_exchanger(options, rank, blocks, threads);
+        shape_exchanger(options, rank, blocks);
     tutti_perf_worker_meet(worker);
 
     struct tutti_dev_needs needs = { .contexts = 1, .signals = blocks, .barriers = blocks };
@@ -172,9 +185,15 @@ void tutti_perf_device_open(struct tutti_perf_worker *worker, int threads)
         tutti_require(tutti_dev_comm_create(rank->comm, &needs, &rank->exchanger->exchange.comm), attempt);
     tutti_require(ncclGroupEnd(), attempt);
     tutti_perf_worker_meet(worker);
-    worker->method =
-        (struct tutti_perf_method){ ways[options->implementation].algorithm, find_protocol(worker), blocks,
-                                    worker->ranks->exchanger->threads };
+    worker->method = (struct tutti_perf_method){ ways[options->implementation].algorithm,
+                                                 find_protocol(worker), .channels = blocks };
+}
+
+void tutti_perf_device_size_blocks(struct tutti_perf_worker *worker, int threads)
+{
+    TUTTI_PERF_EACH_RANK (rank, worker)
+        rank->exchanger->threads = choose_threads(worker->options, rank, worker->method.channels, threads);
+    worker->method.threads = threads;
 }
 
 void tutti_perf_device_close(struct tutti_perf_worker *worker)
@@ -223,8 +242,8 @@ void tutti_perf_device_issue(const struct tutti_perf_worker *worker, const struc
     if (rank->device >= 0) {
         enum exchange_way way = worker->options->implementation;
         tutti_perf_rank_select(rank);
-        tutti_perf_rank_require(rank, tutti_kit_kernel_launch(exchanger->kernel, exchange.blocks,
-                                                              exchanger->threads,
+        tutti_perf_rank_require(rank, tutti_kit_kernel_launch(kernel_for(exchanger, exchanger->threads),
+                                                              exchange.blocks, exchanger->threads,
                                                               (void *[]){ &exchange, &way }, rank->stream));
         return;
     }

@@ -4,9 +4,10 @@
 
 #include "cli/perf/worker.h"
 
-/* All workers call these, between equipping and destroying themselves. Without -D they do nothing.
- * A GPU's blocks get `threads` each or, if that is 0, as many as fit. */
-void tutti_perf_device_open(struct tutti_perf_worker *worker, int threads);
+/* All workers call these, between equipping and destroying themselves. Without -D they do nothing. */
+void tutti_perf_device_open(struct tutti_perf_worker *worker);
+/* For -D on GPU ranks, whose blocks otherwise have as many threads as fit. */
+void tutti_perf_device_size_blocks(struct tutti_perf_worker *worker, int threads);
 void tutti_perf_device_close(struct tutti_perf_worker *worker);
 
 /* Queues the rank's part, out of place, on its stream. */

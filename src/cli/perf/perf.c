@@ -92,14 +92,17 @@ static void sweep_calls(const struct thread *thread)
     }
 }
 
-/* `threads` is the size of -D's blocks, or 0 for the default. */
-static void sweep(const struct thread *thread, int threads)
+static void sweep(const struct thread *thread)
 {
-    const struct tutti_perf_options *options = thread->worker->options;
-    tutti_perf_device_open(thread->worker, threads);
-    for (long cycle = 0; options->cycles == 0 || cycle < options->cycles; cycle++)
+    const struct tutti_level_list *sizes = &thread->worker->options->level.block_sizes;
+    if (!tutti_perf_sets_block_size(thread->worker->options)) {
         sweep_calls(thread);
-    tutti_perf_device_close(thread->worker);
+        return;
+    }
+    for (int i = 0; i < sizes->count; i++) {
+        tutti_perf_device_size_blocks(thread->worker, (int)sizes->values[i]);
+        sweep_calls(thread);
+    }
 }
 
 static void *work(void *argument)
@@ -109,11 +112,10 @@ static void *work(void *argument)
     if (options->parallel_init)
         tutti_perf_workers_connect(thread->worker, 1, thread->ids);
     tutti_perf_worker_equip(thread->worker);
-    if (tutti_perf_sets_block_size(options))
-        for (int i = 0; i < options->level.block_sizes.count; i++)
-            sweep(thread, (int)options->level.block_sizes.values[i]);
-    else
-        sweep(thread, 0);
+    tutti_perf_device_open(thread->worker);
+    for (long cycle = 0; options->cycles == 0 || cycle < options->cycles; cycle++)
+        sweep(thread);
+    tutti_perf_device_close(thread->worker);
     tutti_perf_worker_destroy(thread->worker);
     return NULL;
 }

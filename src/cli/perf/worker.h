@@ -25,7 +25,7 @@ struct tutti_perf_rank {
 struct tutti_perf_method {
     const char *algorithm, *protocol;
     int channels;
-    int threads; /* in each, if they are a GPU's blocks */
+    int threads; /* in each block, if that has been set */
 };
 
 struct tutti_perf_worker {
