@@ -54,8 +54,8 @@ define fuzz
 	    -Iinclude -Isrc tests/fuzz/$(1).c $(2) -o "$(BUILD)/fuzz/$(1)"
 	cd "$(BUILD)/fuzz" && ./$(1) -max_total_time=$(SECONDS) -verbosity=0 -print_final_stats=1 $(1)-corpus $(3)
 endef
-# Of a CMake library in src/cli.
-sources_of = $(addprefix src/cli/$(1)/,$(shell sed -n '/^add_library/,/)/p' src/cli/$(1)/CMakeLists.txt | grep -o ' [a-z_]*\.c'))
+# Of the library that a folder of src/cli defines, up to the line that links it.
+sources_of = $(addprefix src/cli/$(1)/,$(shell sed -n '/^add_library/,/^target_link/p' src/cli/$(1)/CMakeLists.txt | grep -o ' [a-z_]*\.c'))
 READERS = src/cli/args.c src/kit/json.c -lfyaml
 
 fuzz:
