@@ -1,8 +1,8 @@
 # One program for each MPI ABI found. versus_mpi.py runs it with any library of that ABI.
 function(add_versus_mpi abi)
     if(${abi}_FOUND)
-        add_executable(versus_${abi} versus_mpi.c versus_clock.c versus_operations.c versus_timing.c)
-        target_link_libraries(versus_${abi} PRIVATE tutti_cli_support PkgConfig::${abi} m ${CMAKE_DL_LIBS})
+        add_executable(versus_${abi} versus_mpi.c versus_cells.c versus_check.c versus_clock.c versus_operations.c versus_timing.c)
+        target_link_libraries(versus_${abi} PRIVATE tutti_cli_support tutti_kit PkgConfig::${abi} m ${CMAKE_DL_LIBS})
         target_link_options(versus_${abi} PRIVATE LINKER:--as-needed)
         set_target_properties(versus_${abi} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
     endif()

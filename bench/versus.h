@@ -3,25 +3,47 @@
 #define TUTTI_BENCH_VERSUS_H
 
 #include <mpi.h>
-#include <nccl.h>
-#include <stdbool.h>
 #include <stdint.h>
 
-/* The arguments of one library's calls on this rank. Elements are float32, reductions are sums, and
- * the root is rank 0. */
+#include "base/types.h"
+
+/* How calls follow each other. In a group and on a host stream, VERSUS_BATCH count as one turn of MPI's. */
+enum versus_manner { VERSUS_PLAIN, VERSUS_GROUPED, VERSUS_STREAMED, VERSUS_STAGGERED, VERSUS_MANNERS };
+enum { VERSUS_BATCH = 100 };
+
+/* What is timed. The root is rank 0. */
+struct versus_cell {
+    const struct versus_operation *operation;
+    size_t bytes; /* of a rank's larger buffer, at most */
+    ncclDataType_t datatype;
+    enum tutti_op op;
+    enum versus_manner manner;
+    bool in_place, has_bias, is_unaligned;
+};
+
+/* The arguments of one library's calls on this rank. */
 struct versus_call {
-    float *send, *receive;
+    char *send, *receive;
+    const void *mpi_send;                      /* `send`, or MPI_IN_PLACE */
+    const char *bias;                          /* or NULL */
     int count;                                 /* elements in a block */
     const int *counts, *places;                /* for each rank: `typed_count`, and where its block starts */
     const int *plain_counts;                   /* `count`, for each rank */
     const size_t *tutti_counts, *tutti_places; /* the same in elements */
-    size_t send_count, receive_count;          /* elements that this rank gives and gets */
+    size_t send_bytes, receive_bytes;          /* that this rank gives and gets */
+    ncclDataType_t datatype;
+    enum tutti_op op;
+    ncclRedOp_t tutti_op;
+    MPI_Op mpi_op;
+    MPI_Datatype element;
     MPI_Datatype type; /* with `typed_count`, a block as the copying collectives describe it */
     int typed_count;
     bool is_layered;      /* MPI's calls go through the MPI layer */
     bool is_non_blocking; /* they are started, and then waited for */
+    enum versus_manner manner;
     int rank, ranks;
-    ncclComm_t comm;
+    ncclComm_t comm; /* NULL for MPI */
+    cudaStream_t stream;
 };
 
 /* Both libraries return 0 for success. */
@@ -31,7 +53,12 @@ typedef int versus_function(const struct versus_call *call);
 
 enum versus_blocks { VERSUS_NONE, VERSUS_ONE, VERSUS_EACH_RANK };
 enum versus_origin { VERSUS_SUM, VERSUS_ROOT, VERSUS_RANK_OF_BLOCK, VERSUS_PARTNER, VERSUS_SUM_SO_FAR };
-enum { VERSUS_MPI_FORMS = 2, VERSUS_NCCL_OPERATIONS = 9, VERSUS_OPERATIONS = 15 };
+enum {
+    VERSUS_MPI_FORMS = 2,
+    VERSUS_NCCL_OPERATIONS = 9,
+    VERSUS_DATA_OPERATIONS = 15,
+    VERSUS_OPERATIONS = 16
+};
 
 struct versus_operation {
     const char *name;
@@ -42,8 +69,30 @@ struct versus_operation {
 };
 extern const struct versus_operation versus_operations[VERSUS_OPERATIONS];
 
-/* Sets the counts for a larger buffer of about `bytes`, and returns its exact size. */
-size_t versus_call_size(struct versus_call *call, const struct versus_operation *operation, size_t bytes);
+/* Ranks play ping-pong in pairs, all pairs at once. With an odd number, the last one's partner is absent. */
+static inline int versus_partner(const struct versus_call *call)
+{
+    return call->rank ^ 1;
+}
+
+/* ---- versus_cells.c ---- */
+
+/* Reads `OPERATION SIZE [TRAIT...]`, or dies. */
+struct versus_cell versus_cell_parse(char *line);
+size_t versus_operation_parse(const char *flag, const char *text);
+size_t versus_size_parse(const char *flag, const char *text);
+/* Those that differ from a plain float32 sum, as they are read. */
+void versus_cell_print_traits(const struct versus_cell *cell);
+/* Completes a call whose buffers are at their starts, and returns the exact size of the larger. MPI is given
+ * integers of the same width for a type that it lacks, and a plain sum for an operator or a bias. */
+size_t versus_call_shape(struct versus_call *call, const struct versus_cell *cell, bool is_mpi);
+/* What is added to a buffer's start, at most. */
+enum { VERSUS_SLACK_BYTES = 64 };
+
+/* ---- versus_check.c ---- */
+
+/* Every rank's PreMulSum scalar. */
+uint64_t versus_scalar(ncclDataType_t datatype);
 /* Makes one call on known inputs, and returns how many of this rank's results are wrong. */
 size_t versus_call_check(const struct versus_call *call, const struct versus_operation *operation,
                          versus_function *function);
@@ -69,6 +118,8 @@ struct versus_result {
     bool mpi_stalls; /* it takes milliseconds, and many times what Tutti takes */
 };
 
+/* The time for all ranks at once to copy what each receives from its own send buffer, which is apart. */
+double versus_floor_us(const struct versus_call *call, size_t bytes);
 /* Checks both libraries, then alternates between them for about `budget_ns`. Dies of a wrong result. */
 struct versus_result versus_measure(const struct versus_operation *operation, const struct versus_call *tutti,
                                     const struct versus_call *mpi, size_t bytes, uint64_t budget_ns);

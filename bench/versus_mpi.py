@@ -39,6 +39,8 @@ class Cell:
     ratio: float
     raw_ratio: float
     rounds: int
+    floor_us: float
+    traits: str
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ def parse_run(peer: str, ranks: int, output: str) -> Run:
             ratio=float(row["ratio"]),
             raw_ratio=float(row["raw_ratio"]),
             rounds=int(row["rounds"]),
+            floor_us=float(row["floor_us"]),
+            traits=row["traits"],
         )
         for row in csv.DictReader(line for line in lines if not line.startswith("#"))
     ]
@@ -102,9 +106,9 @@ def measure(peer: Peer, ranks: int, options: argparse.Namespace, arguments: Sequ
 
 def best_cells(cells: Iterable[Cell]) -> list[Cell]:
     """Keeps, for each cell, the run in which the peer did best against Tutti."""
-    best: dict[tuple[int, str, str, int], Cell] = {}
+    best: dict[tuple[int, str, str, int, str], Cell] = {}
     for cell in cells:
-        key = (cell.ranks, cell.memory, cell.operation, cell.size)
+        key = (cell.ranks, cell.memory, cell.operation, cell.size, cell.traits)
         if key not in best or cell.ratio < best[key].ratio:
             best[key] = cell
     return list(best.values())
@@ -181,8 +185,8 @@ def rank_counts(text: str) -> list[int]:
     return [int(item) for item in text.split(",")]
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+def common_parser(description: str | None, ranks: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "--peer",
         action="append",
@@ -190,10 +194,15 @@ def parse_arguments() -> argparse.Namespace:
         help=f"an MPI installed under PREFIX (/usr); KIND is one of {', '.join(KINDS)}. "
         "May be repeated. By default, the system's Open MPI and MPICH",
     )
-    parser.add_argument("--ranks", type=rank_counts, default=[2, 4, 8], help="rank counts (2,4,8)")
+    parser.add_argument("--ranks", type=rank_counts, default=ranks, help=f"rank counts ({ranks})")
     parser.add_argument("--build", type=Path, default=Path("build"), help="the build folder (build)")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write every peer's cells to FILE")
     parser.add_argument("--timeout", type=float, default=120, help="seconds allowed for each run (120)")
+    return parser
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = common_parser(__doc__, "2,4,8")
     parser.add_argument("--plain", action="store_true", help="show each run's own output and no report")
     parser.add_argument("arguments", nargs="*", help="after --, options for the benchmark program")
     return parser.parse_args()
@@ -219,9 +228,13 @@ def compare(peers: Sequence[Peer], options: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
+def peers_of(options: argparse.Namespace) -> list[Peer]:
+    return [parse_peer(text) for text in options.peer] if options.peer else find_system_peers(options.build)
+
+
 def main() -> int:
     options = parse_arguments()
-    peers = [parse_peer(text) for text in options.peer] if options.peer else find_system_peers(options.build)
+    peers = peers_of(options)
     if not options.plain:
         return compare(peers, options)
     for ranks in options.ranks:

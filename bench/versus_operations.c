@@ -1,10 +1,7 @@
-/* Each operation as Tutti and as MPI spell it, and what its result must be. */
+/* Each operation as Tutti and as MPI spell it. */
 #include "versus.h"
 
-#include <string.h>
-#include <tutti.h>
-
-#include "cli/args.h"
+#include "base/util.h"
 
 static MPI_Request request;
 
@@ -16,45 +13,49 @@ static MPI_Request request;
 
 static int allreduce_tutti(const struct versus_call *c)
 {
-    return ncclAllReduce(c->send, c->receive, c->count, ncclFloat, ncclSum, c->comm, NULL);
+    if (c->bias)
+        return ncclAllReduceWithBias(c->send, c->receive, c->count, c->datatype, c->tutti_op, c->comm,
+                                     c->stream, c->bias);
+    return ncclAllReduce(c->send, c->receive, c->count, c->datatype, c->tutti_op, c->comm, c->stream);
 }
 
 static int allreduce_mpi(const struct versus_call *c)
 {
-    return CALL(Allreduce, Iallreduce, c->send, c->receive, c->count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    return CALL(Allreduce, Iallreduce, c->mpi_send, c->receive, c->count, c->element, c->mpi_op,
+                MPI_COMM_WORLD);
 }
 
 static int reduce_scatter_tutti(const struct versus_call *c)
 {
-    return ncclReduceScatter(c->send, c->receive, c->count, ncclFloat, ncclSum, c->comm, NULL);
+    return ncclReduceScatter(c->send, c->receive, c->count, c->datatype, c->tutti_op, c->comm, c->stream);
 }
 
 static int reduce_scatter_block_mpi(const struct versus_call *c)
 {
-    return CALL(Reduce_scatter_block, Ireduce_scatter_block, c->send, c->receive, c->count, MPI_FLOAT,
-                MPI_SUM, MPI_COMM_WORLD);
+    return CALL(Reduce_scatter_block, Ireduce_scatter_block, c->mpi_send, c->receive, c->count, c->element,
+                c->mpi_op, MPI_COMM_WORLD);
 }
 
 static int reduce_scatter_mpi(const struct versus_call *c)
 {
-    return CALL(Reduce_scatter, Ireduce_scatter, c->send, c->receive, c->plain_counts, MPI_FLOAT, MPI_SUM,
-                MPI_COMM_WORLD);
+    return CALL(Reduce_scatter, Ireduce_scatter, c->mpi_send, c->receive, c->plain_counts, c->element,
+                c->mpi_op, MPI_COMM_WORLD);
 }
 
 static int allgather_tutti(const struct versus_call *c)
 {
-    return ncclAllGather(c->send, c->receive, c->count, ncclFloat, c->comm, NULL);
+    return ncclAllGather(c->send, c->receive, c->count, c->datatype, c->comm, c->stream);
 }
 
 static int allgather_mpi(const struct versus_call *c)
 {
-    return CALL(Allgather, Iallgather, c->send, c->typed_count, c->type, c->receive, c->typed_count, c->type,
-                MPI_COMM_WORLD);
+    return CALL(Allgather, Iallgather, c->mpi_send, c->typed_count, c->type, c->receive, c->typed_count,
+                c->type, MPI_COMM_WORLD);
 }
 
 static int broadcast_tutti(const struct versus_call *c)
 {
-    return ncclBcast(c->rank == 0 ? c->send : c->receive, c->count, ncclFloat, 0, c->comm, NULL);
+    return ncclBcast(c->rank == 0 ? c->send : c->receive, c->count, c->datatype, 0, c->comm, c->stream);
 }
 
 static int broadcast_mpi(const struct versus_call *c)
@@ -65,39 +66,39 @@ static int broadcast_mpi(const struct versus_call *c)
 
 static int alltoall_tutti(const struct versus_call *c)
 {
-    return ncclAlltoAll(c->send, c->receive, c->count, ncclFloat, c->comm, NULL);
+    return ncclAlltoAll(c->send, c->receive, c->count, c->datatype, c->comm, c->stream);
 }
 
 static int alltoall_mpi(const struct versus_call *c)
 {
-    return CALL(Alltoall, Ialltoall, c->send, c->typed_count, c->type, c->receive, c->typed_count, c->type,
-                MPI_COMM_WORLD);
+    return CALL(Alltoall, Ialltoall, c->mpi_send, c->typed_count, c->type, c->receive, c->typed_count,
+                c->type, MPI_COMM_WORLD);
 }
 
 static int reduce_tutti(const struct versus_call *c)
 {
-    return ncclReduce(c->send, c->receive, c->count, ncclFloat, ncclSum, 0, c->comm, NULL);
+    return ncclReduce(c->send, c->receive, c->count, c->datatype, c->tutti_op, 0, c->comm, c->stream);
 }
 
 static int reduce_mpi(const struct versus_call *c)
 {
-    return CALL(Reduce, Ireduce, c->send, c->receive, c->count, MPI_FLOAT, MPI_SUM, 0, MPI_COMM_WORLD);
+    return CALL(Reduce, Ireduce, c->mpi_send, c->receive, c->count, c->element, c->mpi_op, 0, MPI_COMM_WORLD);
 }
 
 static int gather_tutti(const struct versus_call *c)
 {
-    return ncclGather(c->send, c->receive, c->count, ncclFloat, 0, c->comm, NULL);
+    return ncclGather(c->send, c->receive, c->count, c->datatype, 0, c->comm, c->stream);
 }
 
 static int gather_mpi(const struct versus_call *c)
 {
-    return CALL(Gather, Igather, c->send, c->typed_count, c->type, c->receive, c->typed_count, c->type, 0,
+    return CALL(Gather, Igather, c->mpi_send, c->typed_count, c->type, c->receive, c->typed_count, c->type, 0,
                 MPI_COMM_WORLD);
 }
 
 static int scatter_tutti(const struct versus_call *c)
 {
-    return ncclScatter(c->send, c->receive, c->count, ncclFloat, 0, c->comm, NULL);
+    return ncclScatter(c->send, c->receive, c->count, c->datatype, 0, c->comm, c->stream);
 }
 
 static int scatter_mpi(const struct versus_call *c)
@@ -108,59 +109,60 @@ static int scatter_mpi(const struct versus_call *c)
 
 static int scan_tutti(const struct versus_call *c)
 {
-    return tutti_scan(c->send, c->receive, c->count, ncclFloat, ncclSum, c->comm, NULL);
+    return tutti_scan(c->send, c->receive, c->count, c->datatype, c->tutti_op, c->comm, c->stream);
 }
 
 static int scan_mpi(const struct versus_call *c)
 {
-    return CALL(Scan, Iscan, c->send, c->receive, c->count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    return CALL(Scan, Iscan, c->mpi_send, c->receive, c->count, c->element, c->mpi_op, MPI_COMM_WORLD);
 }
 
 static int reduce_scatterv_tutti(const struct versus_call *c)
 {
-    return tutti_reduce_scatter_v(c->send, c->receive, c->tutti_counts, ncclFloat, ncclSum, c->comm, NULL);
+    return tutti_reduce_scatter_v(c->send, c->receive, c->tutti_counts, c->datatype, c->tutti_op, c->comm,
+                                  c->stream);
 }
 
 static int allgatherv_tutti(const struct versus_call *c)
 {
-    return tutti_all_gather_v(c->send, c->receive, c->tutti_counts, c->tutti_places, ncclFloat, c->comm,
-                              NULL);
+    return tutti_all_gather_v(c->send, c->receive, c->tutti_counts, c->tutti_places, c->datatype, c->comm,
+                              c->stream);
 }
 
 static int allgatherv_mpi(const struct versus_call *c)
 {
-    return CALL(Allgatherv, Iallgatherv, c->send, c->typed_count, c->type, c->receive, c->counts, c->places,
-                c->type, MPI_COMM_WORLD);
+    return CALL(Allgatherv, Iallgatherv, c->mpi_send, c->typed_count, c->type, c->receive, c->counts,
+                c->places, c->type, MPI_COMM_WORLD);
 }
 
 static int alltoallv_tutti(const struct versus_call *c)
 {
     return ncclAlltoAllv(c->send, c->tutti_counts, c->tutti_places, c->receive, c->tutti_counts,
-                         c->tutti_places, ncclFloat, c->comm, NULL);
+                         c->tutti_places, c->datatype, c->comm, c->stream);
 }
 
 static int alltoallv_mpi(const struct versus_call *c)
 {
-    return CALL(Alltoallv, Ialltoallv, c->send, c->counts, c->places, c->type, c->receive, c->counts,
+    return CALL(Alltoallv, Ialltoallv, c->mpi_send, c->counts, c->places, c->type, c->receive, c->counts,
                 c->places, c->type, MPI_COMM_WORLD);
 }
 
 static int gatherv_tutti(const struct versus_call *c)
 {
-    return tutti_gather_v(c->send, c->count, c->receive, c->tutti_counts, c->tutti_places, ncclFloat, 0,
-                          c->comm, NULL);
+    return tutti_gather_v(c->send, c->count, c->receive, c->tutti_counts, c->tutti_places, c->datatype, 0,
+                          c->comm, c->stream);
 }
 
 static int gatherv_mpi(const struct versus_call *c)
 {
-    return CALL(Gatherv, Igatherv, c->send, c->typed_count, c->type, c->receive, c->counts, c->places,
+    return CALL(Gatherv, Igatherv, c->mpi_send, c->typed_count, c->type, c->receive, c->counts, c->places,
                 c->type, 0, MPI_COMM_WORLD);
 }
 
 static int scatterv_tutti(const struct versus_call *c)
 {
-    return tutti_scatter_v(c->send, c->tutti_counts, c->tutti_places, c->receive, c->count, ncclFloat, 0,
-                           c->comm, NULL);
+    return tutti_scatter_v(c->send, c->tutti_counts, c->tutti_places, c->receive, c->count, c->datatype, 0,
+                           c->comm, c->stream);
 }
 
 static int scatterv_mpi(const struct versus_call *c)
@@ -169,37 +171,32 @@ static int scatterv_mpi(const struct versus_call *c)
                 c->type, 0, MPI_COMM_WORLD);
 }
 
-/* Ranks play ping-pong in pairs, all pairs at once. The even rank serves. */
-static int partner(const struct versus_call *c)
-{
-    return c->rank ^ 1;
-}
-
 TUTTI_INLINE int round_trip(const struct versus_call *c, versus_function *send, versus_function *receive)
 {
-    if (partner(c) == c->ranks)
+    if (versus_partner(c) == c->ranks)
         return 0;
     return c->rank % 2 == 0 ? send(c) || receive(c) : receive(c) || send(c);
 }
 
 static int send_tutti(const struct versus_call *c)
 {
-    return ncclSend(c->send, c->count, ncclFloat, partner(c), c->comm, NULL);
+    return ncclSend(c->send, c->count, c->datatype, versus_partner(c), c->comm, c->stream);
 }
 
 static int receive_tutti(const struct versus_call *c)
 {
-    return ncclRecv(c->receive, c->count, ncclFloat, partner(c), c->comm, NULL);
+    return ncclRecv(c->receive, c->count, c->datatype, versus_partner(c), c->comm, c->stream);
 }
 
 static int send_mpi(const struct versus_call *c)
 {
-    return MPI_Send(c->send, c->count, MPI_FLOAT, partner(c), 0, MPI_COMM_WORLD);
+    return MPI_Send(c->send, c->count, c->element, versus_partner(c), 0, MPI_COMM_WORLD);
 }
 
 static int receive_mpi(const struct versus_call *c)
 {
-    return MPI_Recv(c->receive, c->count, MPI_FLOAT, partner(c), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return MPI_Recv(c->receive, c->count, c->element, versus_partner(c), 0, MPI_COMM_WORLD,
+                    MPI_STATUS_IGNORE);
 }
 
 static int ping_pong_tutti(const struct versus_call *c)
@@ -210,6 +207,20 @@ static int ping_pong_tutti(const struct versus_call *c)
 static int ping_pong_mpi(const struct versus_call *c)
 {
     return round_trip(c, send_mpi, receive_mpi);
+}
+
+static int split_tutti(const struct versus_call *c)
+{
+    ncclComm_t child;
+    return ncclCommSplit(c->comm, 0, -c->rank, &child, NULL) || tutti_barrier(child, NULL) ||
+           ncclCommDestroy(child);
+}
+
+static int split_mpi(const struct versus_call *c)
+{
+    MPI_Comm child;
+    return PICK(Comm_split)(MPI_COMM_WORLD, 0, -c->rank, &child) || PICK(Barrier)(child) ||
+           PICK(Comm_free)(&child);
 }
 
 #define NONE VERSUS_NONE
@@ -233,68 +244,6 @@ const struct versus_operation versus_operations[VERSUS_OPERATIONS] = {
     { "alltoallv",      EACH, EACH, EACH, EACH, VERSUS_RANK_OF_BLOCK, alltoallv_tutti, { alltoallv_mpi } },
     { "gatherv",        ONE,  NONE, ONE,  EACH, VERSUS_RANK_OF_BLOCK, gatherv_tutti,   { gatherv_mpi } },
     { "scatterv",       NONE, ONE,  EACH, ONE,  VERSUS_ROOT,          scatterv_tutti,  { scatterv_mpi } },
+    { "split",          NONE, NONE, NONE, NONE, VERSUS_ROOT,          split_tutti,     { split_mpi } },
 };
 /* clang-format on */
-
-static size_t block_count(enum versus_blocks blocks, int ranks)
-{
-    return blocks == EACH ? (size_t)ranks : blocks == ONE;
-}
-
-size_t versus_call_size(struct versus_call *call, const struct versus_operation *operation, size_t bytes)
-{
-    size_t blocks = operation->root_send == EACH || operation->root_receive == EACH ? call->ranks : 1;
-    size_t count = tutti_max(bytes / sizeof(float) / blocks, 1);
-    bool root = call->rank == 0;
-
-    call->count = (int)count;
-    call->send_count = count * block_count(root ? operation->root_send : operation->send, call->ranks);
-    call->receive_count =
-        count * block_count(root ? operation->root_receive : operation->receive, call->ranks);
-    if (operation->origin == VERSUS_PARTNER && partner(call) == call->ranks)
-        call->send_count = call->receive_count = 0;
-    return count * blocks * sizeof(float);
-}
-
-/* Rank r's input is this plus r: integers small enough that sums are exact in any order. */
-static int pattern(size_t index)
-{
-    return (int)((uint32_t)index * 2654435761U >> 20) + 1;
-}
-
-static size_t count_wrong_in_block(const struct versus_call *call, const struct versus_operation *operation,
-                                   int block)
-{
-    const int source[] = { [VERSUS_SUM] = call->ranks * (call->ranks - 1) / 2,
-                           [VERSUS_ROOT] = 0,
-                           [VERSUS_RANK_OF_BLOCK] = block,
-                           [VERSUS_PARTNER] = partner(call),
-                           [VERSUS_SUM_SO_FAR] = call->rank * (call->rank + 1) / 2 };
-    int rank_sum = source[operation->origin];
-    int terms = operation->origin == VERSUS_SUM          ? call->ranks
-                : operation->origin == VERSUS_SUM_SO_FAR ? call->rank + 1
-                                                         : 1;
-    size_t count = call->count;
-    size_t first = operation->root_send == EACH ? count * call->rank : 0;
-    const float *result = call->receive + count * block;
-
-    size_t wrong = 0;
-    for (size_t i = 0; i < count; i++)
-        wrong += result[i] != (float)(terms * pattern(first + i) + rank_sum);
-    return wrong;
-}
-
-size_t versus_call_check(const struct versus_call *call, const struct versus_operation *operation,
-                         versus_function *function)
-{
-    for (size_t i = 0; i < call->send_count; i++)
-        call->send[i] = (float)(pattern(i) + call->rank);
-    memset(call->receive, 0, call->receive_count * sizeof(float));
-    if (function(call))
-        tutti_die("%s failed: %s", operation->name, ncclGetLastError(NULL));
-
-    size_t wrong = 0;
-    for (size_t block = 0; block < call->receive_count / call->count; block++)
-        wrong += count_wrong_in_block(call, operation, (int)block);
-    return wrong;
-}

@@ -5,12 +5,14 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/args.h"
 #include "cli/samples.h"
 
 enum { MOST_ROUNDS = 2048, FEW_ROUNDS = 5, STALL_RATIO = 20 };
 #define TURN_NS TUTTI_MS_NS
+#define LATE_NS (20 * TUTTI_US_NS)
 #define STALL_NS (2 * TUTTI_MS_NS)
 /* From here on a barrier is cheap next to a call, and calls are timed one by one. */
 #define LARGE_BYTES (256 * TUTTI_KIB)
@@ -28,11 +30,47 @@ struct contestant {
 
 /* Ordinary stores, as from a program that computes its input: they take the lines back from whoever
  * read them last. memset() may bypass the cache. */
-TUTTI_INLINE void rewrite(float *send, size_t count, long serial)
+TUTTI_INLINE void rewrite(char *send, size_t bytes, long serial)
 {
     float value = (float)(serial % 1024 + 1);
-    for (size_t i = 0; i < count; i++)
-        send[i] = value;
+    for (size_t i = 0; i < bytes / sizeof value; i++)
+        memcpy(send + i * sizeof value, &value, sizeof value);
+    if (bytes % sizeof value)
+        send[bytes - 1] = (char)(serial % 8);
+}
+
+/* ---- Manners other than the plain one ---- */
+
+static versus_function *inner;
+
+static int call_in_manner(const struct versus_call *call)
+{
+    static int turn;
+    if (call->manner == VERSUS_STAGGERED) {
+        for (uint64_t end_ns = turn++ % call->ranks == call->rank ? tutti_now_ns() + LATE_NS : 0;
+             end_ns && tutti_now_ns() < end_ns;)
+            continue;
+        return inner(call);
+    }
+    bool groups = call->manner == VERSUS_GROUPED && call->comm;
+    int failed = groups && ncclGroupStart();
+    for (int i = 0; i < VERSUS_BATCH; i++)
+        failed |= inner(call);
+    return failed || (groups && ncclGroupEnd()) || (call->stream && tutti_stream_synchronize(call->stream));
+}
+
+static versus_function *function_of(const struct contestant *who)
+{
+    inner = who->function;
+    return who->call->manner == VERSUS_PLAIN ? who->function : call_in_manner;
+}
+
+/* ---- Turns ---- */
+
+static int copy_alone(const struct versus_call *call)
+{
+    memcpy(call->receive, call->send, call->receive_bytes);
+    return 0;
 }
 
 static int call_nothing(const struct versus_call *call)
@@ -51,13 +89,13 @@ static void require_success(int failed)
 static double time_batch(versus_function *volatile opaque, const struct versus_call *call, long calls)
 {
     versus_function *function = opaque;
-    float *send = call->send;
-    size_t count = call->send_count;
+    char *send = call->send;
+    size_t bytes = call->send_bytes;
     int failed = 0;
 
     versus_clock_start();
     for (long i = 0; i < calls; i++) {
-        rewrite(send, count, i);
+        rewrite(send, bytes, i);
         failed |= function(call);
     }
     require_success(failed);
@@ -73,11 +111,11 @@ static struct turn time_one_by_one(const struct contestant *who, long calls)
     struct turn turn = { 0, 0 };
     for (long i = 0; i < calls; i++) {
         versus_clock_start();
-        rewrite(who->call->send, who->call->send_count, i);
+        rewrite(who->call->send, who->call->send_bytes, i);
         turn.rewriting_ns += (double)versus_clock_stop();
 
         versus_clock_start();
-        require_success(who->function(who->call));
+        require_success(function_of(who)(who->call));
         turn.total_ns += (double)versus_clock_stop();
     }
     turn.total_ns += turn.rewriting_ns;
@@ -88,7 +126,7 @@ static struct turn time_calls(const struct contestant *who, long calls)
 {
     if (who->large)
         return time_one_by_one(who, calls);
-    struct turn turn = { time_batch(who->function, who->call, calls), INFINITY };
+    struct turn turn = { time_batch(function_of(who), who->call, calls), INFINITY };
     /* Rewriting that takes longer alone than with the calls was interrupted. */
     for (int attempt = 0; attempt < 3 && turn.rewriting_ns >= turn.total_ns; attempt++)
         turn.rewriting_ns = time_batch(call_nothing, who->call, calls);
@@ -167,6 +205,20 @@ static int alternate(struct contestant *field, int count, uint64_t budget_ns)
     }
 }
 
+double versus_floor_us(const struct versus_call *call, size_t bytes)
+{
+    bool large = bytes >= LARGE_BYTES;
+    struct versus_call copying = *call;
+    copying.manner = VERSUS_PLAIN, copying.is_layered = false;
+    struct contestant *who = tutti_allocate(1, sizeof *who);
+    *who = (struct contestant){ copy_alone, &copying, large, .calls = large ? 1 : 100 };
+    for (int round = 0; round < FEW_ROUNDS; round++)
+        take_turn(who, round);
+    double ns = median(who->net_ns, NULL, FEW_ROUNDS);
+    free(who);
+    return ns / 1000;
+}
+
 struct versus_result versus_measure(const struct versus_operation *operation, const struct versus_call *tutti,
                                     const struct versus_call *mpi, size_t bytes, uint64_t budget_ns)
 {
@@ -194,6 +246,7 @@ struct versus_result versus_measure(const struct versus_operation *operation, co
     result.mpi_stalls = mpi_stalls(field, count, result.rounds);
 
     double ns_per_us = operation->origin == VERSUS_PARTNER ? 2000 : 1000; /* one way of a round trip */
+    ns_per_us *= tutti->manner == VERSUS_GROUPED || tutti->manner == VERSUS_STREAMED ? VERSUS_BATCH : 1;
     result.tutti_us = median(field[0].net_ns, NULL, result.rounds) / ns_per_us;
     for (const struct contestant *form = field + 1; form < field + count; form++) {
         double ratio = median(form->net_ns, field[0].net_ns, result.rounds);

@@ -20,6 +20,15 @@ TUTTI_TEST(Bench, ComparesEveryOperationWithOpenMpi, WITH_MPI)
                   "grep -o '[*][*][0-9.]*[*][*] ([0-9.e+-]* / [0-9.e+-]* openmpi)' | wc -l");
 }
 
+TUTTI_TEST(Bench, SweepsCellsOfEveryKind, WITH_MPI)
+{
+    need_program("openmpi");
+    ASSERT_PRINTS(0, "copies grouped reductions reductions split staggered streamed\n",
+                  "python3 $SOURCE/bench/sweep.py --build $BUILD --peer openmpi --ranks 3 --seed 1 --cells "
+                  "75 --largest 30000 -- -t 0 "
+                  "2>log | awk '/^###/ { over = 1 } !over && /^[|] [a-z]/ { print $2 }' | xargs || cat log");
+}
+
 TUTTI_TEST(Bench, StopsAtAWrongResult, WITH_MPI)
 {
     need_program("mpich");
@@ -32,8 +41,8 @@ TUTTI_TEST(Bench, StopsAtAWrongResult, WITH_MPI)
     "mkdir bench; touch bench/versus_mpich\n"                                                   \
     "peer() { mkdir -p $1/bin; install /dev/stdin $1/bin/mpiexec <<E\n"                         \
     "#!/bin/sh\necho '# tutti: 1\n# mpi: $1\n# init_ms: 3\n"                                    \
-    "operation,size,bytes,memory,tutti_us,mpi_us,ratio,raw_ratio,rounds\n"                      \
-    "allreduce,8,8,malloc,1,$2,$2,1,9\nallreduce,1024,1024,malloc,1,$3,$3,1,9'\nE\n}\n"         \
+    "operation,size,bytes,memory,tutti_us,mpi_us,ratio,raw_ratio,rounds,floor_us,traits\n"      \
+    "allreduce,8,8,malloc,1,$2,$2,1,9,1,\nallreduce,1024,1024,malloc,1,$3,$3,1,9,1,'\nE\n}\n"   \
     "peer a 2 9; peer b 5 8; mkdir -p broken/bin; ln -s /bin/false broken/bin/mpiexec\n" DRIVER \
     "--build . --ranks 2 --peer a=mpich:a --peer b=intel:b "
 
