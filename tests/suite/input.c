@@ -77,6 +77,9 @@ TUTTI_TEST(Input, HasLimits)
              "tutti suite p.yaml");
     REFUSES("l:1: the line stands for more than the limit of 1000 lines",
             "printf '{a|b}%.0s' {1..10} >l; tutti suite l");
+    MENTIONS(
+        2, "the folders lead to more than the limit of 10000 lists",
+        "mkdir -p x/x/x/x; : >x/x/x/x/l; seq 100 | sed 's/.*/x/' | tee {x,x/x,x/x/x}/l >l; tutti suite l");
     REFUSES("p.yaml:100002: there are more than the limit of 100000 tests",
             "(echo g:; seq -f '  t%g:' 100001) >p.yaml; tutti suite p.yaml");
 }

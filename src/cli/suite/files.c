@@ -159,8 +159,8 @@ bool tutti_path_is_program(const char *path)
 bool tutti_paths_are_one_file(const char *path, const char *other)
 {
     struct stat a, b;
-    return stat(path, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && (S_ISREG(a.st_mode) || S_ISDIR(a.st_mode)) &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 const char *tutti_path_search(const char *name)

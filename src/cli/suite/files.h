@@ -31,7 +31,7 @@ const char *tutti_path_folder(const char *path);
 bool tutti_path_exists(const char *path);
 bool tutti_path_is_folder(const char *path);
 bool tutti_path_is_program(const char *path);
-/* Whether both name one regular file. */
+/* Whether both name one regular file or folder. */
 bool tutti_paths_are_one_file(const char *path, const char *other);
 /* The program of this name in PATH, or NULL. */
 const char *tutti_path_search(const char *name);

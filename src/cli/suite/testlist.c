@@ -6,7 +6,7 @@
 #include "cli/args.h"
 #include "cli/suite/model.h"
 
-enum { DEFAULT_RANKS = 2, MOST_FOLDER_DEPTH = 32, MOST_CHOICES = 1000 };
+enum { DEFAULT_RANKS = 2, MOST_FOLDER_DEPTH = 32, MOST_LISTS = 10000, MOST_CHOICES = 1000 };
 
 struct list {
     struct tutti_suite *suite;
@@ -160,14 +160,15 @@ static void read_folder(const struct list *list, const char *name)
                           .prefix = tutti_text("%s%s%s", list->prefix, name,
                                                tutti_text_ends_with(name, "/") ? "" : "/"),
                           .folder = tutti_path_from(list->folder, name) };
-    char real[PATH_MAX], other[PATH_MAX];
     int depth = 0;
     for (const struct list *outer = list; outer; outer = outer->parent, depth++)
-        if (realpath(inner.folder, real) && realpath(outer->folder, other) && strcmp(real, other) == 0)
+        if (tutti_paths_are_one_file(inner.folder, outer->folder))
             tutti_place_refuse(list->place, "the folder '%s' leads back to a list that is being read", name);
     if (depth > MOST_FOLDER_DEPTH)
         tutti_place_refuse(list->place, "folders are nested beyond the limit of %d levels",
                            MOST_FOLDER_DEPTH);
+    if (list->suite->files.count >= MOST_LISTS)
+        tutti_place_refuse(list->place, "the folders lead to more than the limit of %d lists", MOST_LISTS);
 
     /* A tree need not have every list in every folder. */
     inner.place.file = tutti_path_from(inner.folder, list->name);
