@@ -210,6 +210,12 @@ TUTTI_TEST(Processes, AllEndWhenTheLogIsTooLarge)
            "run plan.json --max-log 64K; test -s pids && all_gone");
 }
 
+TUTTI_TEST(Processes, HaveAnInputEvenIfTheRunnerHasNone)
+{
+    PRINTS(0, "1 passed, 0 failed, 0 skipped\n",
+           "plan \"$(step t cat)\"; tutti suite plan.json <&- | tail -1");
+}
+
 TUTTI_TEST(Processes, AllEndWithATestThatPasses)
 {
     PRINTS(0, "passed t\n1 passed, 0 failed, 0 skipped\n",

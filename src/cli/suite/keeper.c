@@ -86,10 +86,12 @@ static _Noreturn void become_command(const struct order *order, struct tutti_end
     for (char **setting = order->settings; *setting; setting++)
         putenv(*setting);
 
-    int in = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    int out = open(order->log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, DEFFILEMODE);
-    if (in >= 0 && out >= 0 && dup2(in, STDIN_FILENO) >= 0 && dup2(out, STDOUT_FILENO) >= 0 &&
-        dup2(out, STDERR_FILENO) >= 0 && chdir(order->folder) == 0) {
+    /* Each open() takes the lowest descriptor, whichever of the three the runner was started with. */
+    close(STDIN_FILENO);
+    close(STDOUT_FILENO);
+    if (open("/dev/null", O_RDONLY) == STDIN_FILENO &&
+        open(order->log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, DEFFILEMODE) == STDOUT_FILENO &&
+        dup2(STDOUT_FILENO, STDERR_FILENO) >= 0 && chdir(order->folder) == 0) {
         sigprocmask(SIG_SETMASK, &none, NULL);
         execvp(order->argv[0], order->argv);
     }
