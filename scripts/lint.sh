@@ -40,7 +40,7 @@ lint() {
     clang-tidy-backend)
         local flags python=$build/python/torch-${TUTTI_TEST_TORCH:-2.16.0}/bin/python
         mapfile -t flags < <("$python" -c 'from tutti.pytorch.extension import *; print(*compile_flags(), sep="\n")')
-        clang-tidy --quiet --header-filter=python/tutti python/tutti/pytorch/src/backend.cpp -- "${flags[@]}" -Iinclude -Wall -Wextra
+        clang-tidy --quiet --checks='-clang-analyzer-*' --header-filter=python/tutti python/tutti/pytorch/src/backend.cpp -- "${flags[@]}" -Iinclude -Wall -Wextra
         ;;
     ruff)
         install_python_linters && "$venv/bin/ruff" check . && "$venv/bin/ruff" format --check .

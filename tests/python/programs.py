@@ -2,10 +2,16 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 SOURCE = Path(__file__).parents[2]
 TRAINING = Path(__file__).with_name("training.py")
+
+
+def tutti_run(ranks, *options):
+    """The start of a command that runs Python on each rank."""
+    return [sys.executable, "-m", "tutti", "run", "-n", str(ranks), *options, sys.executable]
 
 
 def run(*command, status=0, cwd=None, **variables):

@@ -1,6 +1,5 @@
 """CUDA tensors, with all ranks on the first GPU."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,7 @@ import torch
 import torch.distributed as dist
 from groups import join, on_ranks
 from operations import COPIES, REDUCTIONS, compare_with_gloo
-from programs import TRAINING, run
+from programs import TRAINING, run, tutti_run
 from ranks import die, fork_ranks
 
 # It counts without starting CUDA, which the forked ranks could then not use.
@@ -109,5 +108,15 @@ def test_nvidias_nccl_runs_beside_it(options):
 
 
 def test_each_parallelism_follows_a_single_process():
-    launch = [sys.executable, "-m", "tutti", "run", "-n", "4", "--no-preload", sys.executable]
-    assert run(*launch, TRAINING, "cuda:0").count(" follows\n") == 5
+    assert run(*tutti_run(4, "--no-preload"), TRAINING, "cuda:0").count(" follows\n") == 5
+
+
+def test_python_exits_cleanly_without_destroying_the_group():
+    program = """
+import torch, torch.distributed as dist
+dist.init_process_group("tutti")
+dist.all_reduce(tensor := torch.ones(1, device=0))
+print(f"sum {int(tensor)}")
+kept = dist.all_reduce(tensor, async_op=True)
+"""
+    assert run(*tutti_run(2, "--no-preload"), "-c", program).count("sum 2") == 2

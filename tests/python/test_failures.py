@@ -1,5 +1,4 @@
 import signal
-import sys
 import time
 from datetime import timedelta
 
@@ -8,7 +7,7 @@ import torch
 import torch._dynamo  # which functional collectives would import in each rank
 import torch.distributed as dist
 from groups import join, on_ranks
-from programs import run
+from programs import run, tutti_run
 from ranks import die, fork_ranks, press_ctrl_c_soon
 from torch.distributed import _functional_collectives as functional
 
@@ -191,6 +190,5 @@ else:
 
 
 def test_python_exits_cleanly_with_work_left():
-    launch = [sys.executable, "-m", "tutti", "run", "-n", "2", "--keep-going", sys.executable]
-    printed = run(*launch, "-c", LEAVER, status=128 + signal.SIGINT)
+    printed = run(*tutti_run(2, "--keep-going"), "-c", LEAVER, status=128 + signal.SIGINT)
     assert "KeyboardInterrupt" in printed and "tutti: rank 0 (pid" in printed and "terminate" not in printed

@@ -1,20 +1,12 @@
 import sys
 
 import pytest
-from programs import TRAINING, run
+from programs import TRAINING, run, tutti_run
 
-LAUNCHERS = {
-    "torchrun": [
-        "torch.distributed.run",
-        "--nproc-per-node=4",
-        "--rdzv-backend=c10d",
-        "--rdzv-endpoint=localhost:0",
-        "--local-addr=localhost",
-    ],
-    "tutti-run": ["tutti", "run", "-n", "4", sys.executable],
-}
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=4"]
+ON_A_FREE_PORT = ["--rdzv-backend=c10d", "--rdzv-endpoint=localhost:0", "--local-addr=localhost"]
 
 
-@pytest.mark.parametrize("launcher", LAUNCHERS)
+@pytest.mark.parametrize("launcher", [TORCHRUN + ON_A_FREE_PORT, tutti_run(4)], ids=["torchrun", "tutti-run"])
 def test_each_parallelism_follows_a_single_process(launcher):
-    assert run(sys.executable, "-m", *LAUNCHERS[launcher], TRAINING).count(" follows\n") == 5
+    assert run(*launcher, TRAINING).count(" follows") == 5
