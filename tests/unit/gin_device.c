@@ -145,3 +145,21 @@ TUTTI_TEST_RANKS(GinDeviceTest, AMissingFenceIsCaught, GPU, RACING)
 {
     lose_without_order(self, SCENE_FENCE_ORDER);
 }
+
+/* One rank's kernel is waiting for the other's launch when the library would be giving memory back. */
+TUTTI_TEST_RANKS(GinDeviceTest, DestroyingOneHoldsUpNoKernelOfAnother, PAIR, .layouts = TUTTI_TEST_THREADS,
+                 .timeout_s = 20)
+{
+    struct stage stage;
+    struct tutti_dev_comm other;
+    for (int turn = 0; turn < 2; turn++) {
+        TUTTI_ASSERT_OK(tutti_dev_comm_create(self->comm, (&(struct tutti_dev_needs){ 1, 2, 2, 1 }), &other));
+        stage_create(&stage, self,
+                     (struct play){ SCENE_PUTS, .rounds = 2, .bytes = 100, .scope = TUTTI_BLOCK });
+        TUTTI_ASSERT_OK(tutti_dev_comm_destroy(&other));
+        usleep(self->rank == 1 ? 100000 : 0);
+        stage_start(&stage);
+        TUTTI_ASSERT_EQ(stage_await(&stage).line, 0);
+        stage_destroy(&stage);
+    }
+}

@@ -10,12 +10,22 @@
 _Static_assert(sizeof(struct tutti_cuda_export) <= sizeof((struct tutti_window_offer){ 0 }.ticket),
                "it travels in an offer");
 
+/* A device communicator's memory. Freeing it would wait for the program's kernels, which the janitor cannot
+ * see, and hold up the launches that they wait for. So it is used again, and freed with the rest. */
+struct block {
+    void *pointer;
+    size_t bytes;
+    atomic_bool is_spare;
+    struct block *next;
+};
+
 /* Takes the rank's place as the rma's device, since it may outlive that. */
 struct keep {
     struct tutti_device *device;
     struct tutti_cuda_crew *crew;
     struct tutti_gin_port *port;
     CUstream stream;
+    struct block *_Atomic blocks;
 };
 
 static struct keep *keep_of(const struct tutti_rma *rma)
@@ -23,10 +33,12 @@ static struct keep *keep_of(const struct tutti_rma *rma)
     return rma->device;
 }
 
+/* Allocates only if `*pointer` is NULL. */
 static ncclResult_t allocate_zeroed(struct keep *keep, size_t bytes, void **pointer)
 {
-    CUdeviceptr address;
-    TUTTI_TRY(TUTTI_CU(cuMemAlloc, &address, bytes));
+    CUdeviceptr address = (CUdeviceptr)*pointer;
+    if (!address)
+        TUTTI_TRY(TUTTI_CU(cuMemAlloc, &address, bytes));
     *pointer = tutti_device_pointer(address);
     TUTTI_TRY(TUTTI_CU(cuMemsetD8Async, address, 0, bytes, keep->stream));
     return TUTTI_CU(cuStreamSynchronize, keep->stream);
@@ -70,6 +82,12 @@ static void dismantle(void *thing)
         tutti_driver.cuStreamDestroy(keep->stream);
     if (keep->port)
         tutti_driver.cuMemFreeHost(keep->port);
+    for (struct block *block = keep->blocks, *next; block; block = next) {
+        next = block->next;
+        if (block->pointer)
+            tutti_driver.cuMemFree((CUdeviceptr)block->pointer);
+        free(block);
+    }
     tutti_cuda_crew_leave(keep->crew);
     free(keep);
 }
@@ -80,19 +98,34 @@ static void close_memory(struct tutti_rma *rma)
         tutti_janitor_defer(keep_of(rma)->device, dismantle, keep_of(rma));
 }
 
-static ncclResult_t allocate(struct tutti_rma *rma, size_t bytes, void **pointer)
+/* Sizes are powers of two, so the spare blocks take at most twice what was once in use at each. */
+static ncclResult_t take_block(struct keep *keep, size_t bytes, void **pointer)
 {
-    TUTTI_RETURN_ON_DEVICE(keep_of(rma)->device, allocate_zeroed(keep_of(rma), bytes, pointer));
+    size_t rounded = (size_t)2 << (63 - __builtin_clzl(bytes));
+    struct block *block = keep->blocks;
+    while (block && !(block->bytes == rounded && atomic_exchange(&block->is_spare, false)))
+        block = block->next;
+    if (!block) {
+        if (!(block = malloc(sizeof *block)))
+            return TUTTI_FAIL_ERRNO(ENOMEM, "make a device communicator");
+        *block = (struct block){ .bytes = rounded, .next = keep->blocks };
+        keep->blocks = block;
+    }
+    TUTTI_TRY(allocate_zeroed(keep, rounded, &block->pointer));
+    *pointer = block->pointer;
+    return ncclSuccess;
 }
 
-static void free_now(void *pointer)
+static ncclResult_t allocate(struct tutti_rma *rma, size_t bytes, void **pointer)
 {
-    tutti_driver.cuMemFree((CUdeviceptr)pointer);
+    TUTTI_RETURN_ON_DEVICE(keep_of(rma)->device, take_block(keep_of(rma), bytes, pointer));
 }
 
 static void free_allocation(struct tutti_rma *rma, void *pointer)
 {
-    tutti_janitor_defer(keep_of(rma)->device, free_now, pointer);
+    for (struct block *block = keep_of(rma)->blocks; block; block = block->next)
+        if (block->pointer == pointer)
+            block->is_spare = true;
 }
 
 static ncclResult_t describe(const struct keep *keep, struct tutti_window_offer *offer)
