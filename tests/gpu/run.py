@@ -179,6 +179,11 @@ def exclusive():
         cases("stack", "rccl-UnitTests", "Standalone.StackSize"),
         cases("shmem", "tutti-ShmemTests", "ShmemGpu.*:Functional.PassesEveryTest"),
         cases("trace", "tutti-ToolTests", "Trace.*"),
+        cases("logs", "tutti-ToolTests", "Logs.Name*:Logs.Have*"),
+        cases("replay", "tutti-ToolTests", "Replay.*"),
+        Step(
+            "replay-training", [HERE / "replay_training.sh", BUILD], {}, "both replays made the job's calls"
+        ),
         cases("one-sided-failures", "tutti-FailureTests", "OneSided.*"),
         cases("programs", "tutti-ApiTests", "GpuPrograms.*"),
         Step("features", launched(2, "torch_features.py", "--keep-going"), prompt_exit, killed, fails=True),
