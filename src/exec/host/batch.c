@@ -183,6 +183,20 @@ static ncclResult_t run_locally(const struct tutti_call *calls, size_t count)
     return tutti_tasks_run(tasks, count);
 }
 
+/* One rank's collectives run in order anyway, so each may spin, and no wait has to look at the others. */
+static ncclResult_t run_in_order(const struct tutti_call *calls, size_t count)
+{
+    ncclResult_t result = ncclSuccess;
+    for (const struct tutti_call *call = calls; call < calls + count; call++) {
+        struct tutti_task task = tutti_task_issue(call);
+        if (!tutti_task_visit(&task, call->host->spins, NULL, &result)) {
+            ncclResult_t ran = tutti_tasks_run(&task, 1);
+            result = result != ncclSuccess ? result : ran;
+        }
+    }
+    return result;
+}
+
 static _Thread_local __attribute__((tls_model("initial-exec"))) tutti_ticket_t *diverted;
 
 void tutti_host_divert(tutti_ticket_t *ticket)
@@ -202,11 +216,15 @@ static ncclResult_t post(const struct tutti_call *calls, size_t count)
 ncclResult_t tutti_host_submit(const struct tutti_call *calls, size_t count)
 {
     size_t blocking = 0;
-    bool has_one_rank = true;
-    for (; blocking < count && !calls[blocking].stream; blocking++)
+    bool has_one_rank = true, has_only_collectives = true;
+    for (; blocking < count && !calls[blocking].stream; blocking++) {
         has_one_rank &= calls[blocking].host == calls->host;
+        has_only_collectives &= tutti_kind_is_collective(calls[blocking].signature.kind);
+    }
     if (diverted && blocking == count && has_one_rank)
         return post(calls, count);
+    if (blocking == count && has_one_rank && has_only_collectives)
+        return run_in_order(calls, count);
     if (blocking == count && count <= LOCAL_TASKS)
         return run_locally(calls, count);
 
