@@ -2,7 +2,7 @@
 
 import gc
 import os
-import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -11,6 +11,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from groups import join, on_ranks
+from programs import run
 from ranks import fork_ranks
 from torch.distributed import ReduceOp
 from tutti.pytorch import extension
@@ -136,10 +137,15 @@ def test_a_backend_for_each_device(backend):
     fork_ranks(2, body)
 
 
-@on_ranks(1, backend="cpu:gloo")
-def test_gloo_is_as_it_was(job):
-    assert dist.group.WORLD.name() == "gloo" and dist.is_backend_available("tutti")
-    assert dist.Backend.default_device_backend_map["cpu"] == "gloo"
+def test_gloo_is_as_it_was():
+    """In a fresh process, since other imports here register backends too."""
+    program = """
+import torch.distributed as dist
+dist.init_process_group("cpu:gloo", store=dist.HashStore(), rank=0, world_size=1)
+default = dist.Backend.default_device_backend_map["cpu"]
+print(dist.group.WORLD.name(), default, dist.is_backend_available("tutti"))
+"""
+    assert "gloo gloo True" in run(sys.executable, "-c", program)
 
 
 @on_ranks(2)
@@ -231,7 +237,7 @@ def test_forked_loaders_do_no_harm(job):
 
 @on_ranks(1)
 def test_tuttis_nccl_names_stay_hidden(job):
-    symbols = subprocess.check_output(["nm", "-DP", extension.provide()], text=True)
+    symbols = run("nm", "-DP", extension.provide())
     assert "PyInit_tutti_backend T" in symbols
     assert not [line for line in symbols.splitlines() if line.startswith(("nccl", "pnccl", "tutti_"))]
     assert "tutti/lib/libnccl" not in Path(f"/proc/{os.getpid()}/maps").read_text()

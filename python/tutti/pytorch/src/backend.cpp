@@ -420,6 +420,8 @@ class Backend : public c10d::Backend
 PYBIND11_MODULE(tutti_backend, module)
 {
     using tutti::Backend;
+    py::module_::import("atexit").attr("register")(
+        py::cpp_function(tutti::Request::end_callbacks, py::call_guard<py::gil_scoped_release>()));
     /* torch.distributed asks a backend that can split for the last two. */
     py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
         .def(py::init([](const c10::intrusive_ptr<c10d::Store> &store, int rank, int size,

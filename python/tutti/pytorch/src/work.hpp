@@ -85,8 +85,8 @@ class Request : public std::enable_shared_from_this<Request>
 
     c10::intrusive_ptr<Future> future()
     {
-        /* The thread that would complete it is the one that is about to wait for it. */
-        if (is_in_callback)
+        /* No other thread would complete it. */
+        if (is_in_callback || is_exiting)
             await();
         std::unique_lock lock(mutex_);
         if (future_)
@@ -111,13 +111,26 @@ class Request : public std::enable_shared_from_this<Request>
         static_cast<void>(holder.release());
     }
 
+    /* Once Python finalizes, it kills a thread that asks for the GIL, as to run a callback or free a tensor.
+     */
+    static void end_callbacks()
+    {
+        is_exiting = true;
+        poll_until(std::chrono::seconds(2), [] { return running_callbacks == 0; });
+    }
+
   private:
     static void call_back(void *holder)
     {
-        std::unique_ptr<std::shared_ptr<Request>> request(static_cast<std::shared_ptr<Request> *>(holder));
-        bool was_in_callback = std::exchange(is_in_callback, true);
-        (*request)->poll();
-        is_in_callback = was_in_callback;
+        running_callbacks++;
+        if (!is_exiting) {
+            std::unique_ptr<std::shared_ptr<Request>> request(
+                static_cast<std::shared_ptr<Request> *>(holder));
+            bool was_in_callback = std::exchange(is_in_callback, true);
+            (*request)->poll();
+            is_in_callback = was_in_callback;
+        }
+        running_callbacks--;
     }
 
     void settle(ncclResult_t result)
@@ -143,6 +156,8 @@ class Request : public std::enable_shared_from_this<Request>
     }
 
     static inline thread_local bool is_in_callback;
+    static inline std::atomic<int> running_callbacks;
+    static inline std::atomic<bool> is_exiting;
 
     Operands operands_;
     tutti_ticket_t ticket_;
