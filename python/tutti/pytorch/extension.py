@@ -48,7 +48,10 @@ def cache_folder() -> Path:
 
 
 def compile_flags() -> list[str]:
-    folders = (Path(torch.__file__).resolve().parent / "include", sysconfig.get_path("include"))
+    folders = [Path(torch.__file__).resolve().parent / "include", Path(sysconfig.get_path("include"))]
+    # conda's PyTorch leaves pybind11 and other headers to the environment.
+    if not (folders[0] / "pybind11").exists():
+        folders.append(Path(sys.base_prefix, "include"))
     return [
         *("-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-DTUTTI_NO_CUDA_HEADERS"),
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",

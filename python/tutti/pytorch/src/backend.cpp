@@ -159,7 +159,7 @@ class Backend : public c10d::Backend
         });
     }
 
-    /* It overrides a method of the releases that have one. */
+    /* NOLINTNEXTLINE(clang-diagnostic-inconsistent-missing-override): 2.11 has no such method to override */
     WorkPointer gather_into_tensor(at::Tensor &output, at::Tensor &input, const c10d::GatherOptions &options)
     {
         Operands operands;
