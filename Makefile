@@ -76,6 +76,7 @@ lint:
 
 bench: all
 	python3 bench/versus_mpi.py --build "$(BUILD)" $(BENCH_FLAGS)
+	python3 bench/sweep.py --build "$(BUILD)" $(BENCH_FLAGS)
 
 clean:
 	if [ -e "$(BUILD)/CMakeCache.txt" ]; then rm -rf "$(BUILD)"; fi

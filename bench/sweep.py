@@ -15,6 +15,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from mpi_peers import Peer, PeerError
+from plot import scatter
 from tables import table, time_text
 from versus_mpi import Cell, Run, best_cells, common_parser, machine_text, measure, peers_of, write_csv
 
@@ -142,12 +143,32 @@ def report(runs: Sequence[Run], options: argparse.Namespace) -> str:
     return "\n\n".join(parts)
 
 
+def plot(runs: Sequence[Run]) -> str:
+    families: dict[str, list[tuple[int, float]]] = {
+        "reductions": [],
+        "copies": [],
+        "in groups": [],
+        "on host streams": [],
+    }
+    for cell in filter(has_peer, best_cells(cell for run in runs for cell in run.cells)):
+        plain = "reductions" if cell.operation in REDUCTIONS else "copies"
+        if cell.operation != "split":
+            name = {"grouped": "in groups", "streamed": "on host streams"}.get(family_of(cell), plain)
+            families[name].append((cell.size, cell.ratio))
+    ranks = [run.ranks for run in runs]
+    return scatter(
+        f"Tutti's speed over the best MPI's, for random calls on {min(ranks)} to {max(ranks)} host ranks",
+        families,
+    )
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = common_parser(__doc__, "2,3,4,5,8,16")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="by default a new one")
     parser.add_argument("--cells", type=int, default=90, help="for each rank count (90)")
     parser.add_argument("--largest", type=int, default=1 << 26, metavar="BYTES", help="(64 MiB)")
     parser.add_argument("--ladder", nargs="+", metavar="OPERATION", help="time these at every size instead")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the cells, as SVG")
     parser.add_argument("--worst", type=int, default=20, help="how many cells to list (20)")
     parser.add_argument("arguments", nargs="*", help="after --, options for the benchmark program")
     parser.set_defaults(plain=False)
@@ -184,6 +205,8 @@ def main() -> int:
         print(report(runs, options))
     if failures:
         print(f"\n**Incomplete: {failures} of {failures + len(runs)} runs failed.**")
+    if options.plot and runs:
+        options.plot.write_text(plot(runs))
     if options.csv:
         write_csv(options.csv, runs)
     return 1 if failures or not runs else 0

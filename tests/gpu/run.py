@@ -179,6 +179,7 @@ def exclusive():
         cases("stack", "rccl-UnitTests", "Standalone.StackSize"),
         cases("shmem", "tutti-ShmemTests", "ShmemGpu.*:Functional.PassesEveryTest"),
         cases("trace", "tutti-ToolTests", "Trace.*"),
+        cases("suite-ranks", "tutti-SuiteTests", "Ranks.*"),
         cases("logs", "tutti-ToolTests", "Logs.Name*:Logs.Have*"),
         cases("replay", "tutti-ToolTests", "Replay.*"),
         Step(

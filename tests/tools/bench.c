@@ -25,8 +25,9 @@ TUTTI_TEST(Bench, SweepsCellsOfEveryKind, WITH_MPI)
     need_program("openmpi");
     ASSERT_PRINTS(0, "copies grouped reductions reductions split staggered streamed\n",
                   "python3 $SOURCE/bench/sweep.py --build $BUILD --peer openmpi --ranks 3 --seed 1 --cells "
-                  "75 --largest 30000 -- -t 0 "
-                  "2>log | awk '/^###/ { over = 1 } !over && /^[|] [a-z]/ { print $2 }' | xargs || cat log");
+                  "75 --largest 30000 --plot out.svg -- -t 0 "
+                  "2>log | awk '/^###/ { over = 1 } !over && /^[|] [a-z]/ { print $2 }' | xargs && grep -q "
+                  "circle out.svg || cat log");
 }
 
 TUTTI_TEST(Bench, StopsAtAWrongResult, WITH_MPI)
