@@ -38,9 +38,19 @@ ncclResult_t tutti_thread_spawn(const char *name, void *(*body)(void *), void *a
     return ncclSuccess;
 }
 
+static const uint64_t YOUNG_NS = 500 * TUTTI_US_NS;
+
+int tutti_poll_descriptors(struct pollfd *descriptors, nfds_t count, uint64_t waited_ns, int most_ms)
+{
+    int ready = poll(descriptors, count, waited_ns < YOUNG_NS ? 0 : most_ms);
+    if (ready == 0 && waited_ns < YOUNG_NS)
+        sched_yield();
+    return ready;
+}
+
 void tutti_poll_pause(uint64_t waited_ns)
 {
-    if (waited_ns < 500 * TUTTI_US_NS)
+    if (waited_ns < YOUNG_NS)
         sched_yield();
     else
         usleep((useconds_t)(tutti_min(waited_ns / 16, 10 * TUTTI_MS_NS) / TUTTI_US_NS));

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "base/thread.h"
 #include "link/idle.h"
 #include "link/socket.h"
 
@@ -133,7 +134,8 @@ static void listen_once(struct hub *hub)
     for (int i = 0; i <= count; i++)
         watched[i] = (struct pollfd){ i < count ? hub->callers[i].socket : hub->listener, POLLIN, 0 };
     /* Ranks of other machines take their seats without a call. */
-    poll(watched, (nfds_t)count + 1, hub->waited.ns < BRISK_NS ? 1 : POLL_MS);
+    tutti_poll_descriptors(watched, (nfds_t)count + 1, hub->waited.ns,
+                           hub->waited.ns < BRISK_NS ? 1 : POLL_MS);
     for (int i = count - 1; i >= 0; i--)
         if (watched[i].revents && !hear(hub, &hub->callers[i]))
             hang_up(hub, &hub->callers[i]);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/process.h"
+#include "base/thread.h"
 #include "link/hub.h"
 #include "link/idle.h"
 #include "link/lateness.h"
@@ -19,7 +20,7 @@
 #include "link/remote.h"
 #include "link/socket.h"
 
-enum { ANSWER_POLL_MS = 20, RETRY_US = 200 };
+enum { ANSWER_POLL_MS = 20 };
 /* Most teams on their maker's machine are complete by then, and never call it. */
 static const uint64_t MAKER_DELAY_NS = 10 * TUTTI_MS_NS;
 /* How soon counters wrap under TUTTI_COUNTERS=wrapping. Rings need their cursors to start on a lap. */
@@ -155,7 +156,8 @@ static ncclResult_t call_hub(struct joiner *joiner, int connection)
     if (!tutti_socket_is_same_user(connection, &joiner->hub_pid))
         return TUTTI_FAIL(ncclSystemError, "the first rank to arrive runs as another user than this one");
     greet(joiner, connection);
-    while (poll(&(struct pollfd){ connection, POLLIN, 0 }, 1, ANSWER_POLL_MS) <= 0)
+    while (tutti_poll_descriptors(&(struct pollfd){ connection, POLLIN, 0 }, 1, joiner->waited.ns,
+                                  ANSWER_POLL_MS) <= 0)
         TUTTI_TRY(keep_waiting(joiner));
 
     struct tutti_greeting answer;
@@ -224,7 +226,7 @@ static ncclResult_t enter(const struct tutti_team_request *request, struct tutti
     confess(&joiner, result);
     while ((result = try_to_enter(&joiner)) == ncclSuccess && !team->seat &&
            (result = keep_waiting(&joiner)) == ncclSuccess)
-        usleep(RETRY_US);
+        tutti_poll_pause(joiner.waited.ns);
     tutti_mesh_leave(joiner.report, result, joiner.greeting.text);
     return result;
 }
