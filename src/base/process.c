@@ -1,6 +1,7 @@
 #include "base/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -12,6 +13,14 @@ static void (*before_fork)(void), (*after_fork)(bool is_child);
 void tutti_lock(enum tutti_lock lock)
 {
     pthread_mutex_lock(&locks[lock]);
+}
+
+bool tutti_lock_within(enum tutti_lock lock, uint64_t ns)
+{
+    for (uint64_t started_ns = tutti_now_ns(); pthread_mutex_trylock(&locks[lock]) != 0; usleep(1))
+        if (tutti_now_ns() - started_ns >= ns)
+            return false;
+    return true;
 }
 
 void tutti_unlock(enum tutti_lock lock)
@@ -81,6 +90,15 @@ __attribute__((constructor)) void tutti_process_start(void)
 uint64_t tutti_process_id(void)
 {
     return process_id;
+}
+
+int tutti_descriptor_raise(int fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int raised = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return raised;
 }
 
 ncclResult_t tutti_random_fill(void *buffer, size_t bytes)

@@ -27,6 +27,8 @@ enum tutti_lock {
 };
 
 void tutti_lock(enum tutti_lock lock);
+/* Returns false if it has not got it in that time. */
+bool tutti_lock_within(enum tutti_lock lock, uint64_t ns);
 void tutti_unlock(enum tutti_lock lock);
 /* pthread_cond_wait() on a lock that the caller holds. */
 void tutti_lock_wait(enum tutti_lock lock, pthread_cond_t *condition);
@@ -37,6 +39,10 @@ void tutti_process_guard_fork(void (*before)(void), void (*after)(bool is_child)
 
 /* Tells address spaces apart, whatever their PID namespaces. A forked child has its own. */
 uint64_t tutti_process_id(void);
+
+/* Moves a new descriptor clear of the standard streams, which may be closed. Gives -1 for -1, or if it fails.
+ */
+int tutti_descriptor_raise(int fd);
 
 /* Fit for secrets. `bytes` is at most 256. */
 ncclResult_t tutti_random_fill(void *buffer, size_t bytes);

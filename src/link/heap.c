@@ -51,11 +51,7 @@ static ncclResult_t open_heap(void)
     if (heap.process == tutti_process_id())
         return ncclSuccess;
     struct stat status;
-    /* Clear of the standard streams, which may be closed. */
-    int first = memfd_create("tutti-heap", MFD_CLOEXEC),
-        fd = first < 0 ? first : fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    if (first >= 0)
-        close(first);
+    int fd = tutti_descriptor_raise(memfd_create("tutti-heap", MFD_CLOEXEC));
     if (fd < 0 || fstat(fd, &status) != 0)
         return TUTTI_FAIL_ERRNO(errno, "create the shared heap");
     heap.process = tutti_process_id();

@@ -26,6 +26,7 @@ union descriptor_message {
 /* Owns the descriptor even if it fails. */
 static ncclResult_t remember(struct tutti_segment made, struct tutti_segment **segment)
 {
+    made.fd = tutti_descriptor_raise(made.fd);
     made.users = 1;
     made.next = open_segments;
     made.base = mmap(NULL, made.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, made.fd, 0);

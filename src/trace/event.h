@@ -13,6 +13,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a record is stored as
 #define TUTTI_LOG_MAGIC "TUTTILOG"
 #define TUTTI_LOG_JSON_NAME "tutti-log"
 enum { TUTTI_LOG_FORMAT = 1 };
+/* Its writer holds a shared lock on this byte, which lies past any log's end. */
+#define TUTTI_LOG_LARGEST_BYTES ((size_t)64 << 30)
 
 enum tutti_log_end {
     TUTTI_LOG_IS_OPEN,    /* its process is running, or was killed */
@@ -75,8 +77,9 @@ enum tutti_event_flag {
     TUTTI_EVENT_REFUSED = 1 << 1,  /* for an invalid argument. At a group's end: so are all its calls */
     TUTTI_EVENT_TIMED = 1 << 2,    /* a `ran` with its serial follows once it is done */
     TUTTI_EVENT_CAPTURED = 1 << 3, /* into a graph */
-    TUTTI_EVENT_QUEUED = 1 << 4,   /* on a stream, in a process that has graphs */
-    TUTTI_EVENT_REACHED = 1 << 5,  /* by its stream. A captured or queued call counts only with this */
+    TUTTI_EVENT_QUEUED =
+        1 << 4, /* on a stream, in a process that has graphs. At a group's end: it is posted */
+    TUTTI_EVENT_REACHED = 1 << 5, /* by its stream. A captured or queued call counts only with this */
     TUTTI_EVENT_FLAG_COUNT = 6
 };
 extern const char *const tutti_event_flag_names[TUTTI_EVENT_FLAG_COUNT];

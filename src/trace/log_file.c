@@ -16,7 +16,7 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
-#define LARGEST_BYTES ((size_t)64 << 30)
+#define LARGEST_BYTES TUTTI_LOG_LARGEST_BYTES
 #define GROWTH_BYTES (256 * TUTTI_KIB)
 
 /* A mapped log takes a record with one atomic addition. Any other takes it with a write, under the lock. */
@@ -118,6 +118,13 @@ static bool overwrites_in_place(int fd)
             system.f_type == TMPFS_MAGIC || system.f_type == OVERLAYFS_SUPER_MAGIC);
 }
 
+/* Under `ulimit -v` the mapping would take what the job needs. */
+static bool has_addresses_to_spare(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
+}
+
 /* Writing zeros takes the disk's blocks now, and is faster than faulting the pages in. */
 static void grow(void)
 {
@@ -194,18 +201,19 @@ static int create(const char *pattern, const char *host)
 bool tutti_log_file_open(const char *pattern, const char *host)
 {
     static const struct tutti_log_header header = { TUTTI_LOG_MAGIC, TUTTI_LOG_FORMAT, TUTTI_LOG_IS_OPEN };
-    file.fd = create(pattern, host);
+    file.fd = tutti_descriptor_raise(create(pattern, host));
     if (file.fd < 0) {
         tutti_warn("nothing is recorded: could not create %.400s: %s", file.path, strerror(errno));
         return false;
     }
     file.is_open = true;
+    fcntl(file.fd, F_OFD_SETLK, &(struct flock){ .l_type = F_RDLCK, .l_start = LARGEST_BYTES, .l_len = 1 });
     if (file.is_json)
         write_json(NULL);
     else
         write_whole(&header, sizeof header);
     file.end_offset = file.is_json ? file.cursor - strlen("0}\n") : offsetof(struct tutti_log_header, end);
-    if (file.is_open && !file.is_json && overwrites_in_place(file.fd)) {
+    if (file.is_open && !file.is_json && overwrites_in_place(file.fd) && has_addresses_to_spare()) {
         void *map = mmap(NULL, LARGEST_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file.fd, 0);
         file.map = map == MAP_FAILED ? NULL : map;
         if (file.map)

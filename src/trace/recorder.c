@@ -61,11 +61,11 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(NULL, NULL, forget_parent);
 }
 
+/* A signal handler may call exit() on the thread that holds the lock. The log is then left as by a kill. */
 __attribute__((destructor)) static void close_log(void)
 {
-    if (tutti_recorder_state != TUTTI_RECORDER_ON)
+    if (tutti_recorder_state != TUTTI_RECORDER_ON || !tutti_lock_within(TUTTI_LOCK_RECORDER, TUTTI_SECOND_NS))
         return;
-    tutti_lock(TUTTI_LOCK_RECORDER);
     tutti_log_file_close();
     tutti_unlock(TUTTI_LOCK_RECORDER);
 }
