@@ -63,6 +63,5 @@ ncclResult_t tutti_hand_on_watched(ncclComm_t comm, struct tutti_call *call, enu
 ncclResult_t tutti_hand_on_refusal(ncclComm_t comm, enum tutti_kind kind, cudaStream_t stream,
                                    ncclResult_t result)
 {
-    tutti_observer_refuse(&comm->observer, kind);
     return tutti_group_add_refusal(comm, kind, tutti_stream_is_host(stream) ? stream : NULL, result);
 }

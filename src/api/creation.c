@@ -70,26 +70,9 @@ static ncclResult_t begin_request(const char *function, const char *name, ncclCo
     return ncclSuccess;
 }
 
-static void record(const struct tutti_comm_request *request)
-{
-    static const enum tutti_event_code codes[] = { [TUTTI_FROM_ID] = TUTTI_EVENT_INIT,
-                                                   [TUTTI_BY_SPLIT] = TUTTI_EVENT_SPLIT,
-                                                   [TUTTI_BY_SHRINK] = TUTTI_EVENT_SHRINK,
-                                                   [TUTTI_BY_GROW] = TUTTI_EVENT_GROW };
-    const int64_t from_id[] = { tutti_recorder_name(tutti_team_key_label(&request->key)), request->rank,
-                                request->size };
-    const int64_t derived[] = { request->parent ? request->parent->observer.comm : 0,
-                                request->derivation == TUTTI_BY_SPLIT ? request->color : request->size,
-                                request->order };
-    tutti_recorder_note(codes[request->derivation], 0, request->number, request->parent ? derived : from_id,
-                        request->label);
-}
-
 static ncclResult_t add(struct tutti_comm_request *request)
 {
-    request->number = tutti_recorder_number_comm();
-    if (request->number)
-        record(request);
+    tutti_comm_request_record(request);
     return tutti_group_add_creation(request);
 }
 

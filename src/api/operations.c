@@ -206,7 +206,7 @@ ncclResult_t ncclGroupStart(void)
 
 ncclResult_t ncclGroupEnd(void)
 {
-    tutti_group_record_end();
+    tutti_group_record_end(0);
     return tutti_group_end();
 }
 

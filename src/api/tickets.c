@@ -101,7 +101,7 @@ ncclResult_t tutti_group_post(int64_t wait_ms, tutti_ticket_t *ticket)
     if (ticket)
         *ticket = NULL;
     tutti_host_divert(&made);
-    tutti_group_record_end();
+    tutti_group_record_end(TUTTI_EVENT_QUEUED);
     ncclResult_t result = tutti_group_end();
     tutti_host_divert(NULL);
     result = checked != ncclSuccess ? checked : result;

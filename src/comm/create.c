@@ -24,6 +24,24 @@ struct birth {
 
 /* ---- One rank ---- */
 
+void tutti_comm_request_record(struct tutti_comm_request *request)
+{
+    static const enum tutti_event_code codes[] = { [TUTTI_FROM_ID] = TUTTI_EVENT_INIT,
+                                                   [TUTTI_BY_SPLIT] = TUTTI_EVENT_SPLIT,
+                                                   [TUTTI_BY_SHRINK] = TUTTI_EVENT_SHRINK,
+                                                   [TUTTI_BY_GROW] = TUTTI_EVENT_GROW };
+    request->number = tutti_recorder_number_comm();
+    if (!request->number)
+        return;
+    const int64_t from_id[] = { tutti_recorder_name(tutti_team_key_label(&request->key)), request->rank,
+                                request->size };
+    const int64_t derived[] = { request->parent ? request->parent->observer.comm : 0,
+                                request->derivation == TUTTI_BY_SPLIT ? request->color : request->size,
+                                request->order };
+    tutti_recorder_note(codes[request->derivation], 0, request->number, request->parent ? derived : from_id,
+                        request->label);
+}
+
 static size_t profiler_offset(int ranks)
 {
     return tutti_round_up(tutti_comm_rma_offset(ranks) + tutti_rma_area_bytes(ranks), TUTTI_APART_BYTES);

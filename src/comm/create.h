@@ -33,6 +33,9 @@ struct tutti_comm_request {
     bool is_excluded[TUTTI_MAX_RANKS];
 };
 
+/* Numbers it and writes it to the log, if calls are recorded. Every request needs this before it is used. */
+void tutti_comm_request_record(struct tutti_comm_request *request);
+
 /* Carries out requests together, since they may wait for each other. Each handle is set before any wait, so
  * that another thread can abort it. A blocking one that fails is NULL again on return.
  * Gives ncclInProgress if some go on in the background. */

@@ -112,11 +112,12 @@ ncclResult_t tutti_group_remember_broken(ncclResult_t result)
     return result;
 }
 
-void tutti_group_record_end(void)
+void tutti_group_record_end(unsigned flags)
 {
     if (tutti_recorder_is_on() && tutti_group_depth)
-        tutti_recorder_note(TUTTI_EVENT_GROUP_END, current->failure != ncclSuccess ? TUTTI_EVENT_REFUSED : 0,
-                            0, NULL, NULL);
+        tutti_recorder_note(TUTTI_EVENT_GROUP_END,
+                            flags | (current->failure != ncclSuccess ? TUTTI_EVENT_REFUSED : 0), 0, NULL,
+                            NULL);
 }
 
 bool tutti_group_uses(ncclComm_t comm)
@@ -192,6 +193,7 @@ ncclResult_t tutti_group_add_refusal(ncclComm_t comm, enum tutti_kind kind, cuda
 {
     struct tutti_call call = { tutti_signature_refused(kind), &comm->team, comm->host, comm->cuda,
                                .stream = stream };
+    tutti_observer_refuse(&comm->observer, kind);
     return add(comm, &call, result);
 }
 

@@ -17,8 +17,8 @@ static inline const void *tutti_group_thread(void)
 ncclResult_t tutti_group_start(void);
 /* The outermost end runs what is held, unless a call inside has failed: then all count as refused. */
 ncclResult_t tutti_group_end(void);
-/* Comes first where the program ends a group of its own. */
-void tutti_group_record_end(void);
+/* Comes first where the program ends a group of its own. `flags` are the event's. */
+void tutti_group_record_end(unsigned flags);
 /* Ends it likewise, but the outermost end forgets what is held. Gives an estimate of the time for that. */
 ncclResult_t tutti_group_discard(double *microseconds);
 

@@ -146,6 +146,7 @@ static ncclComm_t comm_create(MPI_Comm handle, int device, struct ballot *ballot
     bool is_apart = ballot->machine_ones & ballot->machine_zeros;
     if (is_apart && (ballot->objects_if_apart || !share_root(handle, &request)))
         return NULL;
+    tutti_comm_request_record(&request);
     ballot->objects = tutti_comms_create(&request, 1) != ncclSuccess || wastes_adapters(&comm->team);
     if (!all_agree(handle, ballot)) {
         network_is_unfit |= is_apart;

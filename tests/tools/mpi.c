@@ -134,6 +134,17 @@ TUTTI_TEST_ISOLATED(MpiLayer, ServesMpi4py, LAYER)
                   mpis[0].flags);
 }
 
+TUTTI_TEST_ISOLATED(MpiLayer, IsRecordedAndReplayed, LAYER)
+{
+    need_layers();
+    ASSERT_PRINTS(
+        0, "1\n",
+        "mpiexec.openmpi %s -n 3 env RCCL_REPLAY_FILE=log LD_PRELOAD=$BUILD/lib/libtutti_openmpi.so "
+        "$BUILD/test/layer_openmpi random %u &>out && tutti replay --summary log.* &>out || cat out\n"
+        "grep -c '^\\([0-9]\\{4,\\}\\) of \\1 calls replayed' out",
+        mpis[0].flags, (unsigned)tutti_test_seed());
+}
+
 TUTTI_TEST_ISOLATED(MpiLayer, GivesErrorsToTheHandler, LAYER)
 {
     layer_check(3, "", "mistakes", 7, 0);
