@@ -1,7 +1,10 @@
 #include "cli/trace/input.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define LARGEST_COUNT (UINT64_C(1) << 48)
 #define LONGEST_NS (UINT64_C(1) << 60)
@@ -31,6 +34,8 @@ bool tutti_input_fail(struct tutti_input *input, const char *format, ...)
 
 bool tutti_input_cut(struct tutti_input *input)
 {
+    if (input->is_live)
+        return false;
     if (!input->has_failed)
         explain(input, "the file ends in the middle of a record");
     input->is_cut = true;
@@ -66,6 +71,7 @@ bool tutti_input_take_all(struct tutti_input *input, void *to, size_t bytes)
 
 bool tutti_input_take_header(struct tutti_input *input, int64_t version, int64_t end)
 {
+    input->is_recognised = true;
     if (version > TUTTI_LOG_FORMAT)
         return tutti_input_fail(input,
                                 "this log has version %" PRId64 ", and needs a newer Tutti than this one, "
@@ -74,18 +80,22 @@ bool tutti_input_take_header(struct tutti_input *input, int64_t version, int64_t
     if (version < 1 || end < 0 || end > TUTTI_LOG_WAS_STOPPED)
         return tutti_input_fail(input, "the header is corrupt");
     input->end = (enum tutti_log_end)end;
+    input->is_live &= end == TUTTI_LOG_IS_OPEN;
     return true;
 }
 
 /* ---- Tutti's binary ---- */
 
-/* A process that is killed leaves zeros, and perhaps records that have only their length. */
+/* A process that is killed leaves zeros, and perhaps records that have only their length. In a live log these
+ * are yet to be filled in, and so are its end. */
 static bool read_binary(struct tutti_input *input)
 {
     struct tutti_event *event = &input->event;
     for (;;) {
         input->record_offset = input->offset;
         if (!tutti_input_take_all(input, event, 8))
+            return false;
+        if (!event->code && input->is_live)
             return false;
         if (!event->code && (event->flags || event->thread))
             return tutti_input_fail(input, "a record has no code");
@@ -158,6 +168,10 @@ bool tutti_input_next(struct tutti_input *input)
 {
     const struct tutti_event *event = &input->event;
     bool is_first = !event->code;
+    if (input->offset >= input->limit) {
+        input->record_offset = input->offset;
+        return false;
+    }
     if (input->has_failed || input->is_cut || !input->read(input))
         return false;
     if (event->flags >> TUTTI_EVENT_FLAG_COUNT || event->time_ns > LONGEST_NS)
@@ -167,11 +181,31 @@ bool tutti_input_next(struct tutti_input *input)
     return tutti_event_is_operation(event->code) ? check_operation(input) : check_other(input);
 }
 
+/* A live log is read no further than it has come by now, since its writer may be the faster. */
+static void look_for_writer(struct tutti_input *input)
+{
+    struct flock lock = { .l_type = F_WRLCK, .l_start = TUTTI_LOG_LARGEST_BYTES, .l_len = 1 };
+    struct stat status;
+    int fd = fileno(input->file);
+    input->is_live = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_RDLCK &&
+                     lock.l_start == TUTTI_LOG_LARGEST_BYTES && fstat(fd, &status) == 0;
+    if (input->is_live)
+        input->limit = (uint64_t)status.st_size;
+}
+
+bool tutti_input_has_grown(const struct tutti_input *input)
+{
+    char first = 0;
+    return input->is_live && pread(fileno(input->file), &first, 1, (off_t)input->record_offset) == 1 && first;
+}
+
 bool tutti_input_open(struct tutti_input *input, const char *path, FILE *file)
 {
-    *input = (struct tutti_input){ path, .file = file };
-    if (file)
+    *input = (struct tutti_input){ path, .file = file, .limit = UINT64_MAX };
+    if (file) {
+        look_for_writer(input);
         input->start_bytes = fread(input->start, 1, sizeof input->start, file);
+    }
     if (!file || ferror(file) || !input->start_bytes) {
         snprintf(input->problem, sizeof input->problem, "%s",
                  !file || ferror(file) ? strerror(errno) : "it is empty");

@@ -10,6 +10,9 @@ struct tutti_input {
     const char *path;
     FILE *file;
     enum tutti_log_end end;
+    bool is_recognised; /* as a log, even if it cannot be read */
+    bool is_live;       /* its process is still writing it */
+    uint64_t limit;     /* no record is read that begins here or later */
     /* Either comes with a `problem`. A log that is cut is good up to there. */
     bool has_failed, is_cut;
     char problem[512];
@@ -28,6 +31,8 @@ struct tutti_input {
 bool tutti_input_open(struct tutti_input *input, const char *path, FILE *file);
 /* Returns false at the end, or after a failure. The first event is the process's. */
 bool tutti_input_next(struct tutti_input *input);
+/* After its end, and before it is closed: whether a live log has got more since. */
+bool tutti_input_has_grown(const struct tutti_input *input);
 void tutti_input_close(struct tutti_input *input);
 
 /* Writes a line if it has a problem. */

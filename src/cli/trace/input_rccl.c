@@ -242,6 +242,6 @@ bool tutti_input_open_rccl(struct tutti_input *input)
         !is_plausible(&reader->record) || reader->record.time_ms < 1)
         return tutti_input_fail(input, "this is no log of Tutti's or RCCL's");
     reader->origin_ms = (double)(int64_t)reader->record.time_ms;
-    reader->is_held = true;
+    reader->is_held = input->is_recognised = true;
     return true;
 }

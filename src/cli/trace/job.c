@@ -3,12 +3,14 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "cli/args.h"
 #include "cli/trace/timeline.h"
 
 /* Of operations that wait for a rank's part, and of communicators and pairs of ranks. */
 #define MOST_WINDOW_BYTES (64 * TUTTI_MIB)
+#define SPARE_WINDOW_BYTES (16 * TUTTI_MIB) /* for the last log that can go on */
 #define MOST_TABLE_BYTES (1024 * TUTTI_MIB)
 
 /* ---- Communicators ---- */
@@ -39,14 +41,13 @@ static struct tutti_joined_comm *add_comm(struct tutti_job *job, const struct tu
 static void join(struct tutti_job *job, struct tutti_logged_rank *rank)
 {
     uint64_t key = rank->name << 16 | (uint64_t)rank->ranks;
-    struct tutti_joined_comm *comm = tutti_table_get(&job->names, key);
-    while (comm && comm->namesake && comm->logged_ranks == comm->ranks)
-        tutti_table_put(&job->names, key, comm = comm->namesake);
-    if (!comm)
-        tutti_table_put(&job->names, key, comm = add_comm(job, rank));
-    for (; comm->members[rank->rank].rank; comm = comm->namesake)
-        if (!comm->namesake)
-            comm->namesake = add_comm(job, rank);
+    struct tutti_joined_comm *first = tutti_table_get(&job->names, key);
+    if (!first)
+        tutti_table_put(&job->names, key, first = add_comm(job, rank));
+    struct tutti_joined_comm *latest = first->members[rank->rank].latest;
+    if (latest && !latest->namesake)
+        latest->namesake = add_comm(job, rank);
+    struct tutti_joined_comm *comm = first->members[rank->rank].latest = latest ? latest->namesake : first;
 
     for (int other = 0; other < comm->ranks; other++) {
         if (comm->members[other].rank) {
@@ -74,25 +75,38 @@ static void on_noted(void *context, struct tutti_log *log, const struct tutti_ev
 
 /* ---- Operations ---- */
 
-static bool has_stalled(const struct tutti_series *series, const struct tutti_operation *operation)
+/* Whether a rank that has a log has left its part undone. With `may_recover`, one whose log has more to read.
+ */
+static bool has_stalled(const struct tutti_series *series, bool may_recover)
 {
-    for (int member = 0; member < series->members && operation->settled < series->members; member++)
-        if (operation->parts[member].state == TUTTI_PART_RUNNING ||
-            (operation->parts[member].state == TUTTI_PART_ABSENT &&
-             series->comm->members[tutti_series_rank(series, member)].rank))
+    const struct tutti_operation *operation = tutti_series_front(series);
+    for (int member = 0; member < series->members && operation->settled < series->members; member++) {
+        const struct tutti_logged_rank *rank = series->comm->members[tutti_series_rank(series, member)].rank;
+        int state = operation->parts[member].state;
+        if (rank && (state == TUTTI_PART_RUNNING || state == TUTTI_PART_ABSENT) &&
+            !(may_recover && rank->log->is_read))
             return true;
+    }
     return false;
 }
 
 static void retire_front(struct tutti_job *job, struct tutti_series *series)
 {
-    const struct tutti_operation *operation = tutti_series_front(series);
-    bool is_stalled = has_stalled(series, operation);
-    tutti_series_examine_front(series, is_stalled);
+    bool is_stalled = has_stalled(series, false);
+    tutti_series_examine_front(series, is_stalled && !has_stalled(series, true));
     if (!is_stalled && !series->dispute.number)
-        tutti_timings_add(&job->timings, series, operation, job->listing);
+        tutti_timings_add(&job->timings, series, tutti_series_front(series), job->listing);
     tutti_series_drop_front(series);
     job->window_bytes -= tutti_series_operation_bytes(series);
+}
+
+/* Those that lack only ranks which have no log, or whose logs have ended. */
+static void retire_hopeless(struct tutti_job *job)
+{
+    for (struct tutti_joined_comm *comm = job->comms; comm; comm = comm->next)
+        for (struct tutti_series *series = comm->collectives; series; series = series->next)
+            while (series->count && !has_stalled(series, true))
+                retire_front(job, series);
 }
 
 static void retire_settled(struct tutti_job *job, struct tutti_series *series)
@@ -131,6 +145,7 @@ static void on_issued(void *context, struct tutti_logged_call *first, bool is_gr
             job->window_bytes += tutti_series_operation_bytes(series);
             job->grown = series;
         }
+        job->unmatched += call->number <= series->retired;
         retire_settled(job, series);
     }
 }
@@ -151,6 +166,7 @@ static void on_ran(void *context, const struct tutti_logged_call *call, uint64_t
 struct merge {
     struct tutti_log **logs;
     size_t active, count;
+    bool has_swept; /* since they were last woken */
 };
 
 static uint64_t time_of(const struct tutti_log *log)
@@ -178,22 +194,30 @@ static void sink(struct merge *merge, size_t at)
 static void wake_all(struct merge *merge)
 {
     merge->active = merge->count;
+    merge->has_swept = false;
     for (size_t at = merge->count / 2; at-- > 0;)
         sink(merge, at);
 }
 
 /* A rank may be far ahead of the others, or its machine's clock behind theirs. Only when no other log can
  * help are its oldest operations given up on. */
-static bool must_wait(struct tutti_job *job, const struct merge *merge)
+static bool must_wait(struct tutti_job *job, struct merge *merge)
 {
     struct tutti_series *series = job->grown;
     job->grown = NULL;
-    if (!series || job->window_bytes <= MOST_WINDOW_BYTES)
+    if (!series || job->window_bytes <= MOST_WINDOW_BYTES + (merge->active == 1 ? SPARE_WINDOW_BYTES : 0))
         return false;
-    for (; merge->active == 1 && series->count && job->window_bytes > MOST_WINDOW_BYTES;
-         retire_front(job, series))
-        job->unmatched += merge->count > 1;
-    return merge->active > 1;
+    if (merge->active > 1)
+        return true;
+    if (!merge->has_swept) {
+        merge->has_swept = true;
+        retire_hopeless(job);
+        if (job->window_bytes <= MOST_WINDOW_BYTES)
+            return true; /* which wakes all */
+    }
+    while (series->count && job->window_bytes > MOST_WINDOW_BYTES + SPARE_WINDOW_BYTES)
+        retire_front(job, series);
+    return false;
 }
 
 static bool take_event(struct tutti_job *job, struct merge *merge, const struct tutti_log_listener *listener)
@@ -209,12 +233,22 @@ static bool take_event(struct tutti_job *job, struct merge *merge, const struct 
         swap(merge, 0, --merge->active);
     if (is_over) {
         swap(merge, merge->active, --merge->count);
-        tutti_input_close(&log->input);
+        log->is_read = true;
     }
     if (merge->active < merge->count && (!merge->active || job->window_bytes < MOST_WINDOW_BYTES / 2))
         wake_all(merge);
     sink(merge, 0);
     return !log->input.has_failed;
+}
+
+/* A rank of a running job is held up only if its log stays as it is for a while. */
+static void conclude_logs(struct tutti_job *job)
+{
+    enum { WATCH_US = 250000 };
+    if (tutti_job_live_logs(job))
+        usleep(WATCH_US);
+    for (size_t i = 0; i < job->log_count; i++)
+        tutti_log_conclude(job->logs[i]);
 }
 
 static void merge_logs(struct tutti_job *job)
@@ -226,17 +260,16 @@ static void merge_logs(struct tutti_job *job)
         began_ns = tutti_min(began_ns, job->logs[i]->began_ns);
     for (size_t i = 0; i < job->log_count; i++) {
         job->logs[i]->shift_ns = job->logs[i]->began_ns - began_ns;
-        if (tutti_input_next(&job->logs[i]->input))
+        job->logs[i]->is_read = !tutti_input_next(&job->logs[i]->input);
+        if (!job->logs[i]->is_read)
             merge.logs[merge.count++] = job->logs[i];
     }
     wake_all(&merge);
     while (merge.count && take_event(job, &merge, &listener))
         continue;
     free((void *)merge.logs);
-    for (struct tutti_joined_comm *comm = job->comms; comm; comm = comm->next)
-        for (struct tutti_series *series = comm->collectives; series; series = series->next)
-            while (series->count)
-                retire_front(job, series);
+    conclude_logs(job);
+    retire_hopeless(job);
 }
 
 /* ---- The job ---- */
@@ -260,6 +293,14 @@ void tutti_job_add(struct tutti_job *job, const char *path, FILE *file)
     if (!job->logs)
         tutti_die("out of memory");
     job->logs[job->log_count++] = log;
+}
+
+size_t tutti_job_live_logs(const struct tutti_job *job)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < job->log_count; i++)
+        count += job->logs[i]->input.is_live;
+    return count;
 }
 
 static bool has_failed(const struct tutti_job *job)

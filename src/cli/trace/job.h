@@ -8,6 +8,7 @@
 struct tutti_member_trace {
     struct tutti_logged_rank *rank; /* NULL if no log has it */
     struct tutti_lateness_tally lateness;
+    struct tutti_joined_comm *latest; /* in the first of a name: the namesake that this rank joined last */
 };
 
 struct tutti_joined_comm {
@@ -37,7 +38,7 @@ struct tutti_job {
     uint64_t calls, end_ns, other_transfers; /* the last are one-sided or tagged */
     struct tutti_timings timings;
     size_t table_bytes, window_bytes;
-    uint64_t unmatched; /* operations that were given up on, to stay within the memory */
+    uint64_t unmatched; /* calls whose operation had been given up on, to stay within the memory */
     struct tutti_series *grown;
 };
 
@@ -45,6 +46,8 @@ struct tutti_job {
 void tutti_job_add(struct tutti_job *job, const char *path, FILE *file);
 /* Reads all the logs. Returns whether none has failed, and tells `problems` of each that is cut or bad. */
 bool tutti_job_read(struct tutti_job *job, FILE *problems);
+/* Those that are still being written. */
+size_t tutti_job_live_logs(const struct tutti_job *job);
 void tutti_job_free(struct tutti_job *job);
 
 /* Dies if any of them is no log. */

@@ -6,6 +6,8 @@
 #include "kit/json.h"
 
 enum { MOST_RANKS = 1 << 20, MOST_RUNNING = 1 << 20, MOST_HELD_WORDS = 1 << 23 };
+/* A rank's posted groups are like a stream of their own. No handle has an even digest. */
+enum { POSTED_STREAM = 2 };
 
 struct group {
     int depth;
@@ -76,11 +78,31 @@ static void refuse(struct tutti_logged_call *call)
     call->counts = NULL;
 }
 
+/* The library refuses a group in which a rank's sends to itself are not what it receives from itself. A
+ * stream reaches only what it has let through. */
+static bool has_unpaired_transfer(const struct tutti_logged_call *first)
+{
+    uint64_t balance = 0;
+    for (const struct tutti_logged_call *call = first; call; call = call->next) {
+        struct tutti_signature signature = call->signature;
+        if (tutti_kind_is_collective(signature.kind) || signature.root != call->rank->rank ||
+            call->flags & (TUTTI_EVENT_REFUSED | TUTTI_EVENT_REACHED))
+            continue;
+        uint64_t digest = tutti_hash_chain(tutti_hash_chain(key_of(call->rank->number, signature.type), 0),
+                                           signature.count);
+        balance += signature.kind == TUTTI_SEND ? digest : -digest;
+    }
+    return balance;
+}
+
 static void issue(struct tutti_log *log, const struct tutti_log_listener *listener,
                   struct tutti_logged_call *first, bool is_group)
 {
     double bytes = 0;
+    bool is_refused = has_unpaired_transfer(first);
     for (struct tutti_logged_call *call = first; call; call = call->next) {
+        if (is_refused)
+            refuse(call);
         call->flags &= log->running.count < MOST_RUNNING ? ~0 : ~TUTTI_EVENT_TIMED;
         bytes += (double)tutti_logged_bytes(call, true) + (double)tutti_logged_bytes(call, false);
     }
@@ -145,6 +167,9 @@ static void take_operation(struct tutti_log *log, const struct tutti_log_listene
     struct tutti_logged_call *call = make_call(log, rank);
     struct group *group = tutti_table_get(&log->groups, event->thread);
     log->last_operation = call->signature;
+    log->operations++;
+    free(log->final_error);
+    log->final_error = NULL, log->awaited = NULL;
     if (!group) {
         issue(log, listener, call, false);
         return;
@@ -192,6 +217,8 @@ static void end_group(struct tutti_log *log, const struct tutti_log_listener *li
         call->issued_ns = event->time_ns + log->shift_ns;
         if (event->flags & TUTTI_EVENT_REFUSED)
             refuse(call);
+        if (event->flags & TUTTI_EVENT_QUEUED && !call->stream)
+            call->stream = POSTED_STREAM;
     }
     if (event->code == TUTTI_EVENT_GROUP_END) {
         issue(log, listener, group->first, true);
@@ -221,6 +248,27 @@ static struct tutti_logged_rank *add_rank(struct tutti_log *log)
     return rank;
 }
 
+static void leave(struct tutti_logged_rank *rank)
+{
+    rank->left_after = rank->left_after ? rank->left_after : rank->log->operations + 1;
+}
+
+static void take_derivation(struct tutti_logged_rank *rank, const struct tutti_event *event)
+{
+    struct tutti_logged_rank *parent = tutti_table_get(&rank->log->ranks, (uint64_t)event->numbers[0]);
+    if (!parent || !parent->is_created)
+        return;
+    if (event->code == TUTTI_EVENT_SHRINK) {
+        parent->shrunk = rank;
+        leave(parent);
+    } else if (event->code == TUTTI_EVENT_SPLIT) {
+        parent->meetings[TUTTI_MEETING_SPLIT]++;
+    } else {
+        parent->meetings[TUTTI_MEETING_GROW]++;
+        rank->rank = parent->rank, rank->ranks = (int)tutti_min((uint64_t)event->numbers[1], TUTTI_MAX_RANKS);
+    }
+}
+
 static struct tutti_logged_rank *take_creation(struct tutti_log *log)
 {
     const struct tutti_event *event = &log->input.event;
@@ -230,14 +278,11 @@ static struct tutti_logged_rank *take_creation(struct tutti_log *log)
         return NULL;
     if (event->code != TUTTI_EVENT_CREATED && *tutti_event_text(event))
         rank->label = copy_text(event);
-    struct tutti_logged_rank *parent =
-        event->code == TUTTI_EVENT_SPLIT ? tutti_table_get(&log->ranks, (uint64_t)numbers[0]) : NULL;
-    if (parent && parent->is_created) {
-        parent->splits++;
-        rank->parent = numbers[1] == NCCL_SPLIT_NOCOLOR ? NULL : parent;
-    }
+    if (event->code != TUTTI_EVENT_CREATED &&
+        (event->code != TUTTI_EVENT_SPLIT || numbers[1] != NCCL_SPLIT_NOCOLOR))
+        log->awaited = rank;
     if (event->code != TUTTI_EVENT_CREATED && event->code != TUTTI_EVENT_INIT)
-        return rank;
+        return take_derivation(rank, event), rank;
     if (numbers[2] > TUTTI_MAX_RANKS || numbers[1] < 0 || numbers[1] >= numbers[2])
         return tutti_input_fail(&log->input,
                                 "there is no rank %" PRId64 " of %" PRId64 ", with a limit of %d ranks",
@@ -260,11 +305,20 @@ static void take_other(struct tutti_log *log, const struct tutti_log_listener *l
         log->program = copy_text(event);
     if (event->code == TUTTI_EVENT_ERROR && !log->error)
         log->error = copy_text(event);
+    if (event->code == TUTTI_EVENT_ERROR && !log->final_error)
+        log->final_error = copy_text(event);
+    /* The MPI layer once gave its communicators no number, and recorded none of their calls. */
+    if (event->code == TUTTI_EVENT_CREATED && !event->comm)
+        return;
     if (event->code == TUTTI_EVENT_CREATED ||
         (event->code >= TUTTI_EVENT_INIT && event->code <= TUTTI_EVENT_GROW))
         rank = take_creation(log);
-    if (rank && !rank->ending && event->code >= TUTTI_EVENT_DESTROY && event->code <= TUTTI_EVENT_REVOKE)
+    if (rank && !rank->ending && event->code >= TUTTI_EVENT_DESTROY && event->code <= TUTTI_EVENT_REVOKE) {
         rank->ending = event->code;
+        leave(rank);
+    }
+    if (rank && event->code == TUTTI_EVENT_OPEN_WINDOW)
+        rank->meetings[TUTTI_MEETING_WINDOW]++;
     if (!log->input.has_failed)
         listener->noted(listener->context, log, event, rank);
 }
@@ -308,6 +362,28 @@ bool tutti_log_open(struct tutti_log *log, const char *path, FILE *file)
     return true;
 }
 
+static void keep_older(const struct tutti_logged_call **oldest, const struct tutti_logged_call *call)
+{
+    if (!*oldest || call->issued_ns < (*oldest)->issued_ns ||
+        (call->issued_ns == (*oldest)->issued_ns && call->serial < (*oldest)->serial))
+        *oldest = call;
+}
+
+void tutti_log_conclude(struct tutti_log *log)
+{
+    log->is_read = true;
+    log->has_grown = tutti_input_has_grown(&log->input);
+    tutti_input_close(&log->input);
+    for (size_t at = 0; at < log->running.capacity; at++) {
+        const struct tutti_logged_call *call = log->running.entries[at].value;
+        if (!call)
+            continue;
+        keep_older(&call->rank->oldest, call);
+        if (!call->rank->left_after || call->rank->left_after > log->operations)
+            keep_older(&log->oldest, call);
+    }
+}
+
 static void free_rank(void *value)
 {
     free(((struct tutti_logged_rank *)value)->label);
@@ -323,4 +399,5 @@ void tutti_log_close(struct tutti_log *log)
     free(log->host);
     free(log->program);
     free(log->error);
+    free(log->final_error);
 }

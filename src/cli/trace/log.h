@@ -5,16 +5,21 @@
 #include "cli/trace/input.h"
 #include "cli/trace/table.h"
 
+/* Calls that all ranks of a communicator have to make, and that are no operations. */
+enum tutti_meeting { TUTTI_MEETING_SPLIT, TUTTI_MEETING_GROW, TUTTI_MEETING_WINDOW, TUTTI_MEETING_COUNT };
+
 /* One of the process's communicators. */
 struct tutti_logged_rank {
     struct tutti_log *log;
     uint32_t number;
     uint8_t origin, ending; /* the codes of the calls that made and ended it, or 0 */
-    bool is_created;        /* the rest is known from then on, and its first three after an init's start */
+    bool is_created; /* the rest is known from then on. An init's start gives three, and a grow's two */
     uint64_t name;
     int rank, ranks, device;
-    struct tutti_logged_rank *parent; /* of a split, unless that gave no colour */
-    uint64_t splits;
+    uint64_t meetings[TUTTI_MEETING_COUNT];
+    const struct tutti_logged_rank *shrunk; /* what its latest shrink was to make */
+    uint64_t left_after; /* the log's operations before it was ended or shrunk, and 1; or 0 */
+    const struct tutti_logged_call *oldest; /* as the log's, among its own */
     char *label;
     void *owner; /* the listener's */
     struct tutti_logged_rank *next;
@@ -48,22 +53,32 @@ struct tutti_log_listener {
 struct tutti_log {
     struct tutti_input input;
     int64_t pid;
-    char *host, *program, *error; /* the last two may be NULL. `error` is its first */
-    uint64_t began_ns;            /* since 1970 */
-    uint64_t shift_ns;            /* added to all its times */
-    uint8_t last_code;            /* of its latest call */
+    char *host, *program;      /* the latter may be NULL */
+    char *error, *final_error; /* its first, and the first since its latest operation; or NULL */
+    uint64_t began_ns;         /* since 1970 */
+    uint64_t shift_ns;         /* added to all its times */
+    uint8_t last_code;         /* of its latest call */
     struct tutti_signature last_operation;
+    uint64_t operations;
+    const struct tutti_logged_rank *awaited; /* that it has begun to make, with no operation since */
     struct tutti_logged_rank *first_rank, **last_rank;
     struct tutti_table ranks, groups; /* by number and by thread */
     struct tutti_table running;       /* timed calls that have yet to run */
     double largest_group_bytes;       /* of the buffers of a group, or of a call */
     size_t held;                      /* by open groups, in words */
+    bool is_read;                     /* to its end */
+    /* From tutti_log_conclude(). */
+    bool has_grown;
+    const struct tutti_logged_call
+        *oldest; /* that never finished, unless the process gave it up and went on */
 };
 
 /* Reads the process's event. tutti_log_close() is due either way, and log->input has any problem. */
 bool tutti_log_open(struct tutti_log *log, const char *path, FILE *file);
 /* Acts on the event that tutti_input_next() has just read. */
 void tutti_log_take(struct tutti_log *log, const struct tutti_log_listener *listener);
+/* Once all the job's logs have been read. */
+void tutti_log_conclude(struct tutti_log *log);
 void tutti_log_close(struct tutti_log *log);
 
 /* The elements of a block that a call sends, or receives. */

@@ -58,10 +58,10 @@ static FILE *create_timeline(const char *path)
 {
     static struct tutti_input input;
     struct stat status;
-    bool is_log = stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-                  tutti_input_open(&input, path, fopen(path, "re"));
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        tutti_input_open(&input, path, fopen(path, "re"));
     tutti_input_close(&input);
-    if (is_log)
+    if (input.is_recognised)
         tutti_die_of_usage("--perfetto needs a file to write, but %s is a log", path);
     FILE *out = fopen(path, "we");
     if (!out)
@@ -78,13 +78,14 @@ static int analyse(const struct options *options)
         tutti_timeline_begin(job.timeline = &timeline, create_timeline(options->timeline));
     if (options->lists)
         tutti_timings_write_heading(job.listing = stdout);
-    if (!tutti_job_read(&job, stderr))
-        return EXIT_FAILURE;
+    bool is_read = tutti_job_read(&job, stderr);
     if (options->timeline) {
         tutti_timeline_end(&timeline, &job);
         if (ferror(timeline.out) || fclose(timeline.out) != 0)
             tutti_die("cannot write %s: %s", options->timeline, strerror(errno));
     }
+    if (!is_read)
+        return EXIT_FAILURE;
     fputs(options->lists ? "\n" : "", stdout);
     tutti_verdicts_write(stdout, &job, true);
     tutti_timings_write(stdout, &job.timings);

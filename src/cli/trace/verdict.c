@@ -3,39 +3,10 @@
 #include <stdlib.h>
 
 #include "cli/args.h"
+#include "cli/trace/absence.h"
+#include "cli/trace/naming.h"
 
-enum { MOST_NAMED = 4, MOST_QUIET_COMMS = 16 };
-
-/* As in "rank 2" or "ranks 0-3, 7". Returns how many. */
-static int write_ranks(FILE *out, const bool *is_listed, int ranks)
-{
-    int count = 0, written = 0;
-    for (int rank = 0; rank < ranks; rank++)
-        count += is_listed[rank];
-    fputs(count == 1 ? "rank" : "ranks", out);
-    for (int rank = 0, last; rank < ranks; rank = last + 1) {
-        for (last = rank; is_listed[rank] && last + 1 < ranks && is_listed[last + 1];)
-            last++;
-        if (is_listed[rank])
-            fprintf(out, last > rank ? "%s %d-%d" : "%s %d", written++ ? "," : "", rank, last);
-    }
-    return count;
-}
-
-static void write_rank(FILE *out, const struct tutti_logged_rank *rank)
-{
-    fprintf(out, "rank %d (pid %" PRId64 "%s%s)", rank->rank, rank->log->pid, *rank->log->host ? " on " : "",
-            rank->log->host);
-}
-
-static void write_operation(FILE *out, const struct tutti_series *series, uint64_t number)
-{
-    if (series->sender < 0)
-        fprintf(out, "collective %" PRIu64, number);
-    else
-        fprintf(out, "transfer %" PRIu64 " from rank %d to rank %d", number, series->sender,
-                series->receiver);
-}
+enum { MOST_ERRORS = 4, MOST_QUIET_COMMS = 16 };
 
 /* ---- Disagreement ---- */
 
@@ -73,7 +44,7 @@ static void write_dispute(FILE *out, const struct tutti_series *series)
     bool is_alike[TUTTI_MAX_RANKS], is_told[TUTTI_MAX_RANKS] = { false };
     int sizes[TUTTI_MAX_RANKS] = { 0 };
     fputs("  => ranks disagree on ", out);
-    write_operation(out, series, series->dispute.number);
+    tutti_name_operation(out, series, series->dispute.number);
     fputs(": ", out);
     for (int member = 0; member < series->members; member++)
         sizes[member] =
@@ -86,125 +57,13 @@ static void write_dispute(FILE *out, const struct tutti_series *series)
                 continue;
             count_alike(series, parts, member, is_alike);
             fputs(camps++ ? camps == 2 ? ", but " : ", and " : "", out);
-            write_ranks(out, is_alike, series->comm->ranks);
+            tutti_name_ranks(out, is_alike, series->comm->ranks);
             fprintf(out, " called %s", tutti_signature_describe(parts[member].signature).text);
             for (int rank = 0; series->sender < 0 && rank < series->members; rank++)
                 is_told[rank] |= is_alike[rank];
         }
     }
     fputc('\n', out);
-}
-
-/* ---- Absence ---- */
-
-static const struct tutti_logged_call *oldest_running(const struct tutti_log *log)
-{
-    const struct tutti_logged_call *oldest = NULL;
-    for (size_t at = 0; at < log->running.capacity; at++) {
-        const struct tutti_logged_call *call = log->running.entries[at].value;
-        if (call && (!oldest || call->issued_ns < oldest->issued_ns ||
-                     (call->issued_ns == oldest->issued_ns && call->serial < oldest->serial)))
-            oldest = call;
-    }
-    return oldest;
-}
-
-static bool is_incomplete(const struct tutti_log *log)
-{
-    return log->input.end == TUTTI_LOG_WAS_STOPPED || log->input.is_cut;
-}
-
-static void write_whereabouts(FILE *out, const struct tutti_logged_rank *rank)
-{
-    const struct tutti_log *log = rank->log;
-    const struct tutti_logged_call *call = oldest_running(log);
-    if (call)
-        fprintf(out, "it was itself waiting, in %s on communicator %08" PRIx32,
-                tutti_signature_describe(call->signature).text, tutti_short_name(call->rank->name));
-    else if (log->error)
-        fputs("it had had an error", out);
-    else if (rank->ending)
-        fprintf(out, "it called %s", tutti_event_name(rank->ending));
-    else if (log->input.end == TUTTI_LOG_IS_CLOSED)
-        fputs("its process exited", out);
-    else
-        fprintf(out, "it was killed, or was busy outside Tutti, after %s",
-                tutti_event_is_operation(log->last_code) ? tutti_signature_describe(log->last_operation).text
-                : log->last_code                         ? tutti_event_name(log->last_code)
-                                                         : "its start");
-    fputc('\n', out);
-}
-
-/* Returns whether any rank is known to be absent. */
-static bool write_absent(FILE *out, const struct tutti_joined_comm *comm, bool *is_absent, const char *what)
-{
-    int named = 0;
-    bool is_known = false;
-    for (int number = 0; number < comm->ranks && named < MOST_NAMED; number++) {
-        const struct tutti_logged_rank *rank = comm->members[number].rank;
-        if (!is_absent[number])
-            continue;
-        fputs("  => ", out);
-        write_rank(out, rank);
-        if (is_incomplete(rank->log)) {
-            fprintf(out, " has a log that stops short of %s\n", what);
-        } else {
-            fprintf(out, " never arrived at %s: ", what);
-            write_whereabouts(out, rank);
-        }
-        is_known |= !is_incomplete(rank->log);
-        is_absent[number] = false;
-        named++;
-    }
-    if (memchr(is_absent, true, (size_t)comm->ranks)) {
-        fputs("     and the same goes for ", out);
-        write_ranks(out, is_absent, comm->ranks);
-        fputc('\n', out);
-    }
-    return is_known;
-}
-
-static bool write_stall(FILE *out, const struct tutti_series *series)
-{
-    const struct tutti_joined_comm *comm = series->comm;
-    const struct tutti_part *parts = series->stall.operation->parts, *present = parts;
-    bool is_absent[TUTTI_MAX_RANKS] = { false }, is_running[TUTTI_MAX_RANKS] = { false };
-    char what[256];
-    while (present->state == TUTTI_PART_ABSENT)
-        present++;
-    for (int member = 0; member < series->members; member++) {
-        int number = tutti_series_rank(series, member);
-        const struct tutti_logged_rank *rank = comm->members[number].rank;
-        is_absent[number] |= rank && series->made[member] < series->stall.number;
-        is_running[number] |= parts[member].state == TUTTI_PART_RUNNING && oldest_running(rank->log) &&
-                              !is_incomplete(rank->log);
-    }
-    FILE *text = fmemopen(what, sizeof what, "w");
-    if (!text)
-        return true;
-    write_operation(text, series, series->stall.number);
-    fprintf(text, ", %s", tutti_signature_describe(present->signature).text);
-    fclose(text);
-    if (memchr(is_absent, true, (size_t)comm->ranks))
-        return write_absent(out, comm, is_absent, what);
-    if (!memchr(is_running, true, (size_t)comm->ranks))
-        return false;
-    fputs("  => ", out);
-    write_ranks(out, is_running, comm->ranks);
-    fprintf(out, " never finished %s%s\n", what,
-            comm->logged_ranks < comm->ranks ? ": look for a rank that has no log" : "");
-    return true;
-}
-
-static bool write_missed_split(FILE *out, const struct tutti_joined_comm *comm)
-{
-    bool is_absent[TUTTI_MAX_RANKS];
-    uint64_t most = 0;
-    for (int rank = 0; rank < comm->ranks; rank++)
-        most = tutti_max(most, comm->members[rank].rank ? comm->members[rank].rank->splits : 0);
-    for (int rank = 0; rank < comm->ranks; rank++)
-        is_absent[rank] = comm->members[rank].rank && comm->members[rank].rank->splits < most;
-    return write_absent(out, comm, is_absent, "ncclCommSplit");
 }
 
 /* ---- Communicators ---- */
@@ -218,7 +77,7 @@ static void write_late(FILE *out, const struct tutti_joined_comm *comm)
         if (!is_late[rank])
             continue;
         fputs("  => ", out);
-        write_rank(out, member->rank);
+        tutti_name_rank(out, member->rank);
         fprintf(out,
                 " is habitually late: for %" PRIu64 " of %" PRIu64 " collectives, by %.3f ms on average\n",
                 member->lateness.occasions, comm->arrivals.compared,
@@ -235,7 +94,7 @@ static bool write_findings(FILE *out, const struct tutti_joined_comm *comm, bool
         is_missing[rank] = !comm->members[rank].rank;
     if (comm->logged_ranks < comm->ranks) {
         fputs("  => no log has ", out);
-        write_ranks(out, is_missing, comm->ranks);
+        tutti_name_ranks(out, is_missing, comm->ranks);
         fputc('\n', out);
     }
     for (const struct tutti_series *series = comm->collectives; series; series = series->next) {
@@ -246,11 +105,11 @@ static bool write_findings(FILE *out, const struct tutti_joined_comm *comm, bool
     /* A disagreement fails the communicator, and so explains whatever else is left undone. */
     for (const struct tutti_series *series = comm->collectives; series && !has_dispute; series = series->next)
         if (series->stall.number && findings++ < MOST_FINDINGS)
-            has_fault |= write_stall(out, series);
+            has_fault |= tutti_absence_write_stall(out, series);
     if (findings > MOST_FINDINGS)
         fprintf(out, "     and %d more pairs of ranks\n", findings - MOST_FINDINGS);
-    if (!findings)
-        has_fault = write_missed_split(out, comm);
+    if (!has_dispute)
+        has_fault |= tutti_absence_write_meetings(out, comm);
     if (names_late_ranks)
         write_late(out, comm);
     return has_dispute || has_fault;
@@ -292,58 +151,32 @@ static bool write_comms(FILE *out, const struct tutti_job *job, bool names_late_
     return has_fault;
 }
 
-/* ---- Inits that never ended, and errors ---- */
-
-struct attempt {
-    const struct tutti_logged_rank *first;
-    bool is_absent[TUTTI_MAX_RANKS];
-};
-
-static bool write_attempts(FILE *out, const struct tutti_job *job)
-{
-    struct attempt attempts[MOST_QUIET_COMMS];
-    size_t count = 0;
-    for (size_t i = 0; i < job->log_count; i++) {
-        for (const struct tutti_logged_rank *rank = job->logs[i]->first_rank; rank; rank = rank->next) {
-            struct attempt *attempt = attempts;
-            if (rank->is_created || rank->origin != TUTTI_EVENT_INIT || is_incomplete(rank->log))
-                continue;
-            while (attempt < attempts + count && attempt->first->name != rank->name)
-                attempt++;
-            if (attempt == attempts + TUTTI_COUNT_OF(attempts))
-                continue;
-            if (attempt == attempts + count) {
-                attempts[count++].first = rank;
-                memset(attempt->is_absent, true, sizeof attempt->is_absent);
-            }
-            attempt->is_absent[rank->rank] = false;
-        }
-    }
-    for (const struct attempt *attempt = attempts; attempt < attempts + count; attempt++) {
-        int ranks = attempt->first->ranks;
-        fprintf(out, "communicator %08" PRIx32 ", of %d ranks, was never made\n",
-                tutti_short_name(attempt->first->name), ranks);
-        if (memchr(attempt->is_absent, true, (size_t)ranks)) {
-            fputs("  => ", out);
-            write_ranks(out, attempt->is_absent, ranks);
-            fputs(" never arrived at ncclCommInitRank, as far as these logs show\n", out);
-        }
-    }
-    return count > 0;
-}
+/* ---- The job ---- */
 
 static void write_errors(FILE *out, const struct tutti_job *job)
 {
-    const char *told[MOST_NAMED];
+    const char *told[2 * MOST_ERRORS];
     int count = 0;
-    for (size_t i = 0; i < job->log_count && count < MOST_NAMED; i++) {
-        const struct tutti_log *log = job->logs[i];
-        int known = 0;
-        while (log->error && known < count && strcmp(told[known], log->error) != 0)
-            known++;
-        if (log->error && known == count)
-            fprintf(out, "first error of pid %" PRId64 ": %s\n", log->pid, told[count++] = log->error);
+    for (int is_final = 0; is_final < 2; is_final++) {
+        for (size_t i = 0; i < job->log_count && count < (is_final + 1) * MOST_ERRORS; i++) {
+            const struct tutti_log *log = job->logs[i];
+            const char *error = is_final ? log->final_error : log->error;
+            int known = 0;
+            while (error && known < count && strcmp(told[known], error) != 0)
+                known++;
+            if (error && known == count)
+                fprintf(out, "%s error of pid %" PRId64 ": %s\n", is_final ? "later" : "first", log->pid,
+                        told[count++] = error);
+        }
     }
+}
+
+static bool was_killed_whole(const struct tutti_job *job)
+{
+    for (size_t i = 0; i < job->log_count; i++)
+        if (job->logs[i]->input.end != TUTTI_LOG_IS_OPEN || job->logs[i]->final_error)
+            return false;
+    return true;
 }
 
 bool tutti_verdicts_write(FILE *out, const struct tutti_job *job, bool names_late_ranks)
@@ -351,14 +184,24 @@ bool tutti_verdicts_write(FILE *out, const struct tutti_job *job, bool names_lat
     bool has_finding = false;
     fprintf(out, "%zu log%s, with %" PRIu64 " calls in %.3f s\n", job->log_count,
             job->log_count == 1 ? "" : "s", job->calls, (double)job->end_ns / 1e9);
+    size_t live = tutti_job_live_logs(job);
+    if (live)
+        fprintf(out, "the job is running, and still writes %zu of them\n", live);
     bool has_fault = write_comms(out, job, names_late_ranks, &has_finding);
-    has_fault |= write_attempts(out, job);
+    has_fault |= tutti_absence_write_inits(out, job);
     write_errors(out, job);
+    if (has_fault && !live && was_killed_whole(job))
+        fputs("no process exited or had an error: if the job was killed while it ran well, this is only "
+              "where it stood\n",
+              out);
+    if (job->other_transfers)
+        fprintf(out, "%" PRIu64 " one-sided or tagged calls are not matched\n", job->other_transfers);
     if (job->unmatched)
-        fprintf(out, "%" PRIu64 " operations were not compared in full, since ranks were too far apart\n",
-                job->unmatched);
+        fprintf(out, "%" PRIu64 " calls were not compared, since ranks were too far apart\n", job->unmatched);
     else if (!has_fault && !has_finding)
-        fprintf(out, "=> ranks agree on every call%s\n",
-                names_late_ranks ? ", and none is missing or habitually late" : "");
+        fprintf(out, "=> ranks agree on every %scall%s\n", job->other_transfers ? "other " : "",
+                live               ? " so far"
+                : names_late_ranks ? ", and none is missing or habitually late"
+                                   : "");
     return has_fault;
 }
