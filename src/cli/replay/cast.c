@@ -119,19 +119,19 @@ static ncclConfig_t config_of(const struct tutti_logged_rank *rank)
     return config;
 }
 
-/* A split is made as one, and every other communicator from an id. */
+/* A split is made as one, and every other communicator from an id. That starts where the job's call did: a
+ * rank may use it before a sibling on another thread has logged its creation. */
 static void create(struct tutti_cast *cast, struct tutti_logged_rank *rank)
 {
-    struct tutti_role *role = rank->owner;
+    const struct tutti_logged_rank *known = tutti_table_get(&cast->known->ranks, rank->number);
+    if (rank->owner || (!rank->is_created && !(known && known->is_created)))
+        return;
+    struct tutti_role *role = add_role(cast, rank);
     ncclConfig_t config = config_of(rank);
-    if (!role) {
-        role = add_role(cast, rank);
-        select_device(cast, role);
-        require_begun(cast, tutti_rank_kind_set(role->device >= 0 ? TUTTI_RANK_GPU : TUTTI_RANK_HOST));
-        require_begun(cast, ncclCommInitRankConfig(&role->comm, rank->ranks, id_of(cast, role->joined),
-                                                   rank->rank, &config));
-    }
-    ++*(role->device >= 0 ? &cast->stage->gpu_ranks : &cast->stage->host_ranks);
+    select_device(cast, role);
+    require_begun(cast, tutti_rank_kind_set(role->device >= 0 ? TUTTI_RANK_GPU : TUTTI_RANK_HOST));
+    require_begun(cast, ncclCommInitRankConfig(&role->comm, known->ranks, id_of(cast, role->joined),
+                                               known->rank, &config));
 }
 
 static void split(struct tutti_cast *cast, const struct tutti_event *event, struct tutti_logged_rank *rank)
@@ -168,11 +168,13 @@ void tutti_cast_release(struct tutti_cast *cast, struct tutti_role *role)
 void tutti_cast_follow(struct tutti_cast *cast, const struct tutti_event *event,
                        struct tutti_logged_rank *rank)
 {
-    struct tutti_role *role = rank->owner;
-    if (event->code == TUTTI_EVENT_CREATED)
-        create(cast, rank);
     if (event->code == TUTTI_EVENT_SPLIT)
         split(cast, event, rank);
+    else if (event->code == TUTTI_EVENT_CREATED || event->code == rank->origin)
+        create(cast, rank);
+    struct tutti_role *role = rank->owner;
+    if (event->code == TUTTI_EVENT_CREATED)
+        ++*(role->device >= 0 ? &cast->stage->gpu_ranks : &cast->stage->host_ranks);
     if (role && (event->code == TUTTI_EVENT_DESTROY || event->code == TUTTI_EVENT_ABORT)) {
         role->is_leaving = true;
         tutti_cast_release(cast, role);

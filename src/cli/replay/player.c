@@ -230,6 +230,8 @@ void tutti_play(const struct tutti_log *known, struct tutti_stage *stage)
     player.last = &player.first;
     sem_init(&player.progress, 0, 0);
     tutti_log_open(&player.log, known->input.path, fopen(known->input.path, "re"));
+    if (known->input.is_live)
+        input->limit = known->input.record_offset;
     while (tutti_input_next(input))
         tutti_log_take(&player.log, &listener);
     if (input->has_failed)
