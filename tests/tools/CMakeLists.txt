@@ -21,7 +21,7 @@ add_executable(tutti-ToolTests shell.c bench.c clusters.c drop_in.c mpi.c one_si
 target_link_libraries(tutti-ToolTests PRIVATE tutti_test tutti_cli_support)
 target_compile_definitions(tutti-ToolTests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}"
     SANITIZE_FLAGS="${sanitize_flags}")
-add_dependencies(tutti-ToolTests corrupt recorded faults rccl-UnitTests steady stuck tutti_command)
+add_dependencies(tutti-ToolTests corrupt recorded faults forgotten_send rccl-UnitTests steady stuck tutti_command)
 add_test(NAME tutti-ToolTests COMMAND env ${foreign_leaks} $<TARGET_FILE:tutti-ToolTests>)
 
 if(TUTTI_HAVE_CUDA)

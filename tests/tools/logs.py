@@ -1,6 +1,6 @@
 """Works on recorded logs for recording.c and replay.c, from their documented formats alone.
 
-usage: logs.py calls LOG... | timeline FILE | rccl | skew LOG SECONDS | damage LOG
+usage: logs.py calls LOG... | timeline FILE | rccl | skew LOG SECONDS | damage LOG | write SCRIPT...
 """
 
 from __future__ import annotations
@@ -115,6 +115,19 @@ def skew(path: str, seconds: str) -> None:
     Path(path).write_bytes(data)
 
 
+def write(*scripts: str) -> None:
+    """Writes log.0 and so on, of processes that were killed. A script is `EVENT KEY=VALUE...; EVENT...`."""
+    usual = {"comm": 1, "type": "float32", "op": "sum", "count": 1, "device": -1, "host": "node"}
+    for pid, script in enumerate(scripts):
+        lines: list[dict[str, Any]] = [{"format": "tutti-log", "version": 1}]
+        for time, words in enumerate(map(str.split, f"process pid={pid};{script}".split(";"))):
+            given = dict(word.split("=") for word in words[1:])
+            lines.append(
+                usual | {"event": words[0], "time": time, "rank": pid, "ranks": len(scripts)} | given
+            )
+        Path(f"log.{pid}").write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
 def damage(path: str) -> None:
     """Whatever is done to a log, it is read, or refused with its name and a place."""
     chance, whole, refused = random.Random(8), Path(path).read_bytes(), 0
@@ -142,5 +155,6 @@ if __name__ == "__main__":
         "rccl": write_rccl,
         "skew": skew,
         "damage": damage,
+        "write": write,
     }
     commands[sys.argv[1]](*sys.argv[2:])

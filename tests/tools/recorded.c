@@ -218,6 +218,37 @@ static void forks(struct rank *self)
     require(sum(self, 2));
 }
 
+/* As `streams`, with a posted group for the other stream. */
+static void posted(struct rank *self)
+{
+    tutti_ticket_t ticket;
+    ncclGroupStart();
+    ncclRecv(self->recv + 64, 4, ncclInt, !self->rank, self->comm, NULL);
+    require(tutti_group_post(0, &ticket));
+    require(sum(self, 2));
+    require(ncclSend(self->send, 4, ncclInt, !self->rank, self->comm, NULL));
+    require(tutti_ticket_wait(ticket, -1));
+    tutti_ticket_free(ticket);
+}
+
+static void prints(struct rank *self)
+{
+    for (int i = 0; i < 1000; i++)
+        printf("step %d\n", i);
+    fflush(stdout);
+    require(sum(self, 1));
+}
+
+/* A log that has reached its limit warns of it while it holds its lock, and the warning raises SIGPIPE. */
+static void exits_in_handler(struct rank *self)
+{
+    int ends[2];
+    if (pipe(ends) != 0 || dup2(ends[1], STDERR_FILENO) < 0 || close(ends[0]) != 0)
+        return;
+    signal(SIGPIPE, exit); /* NOLINT(bugprone-signal-handler): programs do */
+    cramped(self);
+}
+
 static void *play_thread(void *self)
 {
     random_calls(self, 5);
@@ -286,6 +317,13 @@ static void chain(struct rank *self)
     require(sum(self, 2));
 }
 
+static void unregistered(struct rank *self)
+{
+    ncclWindow_t window;
+    if (self->rank != culprit)
+        require(ncclCommWindowRegister(self->comm, self->send, 4096, &window, 0));
+}
+
 static void unsplit(struct rank *self)
 {
     ncclComm_t child;
@@ -337,6 +375,10 @@ int main(int argc, char **argv)
     } jobs[] = { { "everything", everything },
                  { "streams", streams },
                  { "graphs", graphs },
+                 { "posted", posted },
+                 { "prints", prints },
+                 { "handler", exits_in_handler },
+                 { "unregistered", unregistered },
                  { "many", many },
                  { "forks", forks },
                  { "cramped", cramped },

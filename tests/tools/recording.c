@@ -1,4 +1,6 @@
 /* RCCL_REPLAY_FILE, and `tutti trace` on its logs. Ranks are GPU ranks if there is a GPU. */
+#include <signal.h>
+
 #include "recording.h"
 
 /* ---- Culprits ---- */
@@ -35,6 +37,63 @@ TUTTI_TEST(Logs, NameARankThatMissesASetUp, ON_HOST)
                         "'[ $TUTTI_RANK = 1 ] || $BUILD/test/recorded many 1' &>out; verdicts log.*");
 }
 
+TUTTI_TEST(Logs, NameARankThatMissesAWindowOrAGrow, ON_HOST)
+{
+    ASSERT_PRINTS(0, "=> rank 1 never arrived at ncclCommWindowRegister: it called ncclCommDestroy\n",
+                  TOOLS "record 3 unregistered 1; verdicts log.*");
+    ASSERT_PRINTS(0, "=> rank 3 never arrived at ncclCommInitRank, as far as these logs show\n",
+                  TOOLS
+                  "member='created ranks=2; ncclCommGrow comm=2 parent=1 ranks=4'\n"
+                  "logs write \"$member\" \"$member\" 'ncclCommInitRank name=7 ranks=4'; verdicts log.*");
+}
+
+TUTTI_TEST(Logs, NameRanksThatMissAShrink)
+{
+    ASSERT_PRINTS(0, "=> ncclCommShrink never finished: it had to exclude ranks 1-2, which did not call it\n",
+                  TOOLS
+                  "logs write 'created; ncclCommShrink comm=2 parent=1' created created; verdicts log.*");
+}
+
+/* Rank 0 waits in a collective, and this is what rank 1 has done. */
+static void whereabouts_check(const char *script, const char *expected)
+{
+    ASSERT_MENTIONS(
+        0, expected,
+        TOOLS "logs write 'created; ncclAllReduce serial=1 timed=true' 'created; %s'; tutti trace log.*",
+        script);
+}
+
+TUTTI_TEST(Logs, SayWhatAnAbsentRankDidInstead)
+{
+#define ALONE "created comm=2 name=2 rank=0 ranks=1; "
+    whereabouts_check("ncclGroupStart; ncclAllReduce", "sum): it had not ended its group\n");
+    whereabouts_check("ncclCommSplit comm=2 parent=1", "sum): it was itself waiting, in ncclCommSplit\n");
+    whereabouts_check("ncclCommSplit comm=2 parent=1",
+                      "rank 0 (pid 0 on node) never arrived at ncclCommSplit");
+    whereabouts_check("ncclAllReduce",
+                      "rank 0 never finished collective 1, " SUM(1) "\nno process exited or had an error");
+    /* What it has long got over does not count. */
+    whereabouts_check(ALONE "error message=old; tutti_barrier comm=2", "sum): it was killed");
+    whereabouts_check(ALONE "error message=old; tutti_barrier comm=2; error message=new",
+                      "later error of pid 1: new\n");
+    whereabouts_check(ALONE "tutti_barrier comm=2 timed=true; ncclCommAbort comm=2; "
+                            "created comm=3 name=3 rank=0 ranks=1; tutti_barrier comm=3",
+                      "sum): it was killed");
+}
+
+TUTTI_TEST(Logs, DoNotVouchForWhatTheyDoNotMatch)
+{
+    ASSERT_MENTIONS(0, "1 one-sided or tagged calls are not matched\n=> ranks agree on every other call",
+                    TOOLS "logs write 'created; tutti_tagged_recv peer=1' created; tutti trace log.*");
+}
+
+TUTTI_TEST(Logs, HaveNoWaitForAnUnpairedSendToOneself)
+{
+    ASSERT_PRINTS(0, ALL_IS_WELL,
+                  TOOLS "logs write 'created; ncclGroupStart; ncclAllReduce serial=1 timed=true; "
+                        "ncclSend serial=2 timed=true; ncclGroupEnd'; verdicts log.0");
+}
+
 TUTTI_TEST(Logs, NameAMismatch)
 {
     ASSERT_PRINTS(0, MISMATCH, TOOLS "record 4 mismatch 2; verdicts log.*");
@@ -57,9 +116,13 @@ TUTTI_TEST(Logs, NameASlowRank)
 
 TUTTI_TEST(Logs, ExplainTheManualsExample, ON_HOST)
 {
-    ASSERT_PRINTS(0, "=> rank 0 never arrived at collective 30\n=> rank 1 never arrived at transfer 30 from rank 1 to rank 0\n=> rank 2 is habitually late\n1\n",
-                  TOOLS "export TUTTI_TIMEOUT=1s; RCCL_REPLAY_FILE=log tutti run -n 4 --keep-going $BUILD/examples/forgotten_send &>out\n"
-                        "verdicts log.* | sed 's/[,:].*//'; tutti replay log.* >said || grep -c '^FAILED: ranks have waited' said");
+    ASSERT_PRINTS(0,
+                  "=> rank 0 never arrived at collective 30\n=> rank 1 never arrived at transfer 30 from "
+                  "rank 1 to rank 0\n=> rank 2 is habitually late\n1\n",
+                  TOOLS "export TUTTI_TIMEOUT=1s; RCCL_REPLAY_FILE=log tutti run -n 4 --keep-going "
+                        "$BUILD/examples/forgotten_send &>out\n"
+                        "verdicts log.* | sed 's/[,:].*//'; tutti replay log.* >said || grep -c '^FAILED: "
+                        "ranks have waited' said");
 }
 
 TUTTI_TEST(Logs, AreNotMisledByAMachinesClock, ON_HOST)
@@ -80,6 +143,42 @@ TUTTI_TEST(Logs, AreMatchedHoweverFarApart, ON_HOST)
         "awk '$1 == \"ncclAllReduce\" { print $4 }' said");
 }
 
+/* Operations never become whole, and more of them come than fit the window. */
+TUTTI_TEST(Logs, OfSomeRanksAreComparedToTheirEnd)
+{
+    ASSERT_PRINTS(
+        0, "=> no log has ranks 2-1023\n=> ranks disagree on collective 3001\n",
+        TOOLS
+        "calls=$(printf ';tutti_barrier%%.0s' {1..3000}); start=\"created ranks=1024$calls; ncclAllReduce\"\n"
+        "logs write \"$start$calls\" \"$start count=2$calls\"; verdicts log.* | cut -d: -f1");
+}
+
+TUTTI_TEST(Logs, OfARunningJobShowNoFault, ON_HOST)
+{
+    ASSERT_PRINTS(
+        0, "",
+        "for name in log text.json; do\n"
+        "    RCCL_REPLAY_FILE=$name tutti run -n 2 $BUILD/test/recorded many 100000000 &>out & job=$!\n"
+        "    until tutti trace ${name%%.*}.* 2>&- | grep -q '^2 logs, with [1-9]'; do sleep 0.01; done\n"
+        "    for i in 1 2; do\n"
+        "        tutti trace ${name%%.*}.* &>said && grep -q 'is running, and still writes 2' said &&\n"
+        "        ! grep -q 'never\\|disagree\\|short\\|middle' said || cat said\n"
+        "    done\n"
+        "    kill $job; wait $job\n"
+        "done; true");
+}
+
+TUTTI_TEST(Logs, OfAStuckJobNameItsCulprit, ON_HOST)
+{
+    ASSERT_PRINTS(0, "=> rank 1 has yet to arrive at collective 2: it is running\n",
+                  TOOLS
+                  "RCCL_REPLAY_FILE=log tutti run -n 2 --grace 0 $BUILD/test/stuck stopped &>out & job=$!\n"
+                  "until verdicts log.* 2>&- | grep 'at collective 2' >said && grep -q '^State:.T' "
+                  "/proc/$(<pid1)/status; do sleep 0.01; done\n"
+                  "verdicts log.* | sed 's/, nccl[^:]*//; s/, after.*//'; kill -KILL $(grep -h . pid?); wait "
+                  "$job; true");
+}
+
 TUTTI_TEST(Logs, SayWhichAreAbsent, ON_HOST)
 {
     ASSERT_PRINTS(0, "=> no log has rank 1\n", TOOLS "verdicts $kept/job.0.bin $kept/job.0.json");
@@ -98,6 +197,14 @@ TUTTI_TEST(Logs, StopAtAFileSizeLimitAndTheJobGoesOn, ON_HOST)
         "    record 2 cramped 0 || exit; grep -c 'recording stops, and the job goes on.*too large' out\n"
         "    verdicts log.* | grep -v late | sed 's/ [0-9]*,.*//'; rm log.*\n"
         "done");
+}
+
+TUTTI_TEST(Logs, ThatStopInACallSaySo)
+{
+    ASSERT_PRINTS(0, "=> rank 0 has a log that stops short of collective 1, " SUM(1) "\n",
+                  TOOLS
+                  "logs write 'created; ncclAllReduce timed=true' 'created; ncclAllReduce; ncclAllReduce'\n"
+                  "sed -i '1s/}/, \"end\": 2}/' log.0; verdicts log.*");
 }
 
 TUTTI_TEST(Logs, StopAtAFullDiskAndTheJobGoesOn, ON_HOST)
@@ -131,6 +238,18 @@ TUTTI_TEST(Logs, AreNeverReplaced, ON_HOST)
                   "grep -h mine a.b/*; ls a.b/* | sed \"s/[0-9]*\\.$(uname -n)/PID.HOST/\"");
     ASSERT_MENTIONS(0, "nothing is recorded: could not create absent/log.",
                     "RCCL_REPLAY_FILE=absent/log $BUILD/test/recorded many 1");
+}
+
+TUTTI_TEST(Logs, DoNotTakeThePlaceOfAClosedStream, ON_HOST)
+{
+    ASSERT_PRINTS(0, "2\n",
+                  TOOLS "RCCL_REPLAY_FILE=log $BUILD/test/recorded prints >&- && tutti trace log.* >said &&\n"
+                        "grep -c 'with 1 calls\\|agree on every' said");
+}
+
+TUTTI_TEST(Logs, LetASignalHandlerExit, ON_HOST)
+{
+    ASSERT_PRINTS(SIGPIPE, "", "RCCL_REPLAY_FILE=log timeout 20 $BUILD/test/recorded handler");
 }
 
 TUTTI_TEST(Logs, AreSeparateForAForkedChild, ON_HOST)
@@ -170,6 +289,12 @@ TUTTI_TEST(Logs, OfVersion1StillOpen)
                         "tutti trace $kept/job.0.json $kept/job.1.bin | diff - $kept/report.txt");
 }
 
+TUTTI_TEST(Logs, OfTheFirstMpiLayerStillOpen)
+{
+    ASSERT_MENTIONS(0, "1 log, with 0 calls",
+                    TOOLS "logs write 'created comm=0; ncclCommDestroy comm=0'; tutti trace log.0");
+}
+
 TUTTI_TEST(Logs, InJsonMayHaveBeenThroughAnEditor)
 {
     ASSERT_PRINTS(0, "",
@@ -201,6 +326,13 @@ TUTTI_TEST(Logs, BecomeATimeline, ON_HOST)
     ASSERT_MENTIONS(2, "job.0.bin is a log",
                     TOOLS "cp $kept/*.bin .; tutti trace --perfetto job.*; status=$?; cmp job.0.bin "
                           "$kept/job.0.bin && exit $status");
+    ASSERT_MENTIONS(
+        2, "newer is a log",
+        TOOLS
+        "sed 's/\"version\":1/\"version\":2/' $kept/job.0.json >newer; tutti trace -t newer $kept/*.bin");
+    ASSERT_PRINTS(0, "",
+                  TOOLS "sed '99s/}//' $kept/job.0.json >bad; ! tutti trace -t out.json bad 2>said && logs "
+                        "timeline out.json >said");
 }
 
 TUTTI_TEST(Logs, ThatAreBadGetTheirNameAPlaceAndACause)

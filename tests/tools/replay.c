@@ -35,6 +35,17 @@ TUTTI_TEST(Replay, PlaysRanksThatShareAProcess)
 TUTTI_TEST(Replay, KeepsCallsOnSeparateStreamsApart, ON_HOST)
 {
     round_trip_check(2, "streams", "");
+    round_trip_check(2, "posted", "TUTTI_TIMEOUT=20s");
+}
+
+TUTTI_TEST(Replay, PlaysARankThatCallsBeforeItsSiblingIsReady, ON_HOST)
+{
+    ASSERT_MENTIONS(
+        0, "2 of 2 calls replayed",
+        TOOLS
+        "logs write 'ncclCommInitRank ranks=2; ncclCommInitRank comm=2 rank=1 ranks=2; created ranks=2; "
+        "ncclAllReduce; created comm=2 rank=1 ranks=2; ncclAllReduce comm=2'\n"
+        "TUTTI_TIMEOUT=20s tutti replay log.0");
 }
 
 TUTTI_TEST(Replay, PlaysGraphsAndTakesHostRanksForGpuRanks, MANY_JOBS)
