@@ -157,15 +157,13 @@ TUTTI_TEST(Logs, OfARunningJobShowNoFault, ON_HOST)
 {
     ASSERT_PRINTS(
         0, "",
-        "for name in log text.json; do\n"
+        "for name in log log text.json; do\n"
         "    RCCL_REPLAY_FILE=$name tutti run -n 2 $BUILD/test/recorded many 100000000 &>out & job=$!\n"
-        "    until tutti trace ${name%%.*}.* 2>&- | grep -q '^2 logs, with [1-9]'; do sleep 0.01; done\n"
-        "    for i in 1 2; do\n"
-        "        tutti trace ${name%%.*}.* &>said && grep -q 'is running, and still writes 2' said &&\n"
+        "    until (($(find . -name '*.[0-9]*' -size +300k | wc -l) == 2)); do sleep 0.01; done\n"
+        "    tutti trace *.[0-9]* &>said && grep -q 'is running, and still writes 2' said &&\n"
         "        ! grep -q 'never\\|disagree\\|short\\|middle' said || cat said\n"
-        "    done\n"
-        "    kill $job; wait $job\n"
-        "done; true");
+        "    kill $job; wait $job; rm *.[0-9]*\n"
+        "done");
 }
 
 TUTTI_TEST(Logs, OfAStuckJobNameItsCulprit, ON_HOST)
