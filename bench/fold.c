@@ -1,8 +1,8 @@
 /* fold.c: times the host kernels alone.
  *
  *     fold short    nanoseconds for a call on a few bytes
- *     fold types    GB/s read and written for every type and operator, in the second-level cache
- *     fold shapes   the same for float32 sums and copies, by size and number of blocks, beside memcpy
+ *     fold types    every type and operator beside a copy: GB/s read and written, and ns for short calls
+ *     fold shapes   GB/s for float32 sums and copies, by size and number of blocks, beside memcpy
  *     fold shared   nanoseconds for a call on lines that another core has just written
  *
  * A CPU path's name may follow; the default is the widest. */
@@ -27,6 +27,7 @@ struct shape {
     size_t bytes;
     int sources, dests, streamed_dests;
     size_t misalignment;
+    bool biased;
 };
 
 static void copy_with_libc(const struct tutti_fold *fold)
@@ -35,10 +36,18 @@ static void copy_with_libc(const struct tutti_fold *fold)
         memcpy(fold->dests[d], fold->sources[0], fold->bytes);
 }
 
-/* A normal number in every format, which stays one through a fold. */
+/* Normal numbers in every format, which stay so through a fold. They vary, so that a branch on them costs. */
 static void blocks_fill(void *blocks, size_t bytes)
 {
-    memset(blocks, 0x3f, bytes);
+    unsigned char *to = blocks;
+    size_t drawn = tutti_min(bytes, 256 * TUTTI_KIB - TUTTI_LINE_BYTES);
+    uint64_t state = 1;
+    for (size_t i = 0; i < drawn; i++) {
+        state = state * 6364136223846793005 + 1;
+        to[i] = 0x3c | state >> 62;
+    }
+    for (size_t done = drawn; done < bytes; done += drawn)
+        memcpy(to + done, to, tutti_min(drawn, bytes - done));
 }
 
 /* The best of several batches, in nanoseconds a call. */
@@ -51,10 +60,11 @@ static double fold_time(tutti_fold_fn kernel, struct shape shape)
     for (int b = 0; b < block_count; b++)
         blocks[b] = arena + b * stride + shape.misalignment;
     blocks_fill(arena, block_count * stride);
-    blocks_fill(scalars, sizeof scalars);
+    blocks_fill(scalars, shape.sources * sizeof *scalars);
     struct tutti_fold fold = {
         .sources = (const void **)blocks,
         .dests = blocks + shape.sources,
+        .biases = shape.biased ? (const void **)blocks : NULL,
         .scalars = scalars,
         .bytes = shape.bytes,
         .source_count = shape.sources,
@@ -62,9 +72,9 @@ static double fold_time(tutti_fold_fn kernel, struct shape shape)
         .streamed_dests = shape.streamed_dests,
     };
 
-    size_t calls = tutti_divide_up(16 * TUTTI_MIB, block_count * stride);
+    size_t calls = tutti_divide_up(4 * TUTTI_MIB, block_count * (stride + TUTTI_KIB));
     double best = INFINITY;
-    for (int batch = 0; batch < BATCHES; batch++) {
+    for (int batch = 0; batch < (calls > 1 ? BATCHES : 2); batch++) {
         uint64_t start = tutti_now_ns();
         for (size_t call = 0; call < calls; call++)
             kernel(&fold);
@@ -105,22 +115,46 @@ static void report_short(const struct tutti_fold_kernels *kernels)
     short_row("memcpy", "", copy_with_libc, 1, 1);
 }
 
+/* The mean over 1 to 100 elements, off the alignment of a vector. */
+static double short_time(tutti_fold_fn kernel, size_t width, int sources)
+{
+    double total = 0;
+    int lengths = 0;
+    for (size_t count = 1; count <= 100; count += 9, lengths++)
+        total += fold_time(kernel, (struct shape){ count * width, sources, 1, .misalignment = width });
+    return total / lengths;
+}
+
+/* A copy has one source where a reduction has several. */
+static void type_row(const char *name, const char *op, tutti_fold_fn kernel, size_t width, bool copies)
+{
+    static const struct shape shapes[] = {
+        { 32 * TUTTI_KIB, 2, .dests = 1 },
+        { 32 * TUTTI_KIB, 3, .dests = 1 },
+        { 32 * TUTTI_KIB, 8, .dests = 1 },
+        { 32 * TUTTI_KIB, 2, .dests = 1, .biased = true },
+        { 24 * TUTTI_MIB, 2, .dests = 1, .streamed_dests = 1 },
+    };
+    printf("%-14s%-10s", name, op);
+    for (size_t i = 0; i < TUTTI_COUNT_OF(shapes); i++) {
+        struct shape shape = shapes[i];
+        shape.sources = copies ? 1 : shape.sources;
+        printf("%7.0f", fold_rate(kernel, shape));
+    }
+    printf("%9.1f%7.1f\n", short_time(kernel, width, copies ? 1 : 2),
+           short_time(kernel, width, copies ? 1 : 8));
+}
+
 static void report_types(const struct tutti_fold_kernels *kernels)
 {
-    printf("GB/s, 32 KiB blocks, 2 / 3 / 8 sources\n%-9s", "");
-    for (enum tutti_op op = 0; op < TUTTI_NCCL_OP_COUNT; op++)
-        printf("%15s", tutti_op_name(op));
-    for (ncclDataType_t type = 0; type < ncclNumTypes; type++) {
-        printf("\n%-9s", tutti_type_name(type));
-        for (enum tutti_op op = 0; op < TUTTI_NCCL_OP_COUNT; op++) {
-            static const int sources[] = { 2, 3, 8 };
-            printf("   ");
-            for (size_t i = 0; i < TUTTI_COUNT_OF(sources); i++)
-                printf("%4.0f", fold_rate(kernels->reduce[type][op],
-                                          (struct shape){ .bytes = 32 * TUTTI_KIB, sources[i], 1 }));
-        }
-    }
-    printf("\n");
+    printf("GB/s on blocks of 32 KiB, or of 24 MiB (far); ns for 1 to 100 elements\n"
+           "sources                       2      3      8 2+bias  2 far     2 ns   8 ns\n");
+    type_row("bytes", "copy", kernels->copy, 1, true);
+    for (ncclDataType_t type = 0; type < (int)TUTTI_TYPE_LIMIT; type++)
+        for (enum tutti_op op = 0; op < TUTTI_OP_COUNT; op++)
+            if (tutti_type_takes(type, op))
+                type_row(tutti_type_name(type), tutti_op_name(op), kernels->reduce[type][op],
+                         tutti_type_bytes(type), false);
 }
 
 static void shape_row(const char *name, tutti_fold_fn kernel, struct shape shape)
@@ -138,9 +172,13 @@ static void shape_row(const char *name, tutti_fold_fn kernel, struct shape shape
 static void report_shapes(const struct tutti_fold_kernels *kernels)
 {
     static const struct shape shapes[] = {
-        { 0, 1, 1, 0, 0 },  { 0, 1, 1, 0, 16 }, { 0, 1, 2, 0, 0 },  { 0, 1, 1, 1, 16 }, { 0, 2, 1, 0, 0 },
-        { 0, 2, 1, 0, 16 }, { 0, 2, 2, 0, 0 },  { 0, 2, 1, 1, 16 }, { 0, 2, 2, 1, 16 }, { 0, 4, 1, 0, 0 },
-        { 0, 4, 4, 0, 0 },  { 0, 8, 1, 0, 0 },  { 0, 8, 7, 0, 0 },  { 0, 8, 7, 7, 0 },
+        { 0, 1, 1, 0, .misalignment = 0 },  { 0, 1, 1, 0, .misalignment = 16 },
+        { 0, 1, 2, 0, .misalignment = 0 },  { 0, 1, 1, 1, .misalignment = 16 },
+        { 0, 2, 1, 0, .misalignment = 0 },  { 0, 2, 1, 0, .misalignment = 16 },
+        { 0, 2, 2, 0, .misalignment = 0 },  { 0, 2, 1, 1, .misalignment = 16 },
+        { 0, 2, 2, 1, .misalignment = 16 }, { 0, 4, 1, 0, .misalignment = 0 },
+        { 0, 4, 4, 0, .misalignment = 0 },  { 0, 8, 1, 0, .misalignment = 0 },
+        { 0, 8, 7, 0, .misalignment = 0 },  { 0, 8, 7, 7, .misalignment = 0 },
     };
     printf("GB/s, by KiB                    1      4     32    128   1024  16384\n");
     for (const struct shape *shape = shapes; shape < shapes + TUTTI_COUNT_OF(shapes); shape++) {
