@@ -105,7 +105,7 @@ static __attribute__((noinline)) void copy_long(const struct tutti_fold *fold)
         rest.posts = false;
     }
     if (rest.dest_count)
-        tutti_fold_split(&rest, copy_strips, copy_pieces, STRIP_BYTES);
+        tutti_fold_split(&rest, copy_strips, copy_pieces, STRIP_BYTES, 1);
 }
 
 void TUTTI_PATH_COPY(const struct tutti_fold *fold)

@@ -2,7 +2,8 @@
  *
  * No vector unit divides integers. With 2^shift the least power of two that is not below the divisor,
  * x / divisor is x * (2^shift / divisor) >> shift. That factor is 1 and a fraction, and the quotient is
- * exact if the fraction is rounded up to as many bits as x has (Granlund and Montgomery, 1994). */
+ * exact if the fraction is rounded up to as many bits as x has (Granlund and Montgomery, 1994).
+ * Bytes have room to spare in 16-bit lanes, where the fraction is simply 1 / divisor, rounded up. */
 #ifndef TUTTI_REDUCE_DIVIDE_H
 #define TUTTI_REDUCE_DIVIDE_H
 
@@ -15,7 +16,7 @@ struct tutti_divisor {
     int shift;
 };
 
-/* `divisor` is positive. */
+/* `divisor` is from 1 to 2^16. */
 TUTTI_INLINE struct tutti_divisor tutti_divisor_prepare(size_t width, int divisor)
 {
     uint64_t n = (uint64_t)divisor;
@@ -23,18 +24,15 @@ TUTTI_INLINE struct tutti_divisor tutti_divisor_prepare(size_t width, int diviso
     uint64_t excess = (UINT64_C(1) << shift) - n;
     if (excess == 0)
         return (struct tutti_divisor){ 0, shift };
+    if (width == 1)
+        return (struct tutti_divisor){ UINT16_MAX / (uint32_t)n + 1, 0 };
 
     uint64_t high = (excess << 32) / n;
     uint64_t low = ((excess << 32) % n << 32) / n;
     return (struct tutti_divisor){ ((high << 32 | low) >> (64 - 8 * width)) + 1, shift };
 }
 
-/* Bytes are divided in 16-bit lanes, and 32-bit numbers in 64-bit lanes, where nothing overflows. */
-TUTTI_INLINE tutti_u16s tutti_bytes_divide(tutti_u16s x, struct tutti_divisor by)
-{
-    return (x + (x * (uint16_t)by.fraction >> 8)) >> (by.shift < 15 ? by.shift : 15);
-}
-
+/* 32-bit numbers are divided in 64-bit lanes, where nothing overflows. */
 TUTTI_INLINE tutti_u64s tutti_words_divide(tutti_u64s x, struct tutti_divisor by)
 {
     return (x + (tutti_vector_multiply_halves(x, (tutti_u64s){ 0 } + by.fraction) >> 32)) >> by.shift;
@@ -50,17 +48,22 @@ TUTTI_INLINE tutti_u64s tutti_u64s_multiply_high(tutti_u64s a, tutti_u64s b)
 
 TUTTI_INLINE tutti_vector tutti_unsigned_divide(size_t width, tutti_vector dividends, struct tutti_divisor by)
 {
-    if (width == 1) {
-        tutti_u16s pairs = (tutti_u16s)dividends;
-        return (tutti_vector)(tutti_bytes_divide(pairs & 0xff, by) | tutti_bytes_divide(pairs >> 8, by) << 8);
-    }
     tutti_u64s x = (tutti_u64s)dividends;
     if (by.fraction == 0)
-        return width == 4 ? (tutti_vector)((tutti_u32s)x >> by.shift) : (tutti_vector)(x >> by.shift);
+        return (tutti_vector)(x >> by.shift) &
+               tutti_vector_splat(width, UINT64_MAX >> (64 - 8 * width) >> by.shift);
+    tutti_u16s shorts = (tutti_u16s)dividends;
+    if (width == 1)
+        return (tutti_vector)(tutti_u16s_multiply_high(shorts & 0xff, (uint16_t)by.fraction) |
+                              tutti_u16s_multiply_high(shorts >> 8, (uint16_t)by.fraction) << 8);
     if (width == 4)
         return (tutti_vector)(tutti_words_divide(x & UINT32_MAX, by) | tutti_words_divide(x >> 32, by) << 32);
 
     /* x + product could overflow, but their mean cannot. */
+    if (width == 2) {
+        tutti_u16s product = tutti_u16s_multiply_high(shorts, (uint16_t)by.fraction);
+        return (tutti_vector)((product + ((shorts - product) >> 1)) >> (by.shift - 1));
+    }
     tutti_u64s product = tutti_u64s_multiply_high(x, (tutti_u64s){ 0 } + by.fraction);
     return (tutti_vector)((product + ((x - product) >> 1)) >> (by.shift - 1));
 }

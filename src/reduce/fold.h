@@ -11,7 +11,7 @@
  *     dests[d][i] = narrow(op(finish(sources[0][i] op sources[1][i] op ...), biases[d][i]))
  *
  * by the rules in docs/numerics.md. An average divides by `source_count`.
- * A pointer need only be aligned to its element. A destination may be the very same block as a source
+ * A pointer need only be aligned as its element is in C. A destination may be the very same block as a source
  * or as its own bias; blocks do not overlap in any other way. No byte outside a block is touched. */
 struct tutti_fold {
     const void *const *sources;

@@ -1,7 +1,7 @@
 /* kernels.c: a fold for every type and operator. Built once for each CPU path, which TUTTI_PATH_NAME names.
  */
 #include "reduce/conversions.h"
-#include "reduce/elementwise.h"
+#include "reduce/float_mode.h"
 #include "reduce/pair.h"
 
 TUTTI_INLINE void reduce(struct tutti_rule rule, const struct tutti_fold *fold, tutti_fold_fn self,
@@ -19,10 +19,13 @@ TUTTI_INLINE void reduce(struct tutti_rule rule, const struct tutti_fold *fold, 
     else if (fold->bytes < strip_bytes)
         pieces(fold, 0, fold->bytes);
     else
-        tutti_fold_split(fold, strips, pieces, strip_bytes);
+        tutti_fold_split(fold, strips, pieces, strip_bytes, rule.width);
 }
 
-#define RULE(T, OP) ((struct tutti_rule){ nccl##T, sizeof(tutti_##T##_element), TUTTI_OP_##OP })
+#define TYPE_ID(T, id, ...) TYPE_##T = (id),
+enum { TUTTI_TYPES(TYPE_ID) };
+#define RULE(T, OP) \
+    ((struct tutti_rule){ (ncclDataType_t)TYPE_##T, sizeof(tutti_##T##_element), TUTTI_OP_##OP })
 
 #define DEFINE_KERNEL(T, OP)                                                                \
     static void strips_##T##_##OP(const struct tutti_fold *fold, size_t offset, size_t end) \
@@ -33,23 +36,35 @@ TUTTI_INLINE void reduce(struct tutti_rule rule, const struct tutti_fold *fold, 
     {                                                                                       \
         tutti_fold_pieces(RULE(T, OP), *fold, offset, end);                                 \
     }                                                                                       \
-    static void reduce_##T##_##OP(const struct tutti_fold *fold)                            \
+    static __attribute__((unused)) void reduce_##T##_##OP(const struct tutti_fold *fold)    \
     {                                                                                       \
         reduce(RULE(T, OP), fold, reduce_##T##_##OP, strips_##T##_##OP, pieces_##T##_##OP); \
     }
 
-/* NCCL's types and operators have vector code of their own, and the rest follow the recipe. */
-#define BEYOND_NUMBER(T)
-#define BEYOND_INTEGER(T) TUTTI_BIT_OPS(TUTTI_DEFINE_ELEMENTWISE, T)
-#define DEFINE_NCCL_KERNELS(T, id, name, bytes, alignment, family) \
-    TUTTI_NUMBER_OPS(DEFINE_KERNEL, T) BEYOND_##family(T)
-#define DEFINE_ADDED_KERNELS(T, id, name, bytes, alignment, family) \
-    TUTTI_##family##_OPS(TUTTI_DEFINE_ELEMENTWISE, T)
-TUTTI_NCCL_TYPES(DEFINE_NCCL_KERNELS)
-TUTTI_ADDED_TYPES(DEFINE_ADDED_KERNELS)
+#define DEFINE_KERNELS(T, id, name, bytes, alignment, family) TUTTI_##family##_OPS(DEFINE_KERNEL, T)
+TUTTI_TYPES(DEFINE_KERNELS)
 
-#define TABLE_ENTRY(T, OP) [TUTTI_OP_##OP] = reduce_##T##_##OP,
-#define TABLE_ROW(T, id, name, bytes, alignment, family) [id] = { TUTTI_##family##_OPS(TABLE_ENTRY, T) },
+/* Types share a kernel where they give the same bits. Those that the table leaves out are never compiled. */
+#define UNSIGNED_OF_1 Uint8
+#define UNSIGNED_OF_2 Uint16
+#define UNSIGNED_OF_4 Uint32
+#define UNSIGNED_OF_8 Uint64
+#define HALF_OF_8 Float32
+#define HALF_OF_16 Float64
+
+#define ENTRY(T, OP) [TUTTI_OP_##OP] = reduce_##T##_##OP,
+#define SIGNLESS_ENTRIES(T) TUTTI_RING_OPS(ENTRY, T) ENTRY(T, PREMULSUM) TUTTI_LOGICAL_OPS(ENTRY, T)
+#define SIGNED_ENTRIES(T) ENTRY(T, MAX) ENTRY(T, MIN) ENTRY(T, AVG)
+#define BITWISE_ENTRIES ENTRY(Uint8, BAND) ENTRY(Uint8, BOR) ENTRY(Uint8, BXOR)
+#define SUM_ENTRY(T) ENTRY(T, SUM)
+
+/* A row for each family of operators. */
+#define INTEGER_ENTRIES(T, bytes) SIGNED_ENTRIES(T) SIGNLESS_ENTRIES(UNSIGNED_OF_##bytes) BITWISE_ENTRIES
+#define LOGICAL_ENTRIES(T, bytes) TUTTI_LOGICAL_OPS(ENTRY, Uint8)
+#define NUMBER_ENTRIES(T, bytes) TUTTI_NUMBER_OPS(ENTRY, T)
+#define RING_ENTRIES(T, bytes) SUM_ENTRY(HALF_OF_##bytes) ENTRY(T, PROD)
+#define PAIR_ENTRIES(T, bytes) TUTTI_PAIR_OPS(ENTRY, T)
+#define TABLE_ROW(T, id, name, bytes, alignment, family) [id] = { family##_ENTRIES(T, bytes) },
 
 void TUTTI_PATH_COPY(const struct tutti_fold *fold);
 

@@ -143,15 +143,18 @@ typedef void (*tutti_range_fn)(const struct tutti_fold *fold, size_t offset, siz
 /* Below this, the pieces that it takes to reach a line boundary cost more than they save. */
 #define TUTTI_ALIGNED_FROM_BYTES (4 * TUTTI_KIB)
 
-/* Splits the blocks into a head that ends on a line of the first destination, strips, and a tail. */
+/* Splits the blocks into a head that ends on a line of the first destination, strips, and a tail. There is
+ * no head if that line starts within an element, which is `width` bytes. */
 static __attribute__((noinline, unused)) void tutti_fold_split(const struct tutti_fold *fold,
                                                                tutti_range_fn strips, tutti_range_fn pieces,
-                                                               size_t strip_bytes)
+                                                               size_t strip_bytes, size_t width)
 {
     size_t bytes = fold->bytes;
     size_t head = 0;
     if (bytes >= TUTTI_ALIGNED_FROM_BYTES || fold->streamed_dests)
         head = tutti_min(-(uintptr_t)fold->dests[0] % TUTTI_LINE_BYTES, bytes);
+    if (head & (width - 1))
+        head = 0;
     size_t tail = head + ((bytes - head) & -strip_bytes);
 
     if (head > 0)

@@ -6,6 +6,7 @@
 
 #include "reduce/divide.h"
 #include "reduce/minifloats.h"
+#include "reduce/structs.h"
 
 /* A type and an operator. */
 struct tutti_rule {
@@ -18,12 +19,24 @@ enum { TUTTI_MOST_PARTS = 4 };
 
 TUTTI_INLINE bool tutti_rule_is_integer(struct tutti_rule rule)
 {
-    return rule.type <= ncclUint64;
+    return rule.type <= ncclUint64 || (rule.type >= TUTTI_INT16 && rule.type <= TUTTI_BOOL);
 }
 
 TUTTI_INLINE bool tutti_rule_is_unsigned(struct tutti_rule rule)
 {
-    return rule.type == ncclUint8 || rule.type == ncclUint32 || rule.type == ncclUint64;
+    return rule.type == ncclUint8 || rule.type == TUTTI_UINT16 || rule.type == ncclUint32 ||
+           rule.type == ncclUint64;
+}
+
+TUTTI_INLINE bool tutti_rule_is_complex(struct tutti_rule rule)
+{
+    return rule.type == TUTTI_COMPLEX64 || rule.type == TUTTI_COMPLEX128;
+}
+
+/* The size of a floating-point accumulator, or of each half of a complex one. */
+TUTTI_INLINE size_t tutti_rule_float_width(struct tutti_rule rule)
+{
+    return rule.type == ncclFloat64 || rule.type == TUTTI_COMPLEX128 ? sizeof(double) : sizeof(float);
 }
 
 TUTTI_INLINE bool tutti_rule_compares(struct tutti_rule rule)
@@ -34,6 +47,8 @@ TUTTI_INLINE bool tutti_rule_compares(struct tutti_rule rule)
 /* Whether it uses floating-point instructions. Min and max don't. */
 TUTTI_INLINE bool tutti_rule_rounds(struct tutti_rule rule)
 {
+    if (rule.op >= TUTTI_OP_MAXLOC)
+        return rule.type >= TUTTI_FLOAT32_INDEX;
     return !tutti_rule_is_integer(rule) && !tutti_rule_compares(rule);
 }
 
@@ -146,22 +161,36 @@ TUTTI_INLINE tutti_vector tutti_rule_multiply(struct tutti_rule rule, tutti_vect
 {
     if (tutti_rule_is_integer(rule))
         return tutti_vector_multiply(rule.width, a, b);
-    if (rule.type == ncclFloat64)
-        return (tutti_vector)((tutti_f64s)a * (tutti_f64s)b);
-    return (tutti_vector)((tutti_f32s)a * (tutti_f32s)b);
+    if (tutti_rule_is_complex(rule))
+        return tutti_complex_multiply(rule.width / 2, a, b);
+    return TUTTI_FLOATWISE(tutti_rule_float_width(rule), a, *, b);
+}
+
+/* Gives 0 or 1 in each lane. */
+TUTTI_INLINE tutti_vector tutti_rule_logic(struct tutti_rule rule, tutti_vector a, tutti_vector b)
+{
+    tutti_vector one = tutti_vector_splat(rule.width, 1);
+    if (rule.op == TUTTI_OP_LOR)
+        return ~tutti_vector_zero(rule.width, a | b) & one;
+    tutti_vector not_a = tutti_vector_zero(rule.width, a), not_b = tutti_vector_zero(rule.width, b);
+    return (rule.op == TUTTI_OP_LAND ? ~(not_a | not_b) : not_a ^ not_b) & one;
 }
 
 TUTTI_INLINE tutti_vector tutti_rule_combine(struct tutti_rule rule, tutti_vector a, tutti_vector b)
 {
+    if (rule.op >= TUTTI_OP_MAXLOC)
+        return tutti_pairs_choose(rule.type, rule.width / 2, rule.op, a, b);
+    if (rule.op >= TUTTI_OP_BAND)
+        return rule.op == TUTTI_OP_BAND ? a & b : rule.op == TUTTI_OP_BOR ? a | b : a ^ b;
+    if (rule.op >= TUTTI_OP_LAND)
+        return tutti_rule_logic(rule, a, b);
     if (tutti_rule_compares(rule))
         return tutti_vector_max(rule.width, a, b);
     if (rule.op == TUTTI_OP_PROD)
         return tutti_rule_multiply(rule, a, b);
     if (tutti_rule_is_integer(rule))
         return tutti_vector_add(rule.width, a, b);
-    if (rule.type == ncclFloat64)
-        return (tutti_vector)((tutti_f64s)a + (tutti_f64s)b);
-    return (tutti_vector)((tutti_f32s)a + (tutti_f32s)b);
+    return TUTTI_FLOATWISE(tutti_rule_float_width(rule), a, +, b);
 }
 
 /* `value` in every lane of a floating-point accumulator. */
@@ -226,9 +255,7 @@ TUTTI_INLINE tutti_vector tutti_rule_finish(struct tutti_rule rule, tutti_vector
     if (average.divisor == 1)
         return total;
     tutti_vector divisor = tutti_rule_splat(rule, average.divisor);
-    if (rule.type == ncclFloat64)
-        return (tutti_vector)((tutti_f64s)total / (tutti_f64s)divisor);
-    return (tutti_vector)((tutti_f32s)total / (tutti_f32s)divisor);
+    return TUTTI_FLOATWISE(tutti_rule_float_width(rule), total, /, divisor);
 }
 
 #endif

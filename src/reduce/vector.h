@@ -174,6 +174,11 @@ TUTTI_INLINE tutti_vector tutti_vector_splat(size_t width, uint64_t value)
      : (width) == 4 ? (tutti_vector)((tutti_##sign##32s)(a) operator(tutti_##sign##32s)(b)) \
                     : (tutti_vector)((tutti_##sign##64s)(a) operator(tutti_##sign##64s)(b)))
 
+/* The same on lanes of float32 or float64. */
+#define TUTTI_FLOATWISE(width, a, operator, b)                              \
+    ((width) == 8 ? (tutti_vector)((tutti_f64s)(a) operator(tutti_f64s)(b)) \
+                  : (tutti_vector)((tutti_f32s)(a) operator(tutti_f32s)(b)))
+
 TUTTI_INLINE tutti_vector tutti_vector_add(size_t width, tutti_vector a, tutti_vector b)
 {
     return TUTTI_LANEWISE(u, width, a, +, b);
@@ -205,6 +210,22 @@ TUTTI_INLINE tutti_u64s tutti_vector_multiply_halves(tutti_u64s a, tutti_u64s b)
 #else
     return vmull_u32(vmovn_u64(a), vmovn_u64(b));
 #endif
+}
+
+/* The high halves of the products. */
+TUTTI_INLINE tutti_u16s tutti_u16s_multiply_high(tutti_u16s a, uint16_t b)
+{
+#ifdef __x86_64__
+    return (tutti_u16s)TUTTI_X86(mulhi_epu16)((tutti_vector)a, tutti_vector_splat(2, b));
+#else
+    return vuzp2q_u16((tutti_u16s)vmull_n_u16(vget_low_u16(a), b), (tutti_u16s)vmull_high_n_u16(a, b));
+#endif
+}
+
+/* All ones in the lanes that are 0. */
+TUTTI_INLINE tutti_vector tutti_vector_zero(size_t width, tutti_vector value)
+{
+    return TUTTI_LANEWISE(u, width, value, ==, (tutti_vector){ 0 });
 }
 
 /* All ones in the lanes where a > b as signed numbers. */

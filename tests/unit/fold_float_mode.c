@@ -28,7 +28,7 @@ static void call_in_mode(const struct fold_trial *trial, tutti_fold_fn kernel, c
 TUTTI_TEST(Fold, IgnoresAndKeepsTheCallersFloatMode)
 {
     FOR_EACH_TYPE (type)
-        FOR_EACH_OP (op)
+        FOR_EACH_OP (op, type)
             for (size_t m = 0; m < TUTTI_COUNT_OF(modes); m++) {
                 struct fold_trial trial = {
                     .type = type,

@@ -26,7 +26,7 @@ static struct fold_trial trial_draw(uint64_t seed, size_t most_bytes, size_t wid
 TUTTI_TEST(Fold, EveryShortPair)
 {
     FOR_EACH_TYPE (type)
-        FOR_EACH_OP (op)
+        FOR_EACH_OP (op, type)
             for (size_t count = 0; count <= 72 / tutti_type_bytes(type); count++) {
                 struct fold_trial trial = {
                     .type = type,
@@ -45,7 +45,7 @@ TUTTI_TEST(Fold, RandomShapes)
 {
     uint64_t seed = tutti_test_seed();
     FOR_EACH_TYPE (type)
-        FOR_EACH_OP (op)
+        FOR_EACH_OP (op, type)
             for (int round = 0; round < 40; round++) {
                 struct fold_trial trial = trial_draw(seed++, round < 32 ? 700 : 9000, tutti_type_bytes(type));
                 trial.type = type;
@@ -57,7 +57,7 @@ TUTTI_TEST(Fold, RandomShapes)
 TUTTI_TEST(Fold, LongPairs)
 {
     FOR_EACH_TYPE (type)
-        FOR_EACH_OP (op)
+        FOR_EACH_OP (op, type)
             for (int dests = 1; dests <= 2; dests++) {
                 struct fold_trial trial = {
                     .type = type,
@@ -75,7 +75,7 @@ TUTTI_TEST(Fold, LongPairs)
 TUTTI_TEST(Fold, AThousandBlocks)
 {
     FOR_EACH_TYPE (type)
-        FOR_EACH_OP (op) {
+        FOR_EACH_OP (op, type) {
             int blocks = op % 2 ? 1024 : 1000;
             struct fold_trial trial = {
                 .type = type,
@@ -144,7 +144,7 @@ TUTTI_TEST(Fold, TouchesNothingOutsideTheBlocks)
         const struct tutti_fold_kernels *kernels = tutti_fold_kernels_get(path);
         fold_at_page_ends(kernels->copy, 1, page, page_bytes, 1);
         FOR_EACH_TYPE (type)
-            FOR_EACH_OP (op)
+            FOR_EACH_OP (op, type)
                 fold_at_page_ends(kernels->reduce[type][op], 2, page, page_bytes, tutti_type_bytes(type));
     }
     munmap(page - page_bytes, 3 * page_bytes);

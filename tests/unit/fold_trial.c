@@ -30,13 +30,31 @@ static void element_write(char *block, size_t width, size_t index, uint64_t elem
     memcpy(block + index * width, &element, width);
 }
 
+/* Structs are drawn and compared as several numbers, called lanes. Any other element is one lane. */
+static ncclDataType_t lane_type(ncclDataType_t type)
+{
+    static const ncclDataType_t of_structs[] = { ncclFloat32, ncclFloat64, TUTTI_INT16, ncclInt32,
+                                                 ncclInt64,   ncclFloat32, ncclFloat64 };
+    return type >= TUTTI_COMPLEX64 ? of_structs[type - TUTTI_COMPLEX64] : type;
+}
+
+static size_t lane_count(const struct fold_trial *trial)
+{
+    return trial->count * tutti_type_bytes(trial->type) / tutti_type_bytes(lane_type(trial->type));
+}
+
+struct tutti_kit_format fold_format_of(ncclDataType_t type)
+{
+    return type < ncclNumTypes ? tutti_kit_format_of(type) : (struct tutti_kit_format){ 0 };
+}
+
 /* Random bits seldom cancel, tie or hit a limit. So each index draws a style, shared by all blocks. */
 static uint64_t element_draw(const struct fold_trial *trial, int block, size_t index)
 {
     uint64_t style = tutti_kit_random(trial->seed, index);
     uint64_t bits = tutti_kit_random(style, (uint64_t)block), choice = tutti_kit_random(bits, 0);
-    uint64_t sign = UINT64_C(1) << (8 * tutti_type_bytes(trial->type) - 1);
-    struct tutti_kit_format format = tutti_kit_format_of(trial->type);
+    uint64_t sign = UINT64_C(1) << (8 * tutti_type_bytes(lane_type(trial->type)) - 1);
+    struct tutti_kit_format format = fold_format_of(lane_type(trial->type));
     uint64_t binade = UINT64_C(1) << format.mantissa_bits;
 
     if (style % 4 == 0)
@@ -60,7 +78,8 @@ static size_t block_place(const struct fold_trial *trial, struct layout *layout)
 {
     size_t width = tutti_type_bytes(trial->type);
     uint64_t random = tutti_kit_random(~trial->seed, layout->arena_bytes);
-    size_t offset = layout->arena_bytes + tutti_round_down(random % 64, random & 64 ? 16 : width);
+    size_t offset = layout->arena_bytes +
+                    tutti_round_down(random % 64, random & 64 ? 16 : tutti_type_facts(trial->type).alignment);
     layout->arena_bytes = tutti_round_up(offset + trial->count * width, TUTTI_LINE_BYTES) + TUTTI_LINE_BYTES;
     return offset;
 }
@@ -85,57 +104,68 @@ static void layout_choose(const struct fold_trial *trial, struct layout *layout)
 
 static void arena_fill(const struct fold_trial *trial, const struct layout *layout, char *arena)
 {
-    size_t width = tutti_type_bytes(trial->type);
+    size_t width = tutti_type_bytes(lane_type(trial->type));
     memset(arena, GUARD_BYTE, layout->arena_bytes);
     for (int block = 0; block < trial->sources + (trial->biased ? trial->dests : 0); block++) {
         size_t offset =
             block < trial->sources ? layout->sources[block] : layout->biases[block - trial->sources];
-        for (size_t i = 0; i < trial->count; i++)
+        for (size_t i = 0; i < lane_count(trial); i++)
             element_write(arena + offset, width, i,
                           (trial->input ? trial->input : element_draw)(trial, block, i));
     }
 }
 
-/* The signature of tutti_kit_fold(). */
-typedef uint64_t element_fold_fn(ncclDataType_t type, enum tutti_op op, int n, const uint64_t *inputs,
-                                 const uint64_t *scalars, const uint64_t *bias);
+/* Folds the elements at `arena` plus the layout's offsets. `bias` may be NULL. */
+typedef void element_fold_fn(const struct fold_trial *trial, const struct layout *layout, const char *arena,
+                             const void *bias, void *result);
 
-#define DEFINE_RECIPE(T, ...)                                                                         \
-    static uint64_t recipe_##T(ncclDataType_t type, enum tutti_op op, int n, const uint64_t *inputs,  \
-                               const uint64_t *scalars, const uint64_t *bias)                         \
-    {                                                                                                 \
-        tutti_##T##_accumulator total = 0;                                                            \
-        for (int s = 0; s < n; s++) {                                                                 \
-            tutti_##T##_accumulator term = tutti_##T##_weigh(op, tutti_##T##_widen_scalar(inputs[s]), \
-                                                             tutti_##T##_weight(op, n, scalars[s]));  \
-            total = s == 0 ? term : tutti_##T##_combine(op, total, term);                             \
-        }                                                                                             \
-        total = tutti_##T##_finish(op, total, n);                                                     \
-        if (bias)                                                                                     \
-            total = tutti_##T##_combine(op, total, tutti_##T##_widen_scalar(*bias));                  \
-        tutti_##T##_element result = tutti_##T##_narrow(total);                                       \
-        return element_read((const char *)&result, tutti_type_bytes(type), 0);                        \
+static void reference(const struct fold_trial *trial, const struct layout *layout, const char *arena,
+                      const void *bias, void *result)
+{
+    size_t width = tutti_type_bytes(trial->type);
+    uint64_t inputs[MOST_BLOCKS], last = bias ? element_read(bias, width, 0) : 0;
+    for (int s = 0; s < trial->sources; s++)
+        inputs[s] = element_read(arena + layout->sources[s], width, 0);
+    element_write(
+        result, width, 0,
+        tutti_kit_fold(trial->type, trial->op, trial->sources, inputs, layout->scalars, bias ? &last : NULL));
+}
+
+#define DEFINE_RECIPE(T, ...)                                                                              \
+    static void recipe_##T(const struct fold_trial *trial, const struct layout *layout, const char *arena, \
+                           const void *bias, void *result)                                                 \
+    {                                                                                                      \
+        typedef tutti_##T##_element element;                                                               \
+        const enum tutti_op op = trial->op;                                                                \
+        tutti_##T##_accumulator total = { 0 };                                                             \
+        for (int s = 0; s < trial->sources; s++) {                                                         \
+            tutti_##T##_accumulator term =                                                                 \
+                tutti_##T##_weigh(op, tutti_##T##_widen(*(const element *)(arena + layout->sources[s])),   \
+                                  tutti_##T##_weight(op, trial->sources, layout->scalars[s]));             \
+            total = s == 0 ? term : tutti_##T##_combine(op, total, term);                                  \
+        }                                                                                                  \
+        total = tutti_##T##_finish(op, total, trial->sources);                                             \
+        if (bias)                                                                                          \
+            total = tutti_##T##_combine(op, total, tutti_##T##_widen(*(const element *)bias));             \
+        element narrowed = tutti_##T##_narrow(total);                                                      \
+        memcpy(result, &narrowed, sizeof narrowed);                                                        \
     }
-TUTTI_NCCL_TYPES(DEFINE_RECIPE)
+TUTTI_TYPES(DEFINE_RECIPE)
 
-#define RECIPE_ENTRY(T, ...) recipe_##T,
-static element_fold_fn *const recipes[] = { TUTTI_NCCL_TYPES(RECIPE_ENTRY) };
+#define RECIPE_ENTRY(T, id, ...) [id] = recipe_##T,
+static element_fold_fn *const recipes[] = { TUTTI_TYPES(RECIPE_ENTRY) };
 
 static void arena_fold_by_element(const struct fold_trial *trial, const struct layout *layout, char *arena,
                                   element_fold_fn *fold)
 {
     size_t width = tutti_type_bytes(trial->type);
-    uint64_t inputs[MOST_BLOCKS], result = 0;
-    for (size_t i = 0; i < trial->count; i++) {
-        for (int s = 0; s < trial->sources; s++)
-            inputs[s] = element_read(arena + layout->sources[s], width, i);
-        for (int d = 0; d < trial->dests; d++) {
-            uint64_t bias = element_read(arena + layout->biases[d], width, i);
-            if (d == 0 || trial->biased)
-                result = fold(trial->type, trial->op, trial->sources, inputs, layout->scalars,
-                              trial->biased ? &bias : NULL);
-            element_write(arena + layout->dests[d], width, i, result);
-        }
+    for (char *next = arena; next < arena + trial->count * width; next += width) {
+        /* A destination may be a source, so none is written until all are known. */
+        char results[MOST_BLOCKS][sizeof(tutti_Complex128_element)];
+        for (int d = 0; d < (trial->biased ? trial->dests : 1); d++)
+            fold(trial, layout, next, trial->biased ? next + layout->biases[d] : NULL, results[d]);
+        for (int d = 0; d < trial->dests; d++)
+            memcpy(next + layout->dests[d], results[trial->biased ? d : 0], width);
     }
 }
 
@@ -149,7 +179,7 @@ static void arena_fold_by_kernel(const struct fold_trial *trial, const struct la
     for (int s = 0; s < trial->sources; s++) {
         sources[s] = arena + layout->sources[s];
         scalars[s] = UINT64_MAX; /* only the first bytes count */
-        memcpy(&scalars[s], &layout->scalars[s], width);
+        memcpy(&scalars[s], &layout->scalars[s], tutti_min(width, sizeof *scalars));
     }
     for (int d = 0; d < trial->dests; d++) {
         biases[d] = arena + layout->biases[d];
@@ -176,14 +206,15 @@ static void arena_fold_by_kernel(const struct fold_trial *trial, const struct la
 static void arena_compare(const struct fold_trial *trial, const struct layout *layout, char *actual,
                           const char *expected)
 {
-    size_t width = tutti_type_bytes(trial->type);
+    ncclDataType_t lane = lane_type(trial->type);
+    size_t width = tutti_type_bytes(lane);
+    bool has_loose_nans = fold_format_of(lane).exponent_bits && trial->op < TUTTI_OP_MAXLOC;
     for (int d = 0; d < trial->dests; d++) {
-        for (size_t i = 0; i < trial->count; i++) {
+        for (size_t i = 0; i < lane_count(trial); i++) {
             uint64_t got = element_read(actual + layout->dests[d], width, i);
             uint64_t wanted = element_read(expected + layout->dests[d], width, i);
-            TUTTI_ASSERT_MSG(tutti_kit_results_agree(trial->type, got, wanted),
-                             "element %zu of destination %d is %#" PRIx64 ", not %#" PRIx64, i, d, got,
-                             wanted);
+            TUTTI_ASSERT_MSG(has_loose_nans ? tutti_kit_results_agree(lane, got, wanted) : got == wanted,
+                             "lane %zu of destination %d is %#" PRIx64 ", not %#" PRIx64, i, d, got, wanted);
             element_write(actual + layout->dests[d], width, i, wanted);
         }
     }
@@ -210,11 +241,14 @@ void fold_trial_run(const struct fold_trial *trial)
     TUTTI_ASSERT(initial != NULL);
     char *expected = initial + bytes, *actual = expected + bytes;
     arena_fill(trial, &layout, initial);
-    arena_fold_by_element(trial, &layout, memcpy(expected, initial, bytes), tutti_kit_fold);
+    arena_fold_by_element(trial, &layout, memcpy(expected, initial, bytes), recipes[trial->type]);
 
-    trial_note(trial, "arithmetic.h");
-    arena_fold_by_element(trial, &layout, memcpy(actual, initial, bytes), recipes[trial->type]);
-    arena_compare(trial, &layout, actual, expected);
+    if (trial->type < ncclNumTypes && trial->op < TUTTI_NCCL_OP_COUNT) {
+        trial_note(trial, "arithmetic.h");
+        memcpy(actual, expected, bytes);
+        arena_fold_by_element(trial, &layout, memcpy(expected, initial, bytes), reference);
+        arena_compare(trial, &layout, actual, expected);
+    }
 
     FOR_EACH_CPU_PATH (path) {
         const struct tutti_fold_kernels *kernels = tutti_fold_kernels_get(path);

@@ -2,6 +2,7 @@
 #ifndef TUTTI_TESTS_FOLD_TRIAL_H
 #define TUTTI_TESTS_FOLD_TRIAL_H
 
+#include "kit/reference.h"
 #include "reduce/fold.h"
 
 #include <stdbool.h>
@@ -24,12 +25,20 @@ struct fold_trial {
     void (*call)(const struct fold_trial *trial, tutti_fold_fn kernel, const struct tutti_fold *fold);
 };
 
-/* The implementations are the CPU paths that this machine runs, and the recipe in arithmetic.h.
+/* The implementations are the CPU paths that this machine runs, and the recipe in arithmetic.h. For what
+ * tutti.h adds, the recipe is the reference; tests/collectives/added.c checks the results against plain C.
  * Fails the case at the first wrong result, or changed byte outside a destination. */
 void fold_trial_run(const struct fold_trial *trial);
 
-#define FOR_EACH_TYPE(type) for (ncclDataType_t type = 0; type < ncclNumTypes; type++)
-#define FOR_EACH_OP(op) for (enum tutti_op op = 0; op < TUTTI_NCCL_OP_COUNT; op++)
+/* tutti_kit_format_of() for any type: 0 for those that tutti.h adds. */
+struct tutti_kit_format fold_format_of(ncclDataType_t type);
+
+#define FOR_EACH_TYPE(type)                                             \
+    for (ncclDataType_t type = 0; type < (int)TUTTI_TYPE_LIMIT; type++) \
+        if (tutti_type_facts(type).bytes)
+#define FOR_EACH_OP(op, type)                             \
+    for (enum tutti_op op = 0; op < TUTTI_OP_COUNT; op++) \
+        if (tutti_type_takes(type, op))
 #define FOR_EACH_CPU_PATH(path) for (enum tutti_cpu_path path = 0; path <= tutti_cpu_path_best(); path++)
 
 #endif

@@ -101,7 +101,7 @@ static uint64_t counting_input(const struct fold_trial *trial, int block, size_t
 TUTTI_TEST(Fold, EveryPairOfBytesAndEvery16BitValue)
 {
     FOR_EACH_TYPE (type)
-        FOR_EACH_OP (op)
+        FOR_EACH_OP (op, type)
             for (int sources = 1; sources <= 3 && tutti_type_bytes(type) <= 2; sources++) {
                 struct fold_trial trial = {
                     .type = type,
@@ -130,7 +130,7 @@ static uint64_t tie_input(const struct fold_trial *trial, int block, size_t inde
 TUTTI_TEST(Fold, EveryRoundingTie)
 {
     FOR_EACH_TYPE (type) {
-        if (!tutti_kit_format_of(type).exponent_bits || tutti_type_bytes(type) > 2)
+        if (!fold_format_of(type).exponent_bits || tutti_type_bytes(type) > 2)
             continue;
         uint64_t half = tutti_kit_narrow(type, 0.5);
         struct fold_trial trial = {
@@ -161,8 +161,9 @@ static uint64_t dividend_input(const struct fold_trial *trial, int block, size_t
 
 TUTTI_TEST(Fold, IntegerAverageOfEveryRankCount)
 {
-    for (ncclDataType_t type = ncclInt8; type <= ncclUint64; type++) {
-        for (int n = 1; n <= 1025; n++) {
+    FOR_EACH_TYPE (type) {
+        bool is_integer = tutti_type_takes(type, TUTTI_OP_BAND);
+        for (int n = 1; is_integer && n <= 1025; n++) {
             bool bytes = tutti_type_bytes(type) == 1;
             if (bytes && n > 260 && n % 64 > 1) /* every quotient is 0 */
                 continue;
