@@ -50,24 +50,46 @@ TUTTI_INLINE void tutti_stretch_store(struct tutti_stretch at, void *block, cons
     }
 }
 
-/* Starts the accumulators with a source if it is the `first`, or else folds it into them. */
-TUTTI_INLINE void tutti_totals_add(struct tutti_rule rule, int vectors, tutti_vector *totals,
-                                   const tutti_vector *elements, tutti_vector weight, bool first)
+/* Loads a block as one term for each accumulator. */
+TUTTI_INLINE void tutti_stretch_widen(struct tutti_rule rule, struct tutti_stretch at, const void *block,
+                                      tutti_vector *terms)
 {
     const int parts = tutti_rule_parts(rule);
+    tutti_vector elements[TUTTI_MOST_ACCUMULATORS];
+    /* AVX2 converts float16 faster from memory than from the upper half of a register. */
+    if (TUTTI_VECTOR_BYTES == 32 && rule.type == ncclFloat16 && parts > 1 && at.vectors > 1) {
+        tutti_stretch_load((struct tutti_stretch){ at.offset, 2 * at.vectors, at.bytes / 2 }, block,
+                           elements);
+        TUTTI_UNROLLED
+        for (int i = 0; i < at.vectors * parts; i++)
+            terms[i] = (tutti_vector)tutti_float16s_widen(elements[i], 0);
+        return;
+    }
+    tutti_stretch_load(at, block, elements);
     TUTTI_UNROLLED
-    for (int i = 0; i < vectors * parts; i++) {
-        tutti_vector term = tutti_rule_term(rule, elements[i / parts], i % parts, weight);
+    for (int i = 0; i < at.vectors * parts; i++)
+        terms[i] = tutti_rule_widen(rule, elements[i / parts], i % parts);
+}
+
+/* Starts the accumulators with a source if it is the `first`, or else folds it into them. */
+TUTTI_INLINE void tutti_totals_add(struct tutti_rule rule, struct tutti_stretch at, tutti_vector *totals,
+                                   const void *source, tutti_vector weight, bool first)
+{
+    tutti_vector terms[TUTTI_MOST_ACCUMULATORS];
+    tutti_stretch_widen(rule, at, source, terms);
+    TUTTI_UNROLLED
+    for (int i = 0; i < at.vectors * tutti_rule_parts(rule); i++) {
+        tutti_vector term = tutti_rule_weighs(rule) ? tutti_rule_multiply(rule, terms[i], weight) : terms[i];
         totals[i] = first ? term : tutti_rule_combine(rule, totals[i], term);
     }
 }
 
 TUTTI_INLINE void tutti_totals_finish(struct tutti_rule rule, int vectors, tutti_vector *totals,
-                                      struct tutti_average average)
+                                      struct tutti_scaling scaling)
 {
     TUTTI_UNROLLED
     for (int i = 0; i < vectors * tutti_rule_parts(rule); i++)
-        totals[i] = tutti_rule_finish(rule, totals[i], average);
+        totals[i] = tutti_rule_finish(rule, totals[i], scaling);
 }
 
 /* Narrows the totals for destination `dest`, with its bias if there are any. */
@@ -81,11 +103,10 @@ TUTTI_INLINE void tutti_totals_narrow(struct tutti_rule rule, struct tutti_stret
     for (int i = 0; i < at.vectors * parts; i++)
         biased[i] = totals[i];
     if (TUTTI_UNLIKELY(biases)) {
-        tutti_stretch_load(at, biases[dest], results);
+        tutti_stretch_widen(rule, at, biases[dest], biased);
         TUTTI_UNROLLED
         for (int i = 0; i < at.vectors * parts; i++)
-            biased[i] =
-                tutti_rule_combine(rule, biased[i], tutti_rule_widen(rule, results[i / parts], i % parts));
+            biased[i] = tutti_rule_combine(rule, totals[i], biased[i]);
     }
     TUTTI_UNROLLED
     for (int v = 0; v < at.vectors; v++)
@@ -94,26 +115,24 @@ TUTTI_INLINE void tutti_totals_narrow(struct tutti_rule rule, struct tutti_stret
 
 /* `fold` is a copy, which no store can alias: its fields stay in registers too. */
 TUTTI_INLINE void tutti_stretch_fold(struct tutti_rule rule, struct tutti_stretch at, struct tutti_fold fold,
-                                     struct tutti_average average)
+                                     struct tutti_scaling scaling)
 {
-    tutti_vector elements[TUTTI_STRIP_VECTORS], totals[TUTTI_MOST_ACCUMULATORS];
+    tutti_vector results[TUTTI_STRIP_VECTORS], totals[TUTTI_MOST_ACCUMULATORS];
 
-    tutti_stretch_load(at, fold.sources[0], elements);
-    tutti_totals_add(rule, at.vectors, totals, elements, tutti_rule_weight(rule, average, fold.scalars, 0),
+    tutti_totals_add(rule, at, totals, fold.sources[0], tutti_rule_weight(rule, scaling, fold.scalars, 0),
                      true);
     for (int s = 1; s < fold.source_count; s++) {
-        tutti_stretch_load(at, fold.sources[s], elements);
-        tutti_totals_add(rule, at.vectors, totals, elements,
-                         tutti_rule_weight(rule, average, fold.scalars, s), false);
+        tutti_totals_add(rule, at, totals, fold.sources[s], tutti_rule_weight(rule, scaling, fold.scalars, s),
+                         false);
     }
-    tutti_totals_finish(rule, at.vectors, totals, average);
+    tutti_totals_finish(rule, at.vectors, totals, scaling);
 
     /* Without biases, one narrowing serves every destination. */
     int d = 0;
     do {
-        tutti_totals_narrow(rule, at, totals, fold.biases, d, elements);
+        tutti_totals_narrow(rule, at, totals, fold.biases, d, results);
         do
-            tutti_stretch_store(at, fold.dests[d], elements, d < fold.streamed_dests);
+            tutti_stretch_store(at, fold.dests[d], results, d < fold.streamed_dests);
         while (++d < fold.dest_count && !fold.biases);
     } while (d < fold.dest_count);
 }
@@ -121,20 +140,27 @@ TUTTI_INLINE void tutti_stretch_fold(struct tutti_rule rule, struct tutti_stretc
 /* Folds from `offset` to `end`, a whole number of strips. */
 TUTTI_INLINE void tutti_fold_strips(struct tutti_rule rule, struct tutti_fold fold, size_t offset, size_t end)
 {
-    const struct tutti_average average = tutti_average_prepare(rule, fold.source_count);
+    struct tutti_scaling scaling = tutti_scaling_prepare(rule, fold.source_count);
+    const bool widens_scalars = rule.op == TUTTI_OP_PREMULSUM && tutti_rule_parts(rule) > 1;
+    float weights[widens_scalars ? fold.source_count : 1];
+    if (widens_scalars) {
+        for (int s = 0; s < fold.source_count; s++)
+            weights[s] = ((tutti_f32s)tutti_rule_weight(rule, scaling, fold.scalars, s))[0];
+        scaling.weights = weights;
+    }
     struct tutti_stretch at = { offset, tutti_strip_vectors(rule), TUTTI_VECTOR_BYTES };
     for (; at.offset < end; at.offset += at.vectors * at.bytes)
-        tutti_stretch_fold(rule, at, fold, average);
+        tutti_stretch_fold(rule, at, fold, scaling);
 }
 
 /* Folds from `offset` to `end`, a whole number of elements. */
 TUTTI_INLINE void tutti_fold_pieces(struct tutti_rule rule, struct tutti_fold fold, size_t offset, size_t end)
 {
-    const struct tutti_average average = tutti_average_prepare(rule, fold.source_count);
+    const struct tutti_scaling scaling = tutti_scaling_prepare(rule, fold.source_count);
     fold.streamed_dests = 0;
     for (struct tutti_stretch at = { offset, 1, 0 }; at.offset < end; at.offset += at.bytes) {
         at.bytes = tutti_piece_bytes(end - at.offset);
-        tutti_stretch_fold(rule, at, fold, average);
+        tutti_stretch_fold(rule, at, fold, scaling);
     }
 }
 

@@ -67,9 +67,9 @@ TUTTI_INLINE tutti_f32s tutti_float8s_widen(struct tutti_minifloat format, tutti
 {
     tutti_u16s halves = part / 2 ? (tutti_u16s)elements & 0xff00 : (tutti_u16s)elements << 8;
     if (!format.has_infinity) {
-        halves = (tutti_u16s)((tutti_i16s)halves >> 1) & 0xbfff;
-        /* Only the code of NaN, all ones, carries into the exponent's spare bit. */
-        halves |= (halves + 0x0080) & 0x4000;
+        /* The shift leaves the sign in the exponent's spare bit. Only NaN, all ones, carries into that. */
+        halves = (tutti_u16s)((tutti_i16s)halves >> 1);
+        halves ^= (halves + 0x0080) & 0x4000;
     }
     return tutti_float16s_widen((tutti_vector)halves, part % 2);
 }
@@ -93,8 +93,8 @@ TUTTI_INLINE tutti_u16s tutti_float8s_narrow_pair(struct tutti_minifloat format,
                                                           tutti_floats_round_to_odd(second));
     tutti_i16s magnitude = (tutti_i16s)halves & INT16_MAX;
     tutti_u16s nan = (tutti_u16s)(magnitude > (int16_t)tutti_float16.overflow);
-    tutti_u16s clamped =
-        (tutti_u16s)tutti_i16s_min(magnitude, (tutti_i16s)tutti_vector_splat(2, format.largest << dropped));
+    tutti_u16s clamped = (tutti_u16s)tutti_vector_extreme(2, false, (tutti_vector)magnitude,
+                                                          tutti_vector_splat(2, format.largest << dropped));
     tutti_u16s code = (clamped + (clamped >> dropped & 1) + (uint16_t)((1U << (dropped - 1)) - 1)) >> dropped;
     return (tutti_u16s)tutti_vector_select(tutti_vector_splat(2, 0x7f), (tutti_vector)(code | nan),
                                            (tutti_vector)(halves >> 8));

@@ -64,16 +64,7 @@ TUTTI_INLINE struct tutti_minifloat tutti_rule_float8(struct tutti_rule rule)
 }
 
 /* Min and max only ever pick an input, so they need not widen. Each element is mapped to a signed integer
- * key of its own size, such that the largest key wins, and the winner is mapped back. */
-
-/* What to xor an element with so that the winner is the larger, and an integer is signed. */
-TUTTI_INLINE tutti_vector tutti_key_flips(struct tutti_rule rule)
-{
-    uint64_t sign = UINT64_C(1) << (8 * rule.width - 1);
-    uint64_t reverse = tutti_rule_is_integer(rule) ? UINT64_MAX : sign;
-    return tutti_vector_splat(rule.width, (rule.op == TUTTI_OP_MIN ? reverse : 0) ^
-                                              (tutti_rule_is_unsigned(rule) ? sign : 0));
-}
+ * key of its own size, in the same order, and the winner is mapped back. */
 
 /* Between sign and magnitude and the order of integers, in either direction. -0 becomes -1. */
 TUTTI_INLINE tutti_vector tutti_key_mirror(size_t width, tutti_vector bits)
@@ -82,7 +73,8 @@ TUTTI_INLINE tutti_vector tutti_key_mirror(size_t width, tutti_vector bits)
            (tutti_vector_negative(width, bits) & tutti_vector_splat(width, UINT64_MAX >> (65 - 8 * width)));
 }
 
-/* The number of positive NaNs. Adding it wraps them round to the bottom, beside the negative ones. */
+/* The number of NaNs of either sign. Adding it wraps the positive ones round to the bottom, beside the
+ * negative ones. A minimum turns the other way. */
 TUTTI_INLINE tutti_vector tutti_key_rotation(struct tutti_rule rule)
 {
     int fraction_bits = rule.type == ncclFloat64    ? 52
@@ -90,24 +82,25 @@ TUTTI_INLINE tutti_vector tutti_key_rotation(struct tutti_rule rule)
                         : rule.type == ncclBfloat16 ? TUTTI_FLOAT_FRACTION_BITS - 16
                         : rule.type == ncclFloat16  ? tutti_float16.fraction_bits
                                                     : tutti_e5m2.fraction_bits;
-    return tutti_vector_splat(rule.width,
-                              rule.type == ncclFloat8e4m3 ? 1 : (UINT64_C(1) << fraction_bits) - 1);
+    uint64_t nans = rule.type == ncclFloat8e4m3 ? 1 : (UINT64_C(1) << fraction_bits) - 1;
+    return tutti_vector_splat(rule.width, rule.op == TUTTI_OP_MAX ? nans : -nans);
 }
 
 TUTTI_INLINE tutti_vector tutti_keys_make(struct tutti_rule rule, tutti_vector elements)
 {
-    tutti_vector flipped = elements ^ tutti_key_flips(rule);
+    if (tutti_rule_is_unsigned(rule))
+        return elements ^ tutti_vector_splat(rule.width, UINT64_C(1) << (8 * rule.width - 1));
     if (tutti_rule_is_integer(rule))
-        return flipped;
-    return tutti_vector_add(rule.width, tutti_key_mirror(rule.width, flipped), tutti_key_rotation(rule));
+        return elements;
+    return tutti_vector_add(rule.width, tutti_key_mirror(rule.width, elements), tutti_key_rotation(rule));
 }
 
 TUTTI_INLINE tutti_vector tutti_keys_undo(struct tutti_rule rule, tutti_vector keys)
 {
-    if (!tutti_rule_is_integer(rule))
-        keys =
-            tutti_key_mirror(rule.width, tutti_vector_subtract(rule.width, keys, tutti_key_rotation(rule)));
-    tutti_vector elements = keys ^ tutti_key_flips(rule);
+    if (tutti_rule_is_integer(rule))
+        return tutti_keys_make(rule, keys);
+    tutti_vector elements =
+        tutti_key_mirror(rule.width, tutti_vector_subtract(rule.width, keys, tutti_key_rotation(rule)));
     if (rule.type != ncclFloat8e5m2)
         return elements;
     /* Saturates: the code before infinity is the largest finite one. */
@@ -185,7 +178,7 @@ TUTTI_INLINE tutti_vector tutti_rule_combine(struct tutti_rule rule, tutti_vecto
     if (rule.op >= TUTTI_OP_LAND)
         return tutti_rule_logic(rule, a, b);
     if (tutti_rule_compares(rule))
-        return tutti_vector_max(rule.width, a, b);
+        return tutti_vector_extreme(rule.width, rule.op == TUTTI_OP_MAX, a, b);
     if (rule.op == TUTTI_OP_PROD)
         return tutti_rule_multiply(rule, a, b);
     if (tutti_rule_is_integer(rule))
@@ -201,60 +194,64 @@ TUTTI_INLINE tutti_vector tutti_rule_splat(struct tutti_rule rule, float value)
     return tutti_vector_splat(sizeof value, tutti_float_bits(value));
 }
 
-/* What an average needs to know of its number of sources, worked out ahead of the loops. */
-struct tutti_average {
+/* Integers are never scaled. Float16 and fp8 stay far from both ends of float32's range: scaling them changes
+ * no digit, so their plain sum over n is the very quotient that the recipe rounds. */
+TUTTI_INLINE bool tutti_rule_averages_unscaled(struct tutti_rule rule)
+{
+    return tutti_rule_is_integer(rule) || (tutti_rule_parts(rule) > 1 && rule.type != ncclBfloat16);
+}
+
+/* What an average or PreMulSum multiplies and divides by, worked out ahead of the loops. */
+struct tutti_scaling {
     struct tutti_divisor integer_divisor;
-    float scale;
-    float divisor;
+    float count, scale;
+    float divisor;        /* 1 for a power of two */
+    const float *weights; /* NULL, or PreMulSum's scalars, already widened */
 };
 
-TUTTI_INLINE struct tutti_average tutti_average_prepare(struct tutti_rule rule, int n)
+TUTTI_INLINE struct tutti_scaling tutti_scaling_prepare(struct tutti_rule rule, int n)
 {
-    struct tutti_average average = { 0 };
+    struct tutti_scaling scaling = { 0 };
     if (rule.op == TUTTI_OP_AVG && tutti_rule_is_integer(rule)) {
-        average.integer_divisor = tutti_divisor_prepare(rule.width, n);
+        scaling.integer_divisor = tutti_divisor_prepare(rule.width, n);
     } else if (rule.op == TUTTI_OP_AVG) {
-        average.scale = tutti_average_scale(n);
-        average.divisor = tutti_average_divisor(n);
+        scaling.count = (float)n;
+        scaling.scale = tutti_average_scale(n);
+        scaling.divisor = tutti_average_divisor(n);
     }
-    return average;
+    return scaling;
 }
 
 TUTTI_INLINE bool tutti_rule_weighs(struct tutti_rule rule)
 {
-    return rule.op == TUTTI_OP_PREMULSUM || (rule.op == TUTTI_OP_AVG && !tutti_rule_is_integer(rule));
+    return rule.op == TUTTI_OP_PREMULSUM || (rule.op == TUTTI_OP_AVG && !tutti_rule_averages_unscaled(rule));
 }
 
 /* The factor for one source. Only PreMulSum reads `scalars`. */
-TUTTI_INLINE tutti_vector tutti_rule_weight(struct tutti_rule rule, struct tutti_average average,
+TUTTI_INLINE tutti_vector tutti_rule_weight(struct tutti_rule rule, struct tutti_scaling scaling,
                                             const uint64_t *scalars, int source)
 {
     if (rule.op != TUTTI_OP_PREMULSUM)
-        return tutti_rule_splat(rule, average.scale);
+        return tutti_rule_splat(rule, scaling.scale);
+    if (scaling.weights)
+        return tutti_rule_splat(rule, scaling.weights[source]);
     tutti_vector weight = tutti_rule_widen(rule, tutti_vector_splat(rule.width, scalars[source]), 0);
     if (rule.type == ncclFloat8e4m3)
         return (tutti_vector)((tutti_f32s)weight * tutti_float8_excess(tutti_e4m3));
     return weight;
 }
 
-/* One part of a source, ready to be combined. */
-TUTTI_INLINE tutti_vector tutti_rule_term(struct tutti_rule rule, tutti_vector elements, int part,
-                                          tutti_vector weight)
-{
-    tutti_vector widened = tutti_rule_widen(rule, elements, part);
-    return tutti_rule_weighs(rule) ? tutti_rule_multiply(rule, widened, weight) : widened;
-}
-
 TUTTI_INLINE tutti_vector tutti_rule_finish(struct tutti_rule rule, tutti_vector total,
-                                            struct tutti_average average)
+                                            struct tutti_scaling scaling)
 {
     if (rule.op != TUTTI_OP_AVG)
         return total;
     if (tutti_rule_is_integer(rule))
-        return tutti_vector_divide(rule.width, !tutti_rule_is_unsigned(rule), total, average.integer_divisor);
-    if (average.divisor == 1)
-        return total;
-    tutti_vector divisor = tutti_rule_splat(rule, average.divisor);
+        return tutti_vector_divide(rule.width, !tutti_rule_is_unsigned(rule), total, scaling.integer_divisor);
+    bool unscaled = tutti_rule_averages_unscaled(rule);
+    if (scaling.divisor == 1)
+        return unscaled ? tutti_rule_multiply(rule, total, tutti_rule_splat(rule, scaling.scale)) : total;
+    tutti_vector divisor = tutti_rule_splat(rule, unscaled ? scaling.count : scaling.divisor);
     return TUTTI_FLOATWISE(tutti_rule_float_width(rule), total, /, divisor);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/util.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 #if TUTTI_VECTOR_BYTES == 64
@@ -254,30 +255,28 @@ TUTTI_INLINE tutti_vector tutti_vector_select(tutti_vector mask, tutti_vector if
     return (mask & if_set) | (~mask & if_clear);
 }
 
-/* Of signed lanes. */
-TUTTI_INLINE tutti_vector tutti_vector_max(size_t width, tutti_vector a, tutti_vector b)
+/* The larger or the smaller of signed lanes. */
+TUTTI_INLINE tutti_vector tutti_vector_extreme(size_t width, bool larger, tutti_vector a, tutti_vector b)
 {
+#define TUTTI_EXTREME(lanes) (larger ? TUTTI_X86(max_##lanes)(a, b) : TUTTI_X86(min_##lanes)(a, b))
+#ifdef __x86_64__
+    if (width == 2)
+        return TUTTI_EXTREME(epi16);
+#else
+    if (width == 2)
+        return (tutti_vector)(larger ? vmaxq_s16((tutti_i16s)a, (tutti_i16s)b)
+                                     : vminq_s16((tutti_i16s)a, (tutti_i16s)b));
+#endif
 #if TUTTI_VECTOR_BYTES > 16
     if (width == 1)
-        return TUTTI_X86(max_epi8)(a, b);
-    if (width == 2)
-        return TUTTI_X86(max_epi16)(a, b);
+        return TUTTI_EXTREME(epi8);
     if (width == 4)
-        return TUTTI_X86(max_epi32)(a, b);
+        return TUTTI_EXTREME(epi32);
 #endif
 #if TUTTI_VECTOR_BYTES > 32
-    return _mm512_max_epi64(a, b);
+    return TUTTI_EXTREME(epi64);
 #else
-    return tutti_vector_select(tutti_vector_greater(width, a, b), a, b);
-#endif
-}
-
-TUTTI_INLINE tutti_i16s tutti_i16s_min(tutti_i16s a, tutti_i16s b)
-{
-#ifdef __x86_64__
-    return (tutti_i16s)TUTTI_X86(min_epi16)((tutti_vector)a, (tutti_vector)b);
-#else
-    return vminq_s16(a, b);
+    return tutti_vector_select(tutti_vector_greater(width, a, b), larger ? a : b, larger ? b : a);
 #endif
 }
 
