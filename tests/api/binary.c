@@ -36,14 +36,14 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
 
 TUTTI_TEST(Binary, ExportsOnlyItsOwnNames)
 {
-    /* Under clang's coverage, GNU ld also lists the bounds of the counters' sections, though they are hidden. */
+    /* Under clang's coverage, GNU ld also lists the bounds of the counters' sections, though they are hidden.
+     */
     const char *const *own = WORDS("nccl", "pnccl", "tutti_", "__start___llvm_prf_", "__stop___llvm_prf_");
     for (size_t i = 0; i < TUTTI_COUNT_OF(libraries); i++) {
         char *symbols = library_inspect(libraries[i], "nm", "-DP", "--defined-only"), *rest = NULL;
         TUTTI_ASSERT_CONTAINS(symbols, "ncclAllReduce ");
         for (char *line = strtok_r(symbols, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-            TUTTI_ASSERT_MSG(starts_with_any(line, own), "%s exports %s",
-                             libraries[i], line);
+            TUTTI_ASSERT_MSG(starts_with_any(line, own), "%s exports %s", libraries[i], line);
         free(symbols);
     }
 }

@@ -11,9 +11,9 @@ cd "$folder"
 RCCL_REPLAY_FILE=job RCCL_LATENCY_PROFILER=quiet tutti run -n 2 python3 "$tests/gpu/torch_training.py"
 tutti trace job.* | tee said
 grep -q 'ncclReduceScatter' said
-python3 "$tests/tools/logs.py" calls job.* >calls
+python3 "$tests/tools/logs.py" calls job.* >recorded
 for device in gpu none; do
     TUTTI_DEVICE=$device RCCL_REPLAY_FILE=$device tutti replay --summary job.*
-    python3 "$tests/tools/logs.py" calls "$device".* | diff calls -
+    python3 "$tests/tools/logs.py" calls "$device".* | diff recorded -
 done
 echo "both replays made the job's calls"
