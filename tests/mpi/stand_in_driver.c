@@ -106,6 +106,8 @@ FAILS(cuCtxPopCurrent) FAILS(cuLaunchHostFunc) FAILS(cuMemsetD8Async) FAILS(cuIp
 FAILS(cuIpcOpenMemHandle) FAILS(cuIpcCloseMemHandle) FAILS(cuStreamCreate) FAILS(cuStreamDestroy) FAILS(cuStreamGetId)
 FAILS(cuStreamGetCaptureInfo) FAILS(cuStreamWaitEvent) FAILS(cuStreamBatchMemOp) FAILS(cuEventCreate)
 FAILS(cuEventDestroy) FAILS(cuEventRecordWithFlags) FAILS(cuEventQuery) FAILS(cuDeviceGetP2PAttribute)
+#undef cuEventElapsedTime
+FAILS(cuEventElapsedTime)
     /* clang-format on */
 
     /* NOLINTEND(misc-unused-parameters, readability-inconsistent-declaration-parameter-name) */

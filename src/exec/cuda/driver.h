@@ -6,6 +6,12 @@
 
 #include "base/log.h"
 
+/* Its second version needs the driver of CUDA 12.8, and every driver has the first. */
+#ifdef cuEventElapsedTime
+#undef cuEventElapsedTime
+CUresult CUDAAPI cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
+#endif
+
 #define TUTTI_DRIVER_CALLS(X)                      \
     X(cuInit)                                      \
     X(cuDriverGetVersion)                          \
