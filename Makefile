@@ -9,7 +9,7 @@ MAKEFLAGS += --no-print-directory
 
 export CMAKE_GENERATOR ?= $(if $(shell command -v ninja),Ninja,Unix Makefiles)
 
-.PHONY: all all-threads configure demo test test-gpu test-threads test-arm64 soak fuzz install lint bench clean
+.PHONY: all all-threads configure demo test test-python test-gpu test-threads test-arm64 soak fuzz fuzz-packages install lint bench clean
 
 all: configure
 	cmake --build "$(BUILD)" --parallel $(JOBS)
@@ -27,6 +27,9 @@ test:
 	@scripts/install_packages.sh build test
 	@$(MAKE) all
 	@python3 scripts/run_tests.py "$(BUILD)"
+
+test-python:
+	@scripts/test_python.sh "$(BUILD)"
 
 test-gpu: all
 	@python3 tests/gpu/run.py "$(BUILD)"
@@ -56,13 +59,21 @@ define fuzz
 endef
 # Of the library that a folder of src/cli defines, up to the line that links it.
 sources_of = $(addprefix src/cli/$(1)/,$(shell sed -n '/^add_library/,/^target_link/p' src/cli/$(1)/CMakeLists.txt | grep -o ' [a-z_]*\.c'))
-READERS = src/cli/args.c src/kit/json.c -lfyaml
+READERS = src/cli/args.c src/base/json.c -lfyaml
 
-fuzz:
+fuzz: fuzz-greeting fuzz-logs fuzz-plans
+
+fuzz-packages:
 	@scripts/install_packages.sh build fuzz
+
+fuzz-greeting: fuzz-packages
 	$(call fuzz,greeting,src/link/greeting.c src/link/entry.c,-max_len=1024)
+
+fuzz-logs: fuzz-packages
 	$(call fuzz,logs,-DTUTTI_HAVE_FYAML -Xlinker --defsym=ncclGetLastError=0 $(call sources_of,trace) src/trace/event.c src/plan/signature.c src/cli/samples.c \
 	    $(READERS),-max_len=8192 "$(CURDIR)/tests/tools/logs/v1")
+
+fuzz-plans: fuzz-packages
 	$(call fuzz,plans,-D_exit=refuse $(call sources_of,suite) $(READERS),-max_len=4096 -close_fd_mask=2 \
 	    "$(CURDIR)/tests/suite/plans")
 
