@@ -11,19 +11,20 @@ add_library(tutti_plan STATIC plan/machines.c plan/schedule.c plan/signature.c p
 target_link_libraries(tutti_plan PUBLIC tutti_internal)
 
 add_library(tutti_core OBJECT
-    api/arguments.c api/communicator.c api/creation.c api/device_api.c api/dump.c api/library.c api/memory.c api/one_sided.c api/operations.c
-    api/parameters.c api/configured.c api/tickets.c api/uneven.c api/windows.c
-    base/array.c base/error.c base/log.c base/process.c base/ranges.c base/settings.c base/thread.c
-    comm/comm.c comm/create.c comm/derive.c comm/ending.c comm/estimate.c comm/group.c
-    comm/handles.c comm/id.c comm/launcher.c comm/placement.c comm/pmi.c comm/pmix.c comm/windows.c
-    exec/call.c exec/observer.c exec/host/batch.c exec/host/channel.c exec/host/cluster.c exec/host/collective.c exec/host/distant.c
-    exec/host/executor.c exec/host/flow.c exec/host/one_sided.c exec/host/ragged.c exec/host/reach.c exec/host/runner.c exec/host/schedule_cache.c
-    exec/host/desk.c exec/host/mail.c exec/host/stream.c exec/host/tagged.c exec/host/task.c exec/host/trip.c exec/host/vector.c
-    link/address.c link/agent.c link/cores.c link/entry.c link/flight.c link/greeting.c link/health.c link/heap.c link/history.c
-    link/hub.c link/idle.c link/join.c link/lateness.c link/maker.c link/mesh.c link/mirror.c link/remote.c
-    link/segment.c link/socket.c link/team.c link/uplink.c link/watch.c link/wire.c
+    api/arguments.c api/communicator.c api/configured.c api/creation.c api/device_api.c api/dump.c api/library.c
+    api/memory.c api/one_sided.c api/operations.c api/parameters.c api/tickets.c api/uneven.c api/windows.c
+    base/array.c base/error.c base/json.c base/log.c base/process.c base/ranges.c base/settings.c base/thread.c
+    comm/comm.c comm/create.c comm/derive.c comm/ending.c comm/estimate.c comm/group.c comm/handles.c comm/id.c
+    comm/launcher.c comm/placement.c comm/pmi.c comm/pmix.c comm/windows.c
+    exec/call.c exec/host/batch.c exec/host/channel.c exec/host/cluster.c exec/host/collective.c exec/host/desk.c
+    exec/host/distant.c exec/host/executor.c exec/host/flow.c exec/host/mail.c exec/host/one_sided.c exec/host/ragged.c
+    exec/host/reach.c exec/host/runner.c exec/host/schedule_cache.c exec/host/stream.c exec/host/tagged.c
+    exec/host/task.c exec/host/trip.c exec/host/vector.c exec/observer.c
+    link/address.c link/agent.c link/cores.c link/entry.c link/flight.c link/greeting.c link/health.c link/heap.c
+    link/history.c link/hub.c link/idle.c link/join.c link/lateness.c link/maker.c link/mesh.c link/mirror.c
+    link/remote.c link/segment.c link/socket.c link/team.c link/uplink.c link/watch.c link/wire.c
     rma/host_memory.c rma/proxy.c rma/rma.c rma/vigil.c rma/window.c
-    trace/event.c trace/log_file.c trace/profiler.c trace/recorder.c trace/report.c kit/json.c)
+    trace/event.c trace/log_file.c trace/profiler.c trace/recorder.c trace/report.c)
 target_link_libraries(tutti_core PRIVATE tutti_internal)
 
 # Only their headers: the libraries are loaded on first use.

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "harness/support.h"
-#include "kit/json.h"
 
 static const char *const labels[TUTTI_STATE_COUNT] = {
     [TUTTI_RUNNING] = "[ RUN      ]",
@@ -68,7 +68,7 @@ void tutti_report_summary(const struct tutti_outcome *outcomes, int count)
 static void json_field(FILE *out, const char *before, const char *name, const char *value)
 {
     fprintf(out, "%s\"%s\": ", before, name);
-    tutti_kit_json_string(out, value);
+    tutti_json_string(out, value);
 }
 
 static void json_totals(FILE *out, const char *name, const struct tutti_outcome *outcomes, int count)

@@ -1,5 +1,5 @@
 # What the tests and `tutti perf` share: buffers, streams, calls and checked data, on the public API alone.
-add_library(tutti_kit STATIC buffer.c call.c data.c error.c json.c level.c names.c reference.c stream.c)
+add_library(tutti_kit STATIC buffer.c call.c data.c error.c level.c names.c reference.c stream.c ../base/json.c)
 target_link_libraries(tutti_kit PUBLIC tutti_internal tutti m)
 if(TUTTI_HAVE_CUDA)
     target_sources(tutti_kit PRIVATE gpu_cuda.c)

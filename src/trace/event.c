@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "kit/json.h"
+#include "base/json.h"
 
 const char *const tutti_event_flag_names[] = {
     "in_place", "refused", "timed", "captured", "queued", "reached"
@@ -99,7 +99,7 @@ static void write_other(FILE *out, const struct tutti_event *event)
         fprintf(out, ",\"%s\":%" PRId64, form->keys[i], event->numbers[i]);
     if (form->text_key) {
         fprintf(out, ",\"%s\":", form->text_key);
-        tutti_kit_json_string(out, tutti_event_text(event));
+        tutti_json_string(out, tutti_event_text(event));
     }
 }
 

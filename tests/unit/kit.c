@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "kit/data.h"
-#include "kit/json.h"
 #include "kit/reference.h"
 #include "support/check.h"
 
@@ -139,8 +139,7 @@ TUTTI_TEST(KitJson, TextStaysText)
     char *json;
     size_t length;
     FILE *out = open_memstream(&json, &length);
-    tutti_kit_json_string(out,
-                          "\"a\"\\\n\t\x01 \xc3\xa9 \xf0\x9f\x8e\xbb \xff \xc0\xaf \xed\xa0\x80 \xe2\x82");
+    tutti_json_string(out, "\"a\"\\\n\t\x01 \xc3\xa9 \xf0\x9f\x8e\xbb \xff \xc0\xaf \xed\xa0\x80 \xe2\x82");
     fclose(out);
     const char expected[] =
         "\"\\\"a\\\"\\\\\\n\\u0009\\u0001 \xc3\xa9 \xf0\x9f\x8e\xbb \\ufffd \\ufffd\\ufffd "

@@ -6,8 +6,8 @@
 #include <sys/resource.h>
 #include <tutti.h>
 
+#include "base/json.h"
 #include "cli/args.h"
-#include "kit/json.h"
 
 /* As in nccl-tests, this much of NCCL_TESTS_MIN_BW is enough. */
 #define BANDWIDTH_TOLERANCE 0.9
@@ -221,7 +221,7 @@ static void json_begin(FILE *out, const struct tutti_perf_options *options)
     fprintf(out, "{\n  \"version\": \"%s\",\n  \"command\": [", tutti_version());
     for (char **word = options->argv; *word; word++) {
         fputs(word == options->argv ? "" : ", ", out);
-        tutti_kit_json_string(out, *word);
+        tutti_json_string(out, *word);
     }
     fprintf(out, "],\n  \"collective\": \"%s\",\n  \"ranks\": %d,\n  \"processes\": %d,\n",
             collective_name(options), options->ranks, options->processes);

@@ -2,9 +2,9 @@
 #include <libfyaml.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "cli/args.h"
 #include "cli/suite/node.h"
-#include "kit/json.h"
 
 enum { MOST_DEPTH = 64, MOST_NODES = 4000000, MOST_RESULT_MIB = 256, TAB_COLUMNS = 8 };
 
@@ -167,7 +167,7 @@ static const char *make_parsable(const char *file, const char *text)
     struct tutti_place place = { file, 1 }, first_bad = { file, 0 };
     int indent = 0; /* -1 once the line has text */
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        int bytes = *at < 0x80 ? 1 : tutti_kit_utf8_length(at);
+        int bytes = *at < 0x80 ? 1 : tutti_utf8_length(at);
         if (indent >= 0 && *at == '\t') {
             indent += fprintf(out, "%*s", TAB_COLUMNS - indent % TAB_COLUMNS, "");
         } else if (bytes) {

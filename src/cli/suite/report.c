@@ -10,9 +10,9 @@
 #include <tutti.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "cli/args.h"
 #include "cli/suite/secrets.h"
-#include "kit/json.h"
 
 const char *tutti_status_name(enum tutti_status status)
 {
@@ -63,7 +63,7 @@ const char *tutti_report_host(void)
 static void json_text(FILE *out, const char *before, const char *text)
 {
     fputs(before, out);
-    tutti_kit_json_string(out, text);
+    tutti_json_string(out, text);
 }
 
 static void json_texts(FILE *out, const char *before, struct tutti_words texts)

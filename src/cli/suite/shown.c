@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "cli/suite/secrets.h"
-#include "kit/json.h"
 
 enum { MOST_LINE_BYTES = 600 };
 
@@ -115,7 +115,7 @@ const char *tutti_shown_log(const char *path, size_t most_bytes)
 void tutti_markup_write(FILE *out, const char *text)
 {
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        int length = tutti_kit_utf8_length(at);
+        int length = tutti_utf8_length(at);
         bool is_no_character =
             length == 3 && at[0] == 0xef && at[1] == 0xbf && at[2] >= 0xbe; /* XML bars two */
         if (length && !is_no_character) {

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "cli/args.h"
-#include "kit/json.h"
 
 /* ---- Strings ---- */
 
@@ -77,7 +77,7 @@ size_t tutti_text_printable_bytes(const char *text)
     if (*at < 0x80)
         return !iscntrl(*at);
     bool is_control = at[0] == 0xc2 && at[1] < 0xa0; /* U+009B does the work of ESC [ */
-    return is_control ? 0 : (size_t)tutti_kit_utf8_length(at);
+    return is_control ? 0 : (size_t)tutti_utf8_length(at);
 }
 
 char *tutti_text_line(const char *text)

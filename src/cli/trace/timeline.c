@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "cli/args.h"
-#include "kit/json.h"
 
 /* Viewers drop slices that overlap, so calls that run at once spill into lanes below their rank's. */
 enum { MOST_LANES = 64 };
@@ -38,7 +38,7 @@ static void write_time(FILE *out, const char *key, uint64_t ns)
 static void close_event(struct tutti_timeline *timeline, const char *key, const char *text)
 {
     fprintf(timeline->out, ",\"args\":{\"%s\":", key);
-    tutti_kit_json_string(timeline->out, text);
+    tutti_json_string(timeline->out, text);
     fputs("}}", timeline->out);
 }
 

@@ -1,8 +1,8 @@
-#include "kit/json.h"
+#include "base/json.h"
 
 #include <stdint.h>
 
-int tutti_kit_utf8_length(const unsigned char *at)
+int tutti_utf8_length(const unsigned char *at)
 {
     static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
     if (*at < 0xc0 || *at >= 0xf8)
@@ -19,11 +19,11 @@ int tutti_kit_utf8_length(const unsigned char *at)
     return length;
 }
 
-void tutti_kit_json_string(FILE *out, const char *text)
+void tutti_json_string(FILE *out, const char *text)
 {
     fputc('"', out);
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        int length = tutti_kit_utf8_length(at);
+        int length = tutti_utf8_length(at);
         if (length) {
             fwrite(at, 1, (size_t)length, out);
             at += length - 1;
