@@ -24,10 +24,23 @@ TUTTI_INLINE void reduce(struct tutti_rule rule, const struct tutti_fold *fold, 
 
 #define TYPE_ID(T, id, ...) TYPE_##T = (id),
 enum { TUTTI_TYPES(TYPE_ID) };
+#define BARE_RULE(T, OP) .type = (ncclDataType_t)TYPE_##T, sizeof(tutti_##T##_element), TUTTI_OP_##OP
 #define RULE(T, OP) \
-    ((struct tutti_rule){ (ncclDataType_t)TYPE_##T, sizeof(tutti_##T##_element), TUTTI_OP_##OP })
+    ((struct tutti_rule){ BARE_RULE(T, OP), widen_##T##_##OP, combine_##T##_##OP, narrow_##T##_##OP })
 
 #define DEFINE_KERNEL(T, OP)                                                                \
+    TUTTI_INLINE tutti_vector widen_##T##_##OP(tutti_vector elements, int part)             \
+    {                                                                                       \
+        return tutti_rule_widen((struct tutti_rule){ BARE_RULE(T, OP) }, elements, part);   \
+    }                                                                                       \
+    TUTTI_INLINE tutti_vector combine_##T##_##OP(tutti_vector a, tutti_vector b)            \
+    {                                                                                       \
+        return tutti_rule_combine((struct tutti_rule){ BARE_RULE(T, OP) }, a, b);           \
+    }                                                                                       \
+    TUTTI_INLINE tutti_vector narrow_##T##_##OP(const tutti_vector *parts)                  \
+    {                                                                                       \
+        return tutti_rule_narrow((struct tutti_rule){ BARE_RULE(T, OP) }, parts);           \
+    }                                                                                       \
     static void strips_##T##_##OP(const struct tutti_fold *fold, size_t offset, size_t end) \
     {                                                                                       \
         tutti_fold_strips(RULE(T, OP), *fold, offset, end);                                 \

@@ -68,7 +68,7 @@ TUTTI_INLINE void tutti_stretch_widen(struct tutti_rule rule, struct tutti_stret
     tutti_stretch_load(at, block, elements);
     TUTTI_UNROLLED
     for (int i = 0; i < at.vectors * parts; i++)
-        terms[i] = tutti_rule_widen(rule, elements[i / parts], i % parts);
+        terms[i] = rule.widen(elements[i / parts], i % parts);
 }
 
 /* Starts the accumulators with a source if it is the `first`, or else folds it into them. */
@@ -80,7 +80,7 @@ TUTTI_INLINE void tutti_totals_add(struct tutti_rule rule, struct tutti_stretch 
     TUTTI_UNROLLED
     for (int i = 0; i < at.vectors * tutti_rule_parts(rule); i++) {
         tutti_vector term = tutti_rule_weighs(rule) ? tutti_rule_multiply(rule, terms[i], weight) : terms[i];
-        totals[i] = first ? term : tutti_rule_combine(rule, totals[i], term);
+        totals[i] = first ? term : rule.combine(totals[i], term);
     }
 }
 
@@ -106,11 +106,11 @@ TUTTI_INLINE void tutti_totals_narrow(struct tutti_rule rule, struct tutti_stret
         tutti_stretch_widen(rule, at, biases[dest], biased);
         TUTTI_UNROLLED
         for (int i = 0; i < at.vectors * parts; i++)
-            biased[i] = tutti_rule_combine(rule, totals[i], biased[i]);
+            biased[i] = rule.combine(totals[i], biased[i]);
     }
     TUTTI_UNROLLED
     for (int v = 0; v < at.vectors; v++)
-        results[v] = tutti_rule_narrow(rule, &biased[v * parts]);
+        results[v] = rule.narrow(&biased[v * parts]);
 }
 
 /* `fold` is a copy, which no store can alias: its fields stay in registers too. */

@@ -8,11 +8,16 @@
 #include "reduce/minifloats.h"
 #include "reduce/structs.h"
 
-/* A type and an operator. */
+/* A type and an operator. Loops reach the larger functions below through the pointers, which lead to copies
+ * that have shrunk already. That gives the same code, and spares the compiler shrinking them at every call.
+ */
 struct tutti_rule {
     ncclDataType_t type;
     size_t width; /* of an element */
     enum tutti_op op;
+    tutti_vector (*widen)(tutti_vector elements, int part);
+    tutti_vector (*combine)(tutti_vector a, tutti_vector b);
+    tutti_vector (*narrow)(const tutti_vector *parts);
 };
 
 enum { TUTTI_MOST_PARTS = 4 };
@@ -154,8 +159,6 @@ TUTTI_INLINE tutti_vector tutti_rule_multiply(struct tutti_rule rule, tutti_vect
 {
     if (tutti_rule_is_integer(rule))
         return tutti_vector_multiply(rule.width, a, b);
-    if (tutti_rule_is_complex(rule))
-        return tutti_complex_multiply(rule.width / 2, a, b);
     return TUTTI_FLOATWISE(tutti_rule_float_width(rule), a, *, b);
 }
 
@@ -179,6 +182,8 @@ TUTTI_INLINE tutti_vector tutti_rule_combine(struct tutti_rule rule, tutti_vecto
         return tutti_rule_logic(rule, a, b);
     if (tutti_rule_compares(rule))
         return tutti_vector_extreme(rule.width, rule.op == TUTTI_OP_MAX, a, b);
+    if (rule.op == TUTTI_OP_PROD && tutti_rule_is_complex(rule))
+        return tutti_complex_multiply(rule.width / 2, a, b);
     if (rule.op == TUTTI_OP_PROD)
         return tutti_rule_multiply(rule, a, b);
     if (tutti_rule_is_integer(rule))
@@ -235,7 +240,7 @@ TUTTI_INLINE tutti_vector tutti_rule_weight(struct tutti_rule rule, struct tutti
         return tutti_rule_splat(rule, scaling.scale);
     if (scaling.weights)
         return tutti_rule_splat(rule, scaling.weights[source]);
-    tutti_vector weight = tutti_rule_widen(rule, tutti_vector_splat(rule.width, scalars[source]), 0);
+    tutti_vector weight = rule.widen(tutti_vector_splat(rule.width, scalars[source]), 0);
     if (rule.type == ncclFloat8e4m3)
         return (tutti_vector)((tutti_f32s)weight * tutti_float8_excess(tutti_e4m3));
     return weight;

@@ -43,14 +43,14 @@ TUTTI_INLINE bool tutti_pair_try_add(struct tutti_rule rule, const struct tutti_
     tutti_vector sums[TUTTI_MOST_PARTS];
     TUTTI_UNROLLED
     for (int part = 0; part < tutti_rule_parts(rule); part++) {
-        tutti_vector a = tutti_rule_widen(rule, first, part), b = tutti_rule_widen(rule, second, part);
+        tutti_vector a = rule.widen(first, part), b = rule.widen(second, part);
         if (TUTTI_UNLIKELY(!_mm512_kortestz(tutti_floats_faint(width, a), tutti_floats_faint(width, b))))
             return false;
         sums[part] = width == sizeof(double)
                          ? (tutti_vector)_mm512_add_round_pd((tutti_f64s)a, (tutti_f64s)b, ROUNDING)
                          : (tutti_vector)_mm512_add_round_ps((tutti_f32s)a, (tutti_f32s)b, ROUNDING);
     }
-    tutti_vector_store(fold->dests[0], tutti_rule_narrow(rule, sums), bytes);
+    tutti_vector_store(fold->dests[0], rule.narrow(sums), bytes);
     return true;
 }
 
