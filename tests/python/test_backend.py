@@ -156,8 +156,21 @@ def test_inputs_may_be_parts_of_outputs(job):
         assert whole.tolist() == [1, 1, 2, 2]
         dist.reduce_scatter_tensor(whole.chunk(2)[part], whole)
         assert whole.chunk(2)[part].eq(2 + 2 * job.rank).all()
+
+        parts = list(own(job).chunk(2))
+        dist.all_gather(parts, parts[part])
+        assert torch.cat(parts).tolist() == [1, 1, 2, 2]
+        dist.scatter(parts[part], parts if job.rank == 0 else None, 0)
+        assert parts[part].eq(job.rank + 1).all()
+        dist.gather(parts[part], parts if job.rank == 1 else None, 1)
+        assert job.rank == 0 or torch.cat(parts).tolist() == [1, 1, 2, 2]
+        parts = list((torch.tensor([0, 1]) + 2 * job.rank).chunk(2))
+        dist.all_to_all(parts, parts[::-1] if part else parts)
+        assert torch.cat(parts).tolist() == [job.rank ^ part, 2 + (job.rank ^ part)]
     dist.all_to_all_single(whole := own(job), whole)
     assert whole.tolist() == [1, 1, 2, 2]
+    dist.all_reduce_coalesced([tied := own(job), tied, tied[1:]])
+    assert tied.eq(3).all()
 
 
 @on_ranks(2)

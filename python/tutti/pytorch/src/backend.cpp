@@ -75,9 +75,11 @@ class Backend : public c10d::Backend
         require_elements(only(outputs), lists[0][rank_].numel(), "the output");
         Buffer to = operands.take(outputs[0], WRITE);
         c10::SmallVector<Buffer, 8> blocks;
-        for (const at::Tensor &input : lists[0])
-            blocks.push_back(
-                operands.take_input(input, outputs[0], int(blocks.size()) == rank_ ? 0 : INT64_MAX));
+        for (const at::Tensor &input : lists[0]) {
+            Operands::require_type(input, outputs[0]);
+            blocks.push_back(int(blocks.size()) == rank_ ? operands.take_input(input, outputs[0])
+                                                         : operands.take(input, READ));
+        }
         Reduction reduction(options.reduceOp, outputs[0].scalar_type());
         return ranks_->run({ OpType::REDUCE_SCATTER, options }, operands,
                            [&](ncclComm_t comm, cudaStream_t stream) {
@@ -151,8 +153,9 @@ class Backend : public c10d::Backend
     {
         Operands operands;
         int root = checked_root(options.rootRank);
-        Buffer from = operands.take(only(inputs), READ);
-        Blocks to = rank_ == root ? operands.take(only(lists), WRITE, inputs[0], size_) : Blocks();
+        const at::Tensor &input = only(inputs);
+        Blocks to = rank_ == root ? operands.take(only(lists), WRITE, input, size_) : Blocks();
+        Buffer from = rank_ == root ? operands.take_input(input, lists[0][root]) : operands.take(input, READ);
         return ranks_->run({ OpType::GATHER, options }, operands, [&](ncclComm_t comm, cudaStream_t stream) {
             tutti_gather_v(from.data, from.count, to.base, to.counts.data(), to.displacements.data(),
                            from.type, root, comm, stream);
@@ -179,7 +182,8 @@ class Backend : public c10d::Backend
         Operands operands;
         int root = checked_root(options.rootRank);
         Buffer to = operands.take(only(outputs), WRITE);
-        Blocks from = rank_ == root ? operands.take(only(lists), READ, outputs[0], size_) : Blocks();
+        Blocks from =
+            rank_ == root ? operands.take(only(lists), READ, outputs[0], size_, outputs, root) : Blocks();
         return ranks_->run({ OpType::SCATTER, options }, operands, [&](ncclComm_t comm, cudaStream_t stream) {
             tutti_scatter_v(from.base, from.counts.data(), from.displacements.data(), to.data, to.count,
                             to.type, root, comm, stream);
@@ -190,8 +194,8 @@ class Backend : public c10d::Backend
     {
         Operands operands;
         Operands::require_one_for_each(inputs.size(), size_);
-        Blocks from = operands.take(inputs, READ, inputs[0], size_);
         Blocks to = operands.take(outputs, WRITE, inputs[0], size_);
+        Blocks from = operands.take(inputs, READ, inputs[0], size_, outputs);
         return exchange({ OpType::ALLTOALL, options }, operands, from, to,
                         Element(inputs[0].scalar_type()).type);
     }
@@ -202,8 +206,9 @@ class Backend : public c10d::Backend
         Operands operands;
         Manner manner(OpType::ALLTOALL_BASE, options);
         bool is_even = output_rows.empty() && input_rows.empty();
-        Buffer to = operands.take(output, WRITE),
-               from = operands.take_input(input, output, is_even ? 0 : INT64_MAX);
+        Operands::require_type(input, output);
+        Buffer to = operands.take(output, WRITE);
+        Buffer from = is_even ? operands.take_input(input, output) : operands.take(input, READ);
         Blocks sent = split_rows(input, from, input_rows), received = split_rows(output, to, output_rows);
         if (!is_even)
             return exchange(manner, operands, sent, received, from.type);
@@ -400,8 +405,8 @@ class Backend : public c10d::Backend
         c10::SmallVector<std::pair<Blocks, Buffer>, 1> parts;
         require_pairs(lists.size(), inputs.size());
         for (size_t i = 0; i < inputs.size(); i++) {
-            parts.emplace_back(operands.take(lists[i], WRITE, inputs[i], size_),
-                               operands.take(inputs[i], READ));
+            Blocks to = operands.take(lists[i], WRITE, inputs[i], size_);
+            parts.emplace_back(std::move(to), operands.take_input(inputs[i], lists[i][rank_]));
             require_elements(lists[i][rank_], inputs[i].numel(), "this rank's own output");
         }
         return ranks_->run({ type, options }, operands, [&](ncclComm_t comm, cudaStream_t stream) {

@@ -4,6 +4,8 @@
 #include <c10/core/StreamGuard.h>
 #include <torch/csrc/distributed/c10d/Types.hpp>
 
+#include <algorithm>
+
 #include "errors.hpp"
 
 namespace tutti
@@ -143,32 +145,32 @@ class Operands
         return held_;
     }
 
-    Buffer take(const at::Tensor &tensor, Access access, bool needs_copy = false)
+    /* Outputs are taken first. An input that overlaps them is copied, unless it starts at `in_place`. */
+    Buffer take(const at::Tensor &tensor, Access access, uintptr_t in_place = 0)
     {
         admit(tensor, access);
         Element element(tensor.scalar_type());
-        if (needs_copy || !tensor.is_contiguous() || tensor.is_conj() || tensor.is_neg() ||
-            tensor.device() != device() || address_of(tensor) % element.bytes)
+        Span span{ address_of(tensor), tensor.nbytes() };
+        if (!tensor.is_contiguous() || tensor.is_conj() || tensor.is_neg() || tensor.device() != device() ||
+            span.start % element.bytes || (access & READ && outputs_over(span) > (span.start == in_place)))
             stand_in(tensor, at::empty(tensor.sizes(), tensor.options().device(device())), access);
-        return { reinterpret_cast<char *>(address_of(held_.back())), tensor.nbytes() / element.bytes,
+        else if (access & WRITE && span.bytes)
+            outputs_.push_back(span);
+        return { reinterpret_cast<char *>(address_of(held_.back())), span.bytes / element.bytes,
                  element.type };
     }
 
-    /* The input of a call whose `output` has been taken, and which is in place if the output starts
-     * `in_place_offset` elements after the input. One that overlaps otherwise is copied. */
-    Buffer take_input(const at::Tensor &input, const at::Tensor &output, int64_t in_place_offset)
+    /* The call is in place if `output` starts `offset` elements after the input. */
+    Buffer take_input(const at::Tensor &input, const at::Tensor &output, int64_t offset = 0)
     {
         require_type(input, output);
-        bool overlaps = false;
-        if (input.layout() == at::kStrided && input.is_alias_of(output)) {
-            int64_t offset = output.storage_offset() - input.storage_offset();
-            overlaps = offset != in_place_offset && offset < input.numel() && -offset < output.numel();
-        }
-        return take(input, READ, overlaps);
+        return take(input, READ, address_of(output) - offset * input.element_size());
     }
 
-    /* On the host the blocks stay where they are. A GPU's peers map one allocation for each buffer. */
-    Blocks take(const Tensors &tensors, Access access, const at::Tensor &model, int ranks)
+    /* On the host the blocks stay where they are. A GPU's peers map one allocation for each buffer. The
+     * blocks from rank `first` on may be in place with `outputs`. */
+    Blocks take(const Tensors &tensors, Access access, const at::Tensor &model, int ranks,
+                at::TensorList outputs = {}, size_t first = 0)
     {
         require_one_for_each(tensors.size(), ranks);
         int64_t total = 0, start = 0;
@@ -184,7 +186,8 @@ class Operands
                 stand_in(tensor, joined.narrow(0, start, tensor.numel()).view(tensor.sizes()), access);
                 start += tensor.numel();
             } else {
-                take(tensor, access);
+                size_t index = blocks.counts.size() - first;
+                take(tensor, access, index < outputs.size() ? address_of(outputs[index]) : 0);
             }
             blocks.counts.push_back(tensor.nbytes());
             blocks.displacements.push_back(address_of(held_.back()));
@@ -214,6 +217,18 @@ class Operands
     }
 
   private:
+    struct Span {
+        uintptr_t start;
+        size_t bytes;
+    };
+
+    ptrdiff_t outputs_over(Span span) const
+    {
+        return std::ranges::count_if(outputs_, [=](Span output) {
+            return output.start < span.start + span.bytes && span.start < output.start + output.bytes;
+        });
+    }
+
     static uintptr_t address_of(const at::Tensor &tensor)
     {
         return reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
@@ -272,6 +287,7 @@ class Operands
     std::optional<at::Device> device_;
     std::optional<c10::Stream> callers_stream_;
     c10::SmallVector<at::Tensor, 2> held_;
+    c10::SmallVector<Span, 8> outputs_; /* those without a stand-in */
     std::vector<std::pair<at::Tensor, at::Tensor>> copies_;
 };
 
