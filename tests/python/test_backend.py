@@ -52,11 +52,12 @@ def test_dropped_work_keeps_its_tensors_and_finishes(job):
         job.meet()
     dist.all_reduce(own(job, 1_000_000), async_op=True)
     dist.all_reduce(kept, async_op=True)
+    unawaited = dist.all_reduce(spaced := own(job)[::2], async_op=True)
     gc.collect()
     if job.rank == 0:
         job.meet()
     dist.barrier()
-    assert kept.eq(3).all()
+    assert kept.eq(3).all() and spaced.eq(3).all() and unawaited.is_completed()
 
 
 @on_ranks(2)
@@ -119,9 +120,10 @@ def test_a_group_can_be_made_again_on_the_same_store():
     def body(job):
         for _ in range(10):
             join(job)
+            unawaited = dist.all_reduce(spaced := own(job)[::2], async_op=True)
             dist.all_reduce(tensor := own(job), async_op=True)
             dist.destroy_process_group()
-            assert tensor.eq(6).all()
+            assert tensor.eq(6).all() and spaced.eq(6).all() and unawaited.is_completed()
 
     fork_ranks(3, body)
 

@@ -121,12 +121,14 @@ def test_a_wait_that_times_out_can_be_tried_again(job):
 
 
 @pytest.mark.parametrize("wait", WAITS)
-@on_ranks(2)
+@on_ranks(2, seconds=600)
 def test_ctrl_c_ends_a_wait_and_the_group_can_be_destroyed(job, wait):
     if job.rank == 0:
         press_ctrl_c_soon()
         with pytest.raises(KeyboardInterrupt):
             WAITS[wait]()
+        if wait == "work":  # which can never run, being behind the one that was given up
+            dist.barrier(async_op=True)
         dist.destroy_process_group(dist.group.WORLD)
         job.size = 1
         join(job)

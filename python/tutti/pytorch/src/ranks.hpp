@@ -37,8 +37,7 @@ class Ranks : public std::enable_shared_from_this<Ranks>
 
     ~Ranks()
     {
-        std::shared_ptr<Request> latest = latest_.lock();
-        leave(latest && !latest->poll());
+        leave(any_of(requests_, [](Request &request) { return !request.poll(); }));
     }
 
     /* Makes `calls` as one group. Without `is_async` there is nothing left to wait for, and no work. */
@@ -89,10 +88,11 @@ class Ranks : public std::enable_shared_from_this<Ranks>
     /* Lets asynchronous calls finish, unless the program has given up waiting for them. */
     void shut_down()
     {
-        std::shared_ptr<Request> latest = (std::lock_guard(mutex_), latest_.lock());
-        if (latest && !latest->was_left())
-            latest->await();
-        leave(latest && !latest->poll());
+        Requests requests = (std::lock_guard(mutex_), requests_);
+        bool aborts = any_of(requests, [](Request &request) { return request.was_left(); });
+        if (!aborts)
+            any_of(requests, [](Request &request) { return request.await(), false; });
+        leave(aborts);
     }
 
     void leave(bool aborts)
@@ -105,6 +105,14 @@ class Ranks : public std::enable_shared_from_this<Ranks>
     static c10::impl::VirtualGuardImpl cuda()
     {
         return c10::impl::VirtualGuardImpl(at::kCUDA);
+    }
+
+    static bool any_of(const Requests &requests, c10::function_ref<bool(Request &)> holds)
+    {
+        return std::ranges::any_of(requests, [=](const std::weak_ptr<Request> &weak) {
+            std::shared_ptr<Request> request = weak.lock();
+            return request && holds(*request);
+        });
     }
 
     ncclComm_t host() const
@@ -169,13 +177,17 @@ class Ranks : public std::enable_shared_from_this<Ranks>
         std::unique_lock lock(mutex_);
         issue(calls, host(), nullptr);
         check(tutti_group_post(manner.is_async ? 0 : FIRST_WAIT_MS, &ticket));
-        if (!ticket && !manner.is_async) {
+        bool is_barrier = manner.type == c10d::OpType::BARRIER;
+        if (is_barrier || requests_.size() == requests_.capacity())
+            std::erase_if(requests_, [](const std::weak_ptr<Request> &weak) { return weak.expired(); });
+        Requests earlier = is_barrier ? requests_ : Requests();
+        if (!ticket && !manner.is_async && earlier.empty()) {
             lock.unlock();
             operands.copy_back();
             return {};
         }
-        auto request = std::make_shared<Request>(std::move(operands), ticket);
-        latest_ = request;
+        auto request = std::make_shared<Request>(std::move(operands), ticket, std::move(earlier));
+        requests_.push_back(request);
         lock.unlock();
         auto work = c10::make_intrusive<HostWork>(rank_, manner.type, std::move(request));
         if (manner.timeout.count() > 0)
@@ -247,8 +259,8 @@ class Ranks : public std::enable_shared_from_this<Ranks>
     std::atomic<Milliseconds> timeout_;
     std::atomic<ncclComm_t> host_, gpu_ = nullptr;
     std::atomic<uint64_t> collectives_ = 0;
-    std::mutex mutex_; /* one thread at a time makes collectives */
-    std::weak_ptr<Request> latest_;
+    std::mutex mutex_;  /* one thread at a time makes collectives */
+    Requests requests_; /* of collectives, in order. One that is not over never expires */
     std::optional<c10::Stream> side_stream_; /* set before `gpu_` */
     std::mutex gpu_failure_mutex_;
     std::string gpu_failure_;

@@ -21,11 +21,16 @@ inline c10::intrusive_ptr<Future> make_future(std::vector<c10::Device> devices =
     fail(c10::str("the operation is still under way after the wait's timeout of ", timeout.count(), " ms"));
 }
 
+class Request;
+using Requests = std::vector<std::weak_ptr<Request>>;
+
 /* A host rank's ticket and its tensors, which stay until it is over. Any thread may call. */
 class Request : public std::enable_shared_from_this<Request>
 {
   public:
-    Request(Operands operands, tutti_ticket_t ticket) : operands_(std::move(operands)), ticket_(ticket)
+    /* Once it is over, the `earlier` ones have delivered their results too. */
+    Request(Operands operands, tutti_ticket_t ticket, Requests earlier = {})
+        : operands_(std::move(operands)), ticket_(ticket), earlier_(std::move(earlier))
     {
     }
 
@@ -61,10 +66,10 @@ class Request : public std::enable_shared_from_this<Request>
         }
     }
 
-    /* Whether a wait for it has been given up. */
-    bool was_left() const
+    /* Whether it is not over, and a wait for it has been given up. */
+    bool was_left()
     {
-        return was_left_;
+        return was_left_ && !poll();
     }
 
     std::exception_ptr error()
@@ -135,8 +140,11 @@ class Request : public std::enable_shared_from_this<Request>
 
     void settle(ncclResult_t result)
     {
+        for (size_t i = 0; result == ncclSuccess && !is_settled_ && i < earlier_.size(); i++)
+            if (std::shared_ptr<Request> request = earlier_[i].lock())
+                request->poll();
         std::unique_lock lock(mutex_);
-        bool is_first = !std::exchange(is_settled_, true), has_future = future_.defined();
+        bool is_first = !is_settled_.exchange(true), has_future = future_.defined();
         try {
             if (is_first) {
                 check(result);
@@ -161,9 +169,9 @@ class Request : public std::enable_shared_from_this<Request>
 
     Operands operands_;
     tutti_ticket_t ticket_;
-    std::atomic<bool> is_seen_through_ = false, was_left_ = false;
+    const Requests earlier_;
+    std::atomic<bool> is_seen_through_ = false, was_left_ = false, is_settled_ = false;
     std::mutex mutex_;
-    bool is_settled_ = false;
     std::exception_ptr error_;
     c10::intrusive_ptr<Future> future_;
 };
