@@ -14,6 +14,7 @@ from groups import join, on_ranks
 from programs import run
 from ranks import fork_ranks
 from torch.distributed import ReduceOp
+from torch.multiprocessing.reductions import StorageWeakRef
 from tutti.pytorch import extension
 
 
@@ -34,6 +35,10 @@ def test_a_future_completes_with_nobody_waiting_for_its_work(job):
     del work
     assert doubled.wait().eq(6).all() and tensor.eq(3).all()
 
+    torch._C._distributed_c10d._set_allow_inflight_collective_as_graph_input(True)
+    dist.all_reduce(own(job), async_op=True).wait()
+    assert torch._C._distributed_c10d._get_work_registry_size() == 0
+
 
 @on_ranks(2)
 def test_a_callback_may_wait_for_another_collective(job):
@@ -53,11 +58,14 @@ def test_dropped_work_keeps_its_tensors_and_finishes(job):
     dist.all_reduce(own(job, 1_000_000), async_op=True)
     dist.all_reduce(kept, async_op=True)
     unawaited = dist.all_reduce(spaced := own(job)[::2], async_op=True)
+    emptied = dist.all_reduce(tensor := own(job), async_op=True)
+    storage, tensor.data = StorageWeakRef(tensor.untyped_storage()), torch.empty(0)
     gc.collect()
+    assert not storage.expired()
     if job.rank == 0:
         job.meet()
     dist.barrier()
-    assert kept.eq(3).all() and spaced.eq(3).all() and unawaited.is_completed()
+    assert kept.eq(3).all() and spaced.eq(3).all() and unawaited.is_completed() and emptied.is_completed()
 
 
 @on_ranks(2)

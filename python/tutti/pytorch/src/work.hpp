@@ -32,6 +32,8 @@ class Request : public std::enable_shared_from_this<Request>
     Request(Operands operands, tutti_ticket_t ticket, Requests earlier = {})
         : operands_(std::move(operands)), ticket_(ticket), earlier_(std::move(earlier))
     {
+        for (const at::Tensor &tensor : operands_.held())
+            storages_.push_back(tensor.storage());
     }
 
     Request(const Request &) = delete;
@@ -168,6 +170,7 @@ class Request : public std::enable_shared_from_this<Request>
     static inline std::atomic<bool> is_exiting;
 
     Operands operands_;
+    c10::SmallVector<c10::Storage, 2> storages_; /* a tensor lets go of its own if its `data` is assigned */
     tutti_ticket_t ticket_;
     const Requests earlier_;
     std::atomic<bool> is_seen_through_ = false, was_left_ = false, is_settled_ = false;
@@ -224,6 +227,7 @@ class HostWork : public c10d::Work
         request_->await(timeout);
         if (std::exception_ptr error = request_->error())
             std::rethrow_exception(error);
+        synchronize(); /* takes it out of torch.compile's registry */
         return true;
     }
 
