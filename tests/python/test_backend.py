@@ -142,6 +142,7 @@ def test_a_backend_for_each_device(backend):
         join(job, backend)
         dist.all_reduce(tensor := own(job))
         dist.monitored_barrier()
+        dist.barrier()
         assert tensor.eq(3).all() and dist.group.WORLD._get_backend(tensor.device).name() == "tutti"
 
     fork_ranks(2, body)
@@ -154,6 +155,10 @@ import torch.distributed as dist
 dist.init_process_group("cpu:gloo", store=dist.HashStore(), rank=0, world_size=1)
 default = dist.Backend.default_device_backend_map["cpu"]
 print(dist.group.WORLD.name(), default, dist.is_backend_available("tutti"))
+assert not hasattr(dist.monitored_barrier, "__wrapped__")
+group = dist.new_group(backend="tutti")
+dist.monitored_barrier(group)
+assert not hasattr(dist.BackendConfig.__init__, "__wrapped__")
 """
     assert "gloo gloo True" in run(sys.executable, "-c", program)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from datetime import timedelta
 from typing import Any
 
@@ -21,7 +22,7 @@ def on_import() -> None:
     """Runs in every `import torch`, for the releases that do not call register() when they meet the name.
 
     Those choose the default of a group such as "cpu:gloo" differently once any backend is registered. So
-    here too that waits until the name is used.
+    here too that waits until the name is used, and the hook that notices it is all that others get.
     """
     import torch.distributed as dist
 
@@ -31,13 +32,13 @@ def on_import() -> None:
 
     @functools.wraps(configure)
     def register_and_configure(self: Any, backend: str) -> None:
-        if NAME in str(backend).lower():
+        if NAME in re.split("[:,]", str(backend).lower()):
+            dist.BackendConfig.__init__ = configure
             register()
         configure(self, backend)
 
     dist.BackendConfig.__init__ = register_and_configure
     dist.Backend.backend_list.append(NAME)
-    _admit_to_monitored_barrier(dist)
 
 
 def _create(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
