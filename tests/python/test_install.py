@@ -11,6 +11,7 @@ import pytest
 import torch
 import tutti
 from programs import SOURCE, run
+from tutti.pytorch import extension
 
 INIT = (
     "import torch.distributed as d; d.init_process_group('tutti', store=d.HashStore(), rank=0, world_size=1)"
@@ -89,6 +90,28 @@ def test_the_wheel_builds_its_backend_on_first_use(with_wheel):
     assert f"for PyTorch {torch.__version__}" in printed and "-m tutti.pytorch" in printed
     assert clean.run_readme_example().count("building the backend") == 1
     assert len(list(clean.cache.glob("tutti/*.so"))) == 1
+
+
+def test_a_cache_that_others_can_write_to_or_that_is_damaged_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    planted = tmp_path / "tutti" / extension.file_name()
+    planted.parent.mkdir()
+    planted.write_text("not the backend")
+    for folder_mode, file_mode, message in [
+        (0o777, 0o755, f"another user can write to {planted.parent}.\nSet XDG_CACHE_HOME"),
+        (0o755, 0o775, f"another user can write to {planted}."),
+        (0o755, 0o755, f"Remove {planted}."),
+    ]:
+        planted.parent.chmod(folder_mode)
+        planted.chmod(file_mode)
+        with pytest.raises(extension.BuildError, match=re.escape(message)):
+            extension.load.__wrapped__()
+
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 2)
+    if os.getuid() == 0:  # whose files everyone trusts
+        os.chown(planted.parent, 1, -1)
+    with pytest.raises(extension.BuildError, match="another user can write"):
+        extension.provide()
 
 
 def test_a_git_url_is_built_for_the_installed_pytorch(tmp_path):

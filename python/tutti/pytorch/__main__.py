@@ -23,7 +23,7 @@ def main() -> None:
         if options.in_package:
             extension.build(extension.HERE / extension.file_name())
         print(extension.provide())
-    except extension.BuildError as error:
+    except (extension.BuildError, OSError) as error:
         sys.exit(str(error))
 
 

@@ -6,16 +6,17 @@ package if it can. Any other is built on first use, into the user's cache.
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import functools
 import hashlib
 import importlib.util
 import os
 import shlex
+import stat
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 from types import ModuleType
 
@@ -24,6 +25,7 @@ import torch
 HERE = Path(__file__).parent
 ARCHIVE = "libtutti_hidden.a"
 OLDEST_TORCH = "2.11"
+CHOOSE_A_CACHE = "Set XDG_CACHE_HOME to a folder that only you can write to."
 
 
 class BuildError(RuntimeError):
@@ -38,13 +40,20 @@ def file_name() -> str:
     library = Path(torch.__file__).parent / "lib" / "libtorch_cpu.so"
     build = (torch.version.git_version, library.stat().st_size, sysconfig.get_config_var("EXT_SUFFIX"))
     digest = hashlib.sha256(repr(build).encode())
-    for path in [*sorted((HERE / "src").iterdir()), HERE / ARCHIVE]:
+    for path in [Path(__file__), *sorted((HERE / "src").iterdir()), HERE / ARCHIVE]:
         digest.update(path.read_bytes())
     return f"backend-torch{torch.__version__}-{digest.hexdigest()[:16]}.so"
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "tutti"
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tutti").resolve()
+
+
+def _require_trusted(path: Path) -> None:
+    """Whoever can write to the cache chooses the code that this process runs."""
+    status = path.stat()
+    if status.st_uid not in (os.geteuid(), 0) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        raise BuildError(f"another user can write to {path}.", CHOOSE_A_CACHE)
 
 
 def compile_flags() -> list[str]:
@@ -81,25 +90,31 @@ def _run_compiler(*arguments: str) -> None:
 
 
 def build(target: Path) -> None:
-    """`target` appears whole or not at all. One process at a time may build it."""
+    """`target` appears whole or not at all, even where machines share a folder but not its locks."""
     if torch.__version__ < OLDEST_TORCH:
         raise BuildError("that release is too old.", f"Install PyTorch {OLDEST_TORCH} or later.")
     if not Path(sysconfig.get_path("include"), "Python.h").exists():
         raise BuildError(
             "Python.h is missing.", "Install Python's headers (Debian's package is python3-dev)."
         )
-    code, linked = target.with_suffix(".o"), target.with_suffix(".part")
-    try:
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        code, linked = Path(scratch, "backend.o"), Path(scratch, "backend.so")
         _run_compiler(*compile_flags(), "-I../include", "-c", "src/backend.cpp", "-o", str(code))
         _run_compiler(
             *("-shared", "-s", str(code), ARCHIVE, "-o", str(linked), "-pthread", "-ldl"),
             *("-Wl,--version-script=src/exports.map", "-Wl,-z,nodelete"),
             *(f"-L{Path(torch.__file__).parent / 'lib'}", "-ltorch_python", "-ltorch_cpu", "-lc10"),
         )
+        linked.chmod(0o755)
         linked.replace(target)
-    finally:
-        code.unlink(missing_ok=True)
-        linked.unlink(missing_ok=True)
+
+
+def _build_once(target: Path) -> None:
+    with target.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not target.exists():
+            print(f"tutti: building the backend for PyTorch {torch.__version__}, once", file=sys.stderr)
+            build(target)
 
 
 def provide() -> Path:
@@ -108,27 +123,25 @@ def provide() -> Path:
     if (HERE / name).exists():
         return HERE / name
     target = cache_folder() / name
-    if target.exists():
-        return target
-    with contextlib.ExitStack() as stack:
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(stack.enter_context(target.with_suffix(".lock").open("w")), fcntl.LOCK_EX)
-        except OSError as error:
-            raise BuildError(
-                f"{target.parent} cannot be written: {error.strerror}.",
-                "Set XDG_CACHE_HOME to a folder that can.",
-            ) from None
+    try:
+        target.parent.mkdir(0o755, parents=True, exist_ok=True)
+        _require_trusted(target.parent)
         if not target.exists():
-            print(f"tutti: building the backend for PyTorch {torch.__version__}, once", file=sys.stderr)
-            build(target)
+            _build_once(target)
+        _require_trusted(target)
+    except OSError as error:
+        raise BuildError(f"{target.parent} cannot be used: {error.strerror}.", CHOOSE_A_CACHE) from None
     return target
 
 
 @functools.cache
 def load() -> ModuleType:
-    spec = importlib.util.spec_from_file_location("tutti_backend", provide())
+    path = provide()
+    spec = importlib.util.spec_from_file_location("tutti_backend", path)
     assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
+    try:
+        module = importlib.util.module_from_spec(spec)
+    except ImportError as error:  # as when it was built on a newer system
+        raise BuildError(f"the one that is there cannot be loaded: {error}.", f"Remove {path}.") from None
     spec.loader.exec_module(module)
     return module
