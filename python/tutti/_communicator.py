@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import math
+import os
 import threading
 from collections.abc import Callable, Iterator
 from ctypes import byref, c_int, c_void_p, sizeof
@@ -287,6 +288,7 @@ class Communicator:
 
 # A communicator that the program has dropped may still be writing to its requests' arrays.
 _open: set[Communicator] = set()
+os.register_at_fork(after_in_child=_open.clear)  # they stay the parent's to close
 
 
 @atexit.register

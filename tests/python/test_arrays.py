@@ -1,9 +1,12 @@
 """The API for NumPy and DLPack."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
 import tutti
+from programs import run
 from ranks import die, fork_ranks, press_ctrl_c_soon
 
 
@@ -94,6 +97,19 @@ def test_bad_arguments_are_refused():
         assert not array.any()
     with pytest.raises(ValueError, match="closed"):
         comm.barrier()
+
+
+def test_a_forked_child_exits_in_silence():
+    program = """
+import os, sys, numpy, tutti
+comm = tutti.Communicator.from_env()
+request = comm.irecv(numpy.ones(1), 0)
+if os.fork() == 0:
+    sys.exit()
+comm.send(numpy.ones(1), 0)
+print(os.wait()[1], request.wait())
+"""
+    assert run(sys.executable, "-W", "ignore", "-c", program) == "0 0\n"
 
 
 def test_ctrl_c_and_a_timeout():
