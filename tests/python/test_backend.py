@@ -197,6 +197,11 @@ def test_unusual_tensors(job):
     for tensor in (weight, inferred, unaligned, torch.tensor(job.rank + 1.0)):
         dist.all_reduce(tensor, async_op=True).get_future().wait()
         assert tensor.eq(3).all()
+    negated = (own(job, 1) * 1j).conj().imag  # for which the dispatcher would hand on a copy
+    dist.group.WORLD._get_backend(negated.device).allreduce([negated]).wait()
+    assert negated.eq(-3).all() and weight._version == 0
+    dist.all_reduce(whole_numbers := torch.tensor([1, -1]) * (job.rank + 1), ReduceOp.AVG)
+    assert whole_numbers.tolist() == [1, -1]
     dist.broadcast(opaque := own(job).to(torch.float8_e5m2fnuz), 1)
     assert opaque.float().eq(2).all()
     dist.all_gather_into_tensor(whole := torch.zeros(6), own(job, 1).expand(3))
