@@ -135,6 +135,12 @@ bool tutti_task_visit(struct tutti_task *task, int spins, const struct tutti_sto
     return true;
 }
 
+/* Whether all up to `last` wait for their turns behind `first`. A list leaves no gap in an order. */
+static bool holds_up_all(const struct tutti_task *first, const struct tutti_task *last)
+{
+    return first->order == last->order && last->place - first->place == (uint64_t)(last - first);
+}
+
 bool tutti_tasks_visit(struct tutti_task *tasks, size_t *count, int spins,
                        const struct tutti_stopwatch *overdue, ncclResult_t *first)
 {
@@ -143,8 +149,15 @@ bool tutti_tasks_visit(struct tutti_task *tasks, size_t *count, int spins,
     for (size_t i = 0; i < *count; i++) {
         bool over = tutti_task_visit(&tasks[i], spins, overdue, first);
         moved |= over || tasks[i].progress == TUTTI_MOVED;
-        if (!over)
-            tasks[left++] = tasks[i];
+        if (over)
+            continue;
+        if (i + 1 < *count && holds_up_all(&tasks[i], &tasks[*count - 1])) {
+            if (left != i)
+                memmove(&tasks[left], &tasks[i], (*count - i) * sizeof *tasks);
+            left += *count - i;
+            break;
+        }
+        tasks[left++] = tasks[i];
     }
     *count = left;
     return moved;

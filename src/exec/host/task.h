@@ -39,7 +39,7 @@ struct tutti_task tutti_task_keep(const struct tutti_call *call, struct tutti_ca
 bool tutti_task_visit(struct tutti_task *task, int spins, const struct tutti_stopwatch *overdue,
                       ncclResult_t *first);
 
-/* Visits each, and keeps those that are not over. Returns whether any got further. */
+/* Visits each that may have its turn, and keeps those that are not over. Returns whether any got further. */
 bool tutti_tasks_visit(struct tutti_task *tasks, size_t *count, int spins,
                        const struct tutti_stopwatch *overdue, ncclResult_t *first);
 
