@@ -268,12 +268,12 @@ TUTTI_TEST(Logs, HaveTheSameCallsInJsonAsInBinary)
 TUTTI_TEST(Logs, HaveEachLaunchOfAGraphInItsPlace)
 {
     shell_need_gpu();
-    ASSERT_PRINTS(
-        0, "11 collectives, 10 transfers\n1 2 4 2 4 2 4 2 4 2 4\n",
-        TOOLS
-        "RCCL_LATENCY_PROFILER=quiet record 2 graphs && tutti trace --list log.* >said && ! grep "
-        "'disagree\\|never' said &&\n"
-        "grep -o '[0-9]* collectives, .*' said && grep -o 'AllReduce(count .' said | cut -d' ' -f2 | xargs");
+    ASSERT_PRINTS(0, "11 collectives, 10 transfers\n1 2 4 2 4 2 4 2 4 2 4\n",
+                  TOOLS
+                  "RCCL_LATENCY_PROFILER=quiet record 2 graphs && tutti trace --list log.* >said && ! grep "
+                  "'disagree\\|never' said &&\n"
+                  "grep -o '[0-9]* collectives, [0-9]* transfers' said && grep -o 'AllReduce(count .' said | "
+                  "cut -d' ' -f2 | xargs");
 }
 
 /* ---- Reading ---- */
