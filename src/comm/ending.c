@@ -143,6 +143,9 @@ void tutti_comm_dismantle(ncclComm_t comm)
         tutti_host_destroy(comm->host);
     if (comm->rma)
         tutti_rma_release(comm->rma);
+    /* Later, freeing could stop a kernel that another waits for. An abort has no time for it. */
+    if (comm->cuda && !comm->team.aborted)
+        tutti_cuda_tidy();
     tutti_observer_stop(&comm->observer);
     comm->cuda = NULL, comm->host = NULL, comm->rma = NULL;
     tutti_team_leave(&comm->team);

@@ -96,6 +96,9 @@ void tutti_cuda_cancel(struct tutti_cuda *cuda)
 void tutti_cuda_destroy(struct tutti_cuda *cuda)
 {
 }
+void tutti_cuda_tidy(void)
+{
+}
 
 bool tutti_guest_load(void)
 {

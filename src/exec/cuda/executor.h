@@ -61,5 +61,8 @@ ncclResult_t tutti_cuda_finish(struct tutti_cuda *cuda);
 void tutti_cuda_cancel(struct tutti_cuda *cuda);
 /* Called after a drain or a cancellation, or if it has queued nothing. Waits for no peer. */
 void tutti_cuda_destroy(struct tutti_cuda *cuda);
+/* Frees what destroyed ranks and their windows held, which otherwise happens on another thread. It waits for
+ * the program's own kernels. */
+void tutti_cuda_tidy(void);
 
 #endif

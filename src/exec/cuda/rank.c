@@ -119,6 +119,7 @@ ncclResult_t tutti_cuda_create(struct tutti_team *team, const struct tutti_setti
     }
     if (result != ncclSuccess) {
         tutti_cuda_destroy(made);
+        tutti_cuda_tidy();
         return result;
     }
     *cuda = made;
@@ -214,10 +215,9 @@ static void dismantle(void *thing)
 
 void tutti_cuda_destroy(struct tutti_cuda *cuda)
 {
-    bool is_aborted = cuda->team->aborted;
     if (cuda->has_service_thread) {
         /* Again, for what another thread was queueing during the cancellation. */
-        if (is_aborted)
+        if (cuda->team->aborted)
             tutti_cuda_give_up(cuda);
         cuda->is_closing = true;
         tutti_bell_ring(&cuda->crew->area.desks[cuda->team->rank]);
@@ -229,7 +229,9 @@ void tutti_cuda_destroy(struct tutti_cuda *cuda)
         tutti_relay_stop(cuda->relay);
     tutti_mappings_destroy(&cuda->mappings);
     tutti_janitor_defer(cuda->device, dismantle, cuda);
-    /* A sweep waits for the program's own kernels, which an abort has no time for. */
-    if (!is_aborted)
-        tutti_janitor_sweep();
+}
+
+void tutti_cuda_tidy(void)
+{
+    tutti_janitor_sweep();
 }
