@@ -134,7 +134,7 @@ static inline const char *tutti_op_name(enum tutti_op op)
 {
     static const char *const table[] = { "sum", "prod", "max",  "min", "avg",  "premulsum", "land",
                                          "lor", "lxor", "band", "bor", "bxor", "maxloc",    "minloc" };
-    return table[op];
+    return (unsigned)op < TUTTI_OP_COUNT ? table[op] : "no operator";
 }
 
 #endif
