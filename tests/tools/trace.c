@@ -1,7 +1,8 @@
 /* `tutti trace`, on the jobs of stuck.c. */
 #include "shell.h"
 
-/* Asks until the verdicts are these, since ranks take a moment to get stuck. Then it ends the job. */
+/* Asks until the verdicts are these, since ranks take a moment to get stuck. Then it ends the job,
+ * whose launcher may beat it to the last ranks. */
 static void verdicts_check(int ranks, const char *how, const char *expected)
 {
     ASSERT_PRINTS(0, expected,
@@ -10,7 +11,7 @@ static void verdicts_check(int ranks, const char *how, const char *expected)
                   "    [[ -s pid0 ]] && said=$(tutti trace --pid $(<pid0) | grep -o '=> .*' | sort)\n"
                   "    [[ $said$'\\n' == '%s' ]] && break; sleep 0.05\n"
                   "done\n"
-                  "kill -KILL $(grep -h . pid?); wait $job; echo \"$said\"",
+                  "kill -KILL $(grep -h . pid?) 2>/dev/null; wait $job; echo \"$said\"",
                   ranks, how, expected);
 }
 
