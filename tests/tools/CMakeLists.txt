@@ -15,6 +15,8 @@ target_link_libraries(recorded PRIVATE tutti_kit)
 
 if(TUTTI_SANITIZE)
     set(sanitize_flags -fsanitize=${TUTTI_SANITIZE})
+    # These spend their time in timeouts and in other programs, so CTest runs them in the plain build only.
+    set(selection --gtest_filter=-Cluster.*:Launchers.*:Bench.*)
 endif()
 add_executable(tutti-ToolTests shell.c bench.c clusters.c drop_in.c mpi.c one_sided.c perf.c recording.c replay.c plans.c
     run.c setup.c trace.c)
@@ -22,7 +24,7 @@ target_link_libraries(tutti-ToolTests PRIVATE tutti_test tutti_cli_support)
 target_compile_definitions(tutti-ToolTests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}"
     SANITIZE_FLAGS="${sanitize_flags}")
 add_dependencies(tutti-ToolTests corrupt recorded faults forgotten_send rccl-UnitTests steady stuck tutti_command)
-add_test(NAME tutti-ToolTests COMMAND env ${foreign_leaks} $<TARGET_FILE:tutti-ToolTests>)
+add_test(NAME tutti-ToolTests COMMAND env ${foreign_leaks} $<TARGET_FILE:tutti-ToolTests> ${selection})
 
 if(TUTTI_HAVE_CUDA)
     add_library(profiler MODULE profiler.c)
