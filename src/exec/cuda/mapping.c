@@ -35,8 +35,7 @@ void tutti_bell_ring(struct tutti_desk *desk)
 
 void tutti_bell_sleep(struct tutti_desk *desk, uint32_t heard, uint64_t longest_ns)
 {
-    struct timespec longest = { (time_t)(longest_ns / TUTTI_SECOND_NS),
-                                (long)(longest_ns % TUTTI_SECOND_NS) };
+    struct timespec longest = tutti_timespec_of(longest_ns);
     syscall(SYS_futex, &desk->bell, FUTEX_WAIT, heard, &longest, NULL, 0);
 }
 
