@@ -50,6 +50,15 @@ static void explain(const struct tutti_uplink *uplink, char reason[TUTTI_MESSAGE
              root->ip_count ? "" : " a machine with no network");
 }
 
+/* With one descriptor to spare, the likeliest address would get it every time. */
+static int first_to_call(const struct tutti_uplink *uplink)
+{
+    for (int i = 0; i < uplink->root.ip_count; i++)
+        if (uplink->errors[i] == EMFILE || uplink->errors[i] == ENFILE)
+            return i;
+    return 0;
+}
+
 bool tutti_uplink_try(struct tutti_uplink *uplink, struct tutti_service *service, uint64_t now_ns,
                       char reason[TUTTI_MESSAGE_BYTES])
 {
@@ -64,7 +73,9 @@ bool tutti_uplink_try(struct tutti_uplink *uplink, struct tutti_service *service
     uplink->due_ns = now_ns + tutti_min(tutti_max(waited_ns / 8, LEAST_PAUSE_NS), MOST_PAUSE_NS);
     /* The likeliest address gets a head start. */
     bool is_first = !uplink->errors[0] && !uplink->parent.port && uplink->root.ip_count > 1;
-    for (int i = 0; i < (uplink->parent.port || is_first ? 1 : uplink->root.ip_count); i++) {
+    int count = uplink->parent.port || is_first ? 1 : uplink->root.ip_count, first = first_to_call(uplink);
+    for (int turn = 0; turn < count; turn++) {
+        int i = (first + turn) % count;
         struct tutti_address address = uplink->parent.port
                                            ? uplink->parent
                                            : (struct tutti_address){ uplink->root.ips[i], uplink->root.port };
