@@ -85,9 +85,13 @@ lint:
 	@$(MAKE) configure
 	@scripts/lint.sh "$(BUILD)"
 
-bench: all
-	python3 bench/versus_mpi.py --build "$(BUILD)" $(BENCH_FLAGS)
-	python3 bench/sweep.py --build "$(BUILD)" $(BENCH_FLAGS)
+# A peer that cannot be installed costs only its interface, which the sweep then says.
+bench:
+	@scripts/install_packages.sh build
+	-@scripts/install_packages.sh test mpi
+	@$(MAKE) all
+	-@scripts/test_python.sh "$(BUILD)" --prepare
+	python3 bench/sweep.py --build "$(BUILD)" --interface all $(BENCH_FLAGS)
 
 clean:
 	if [ -e "$(BUILD)/CMakeCache.txt" ]; then rm -rf "$(BUILD)"; fi

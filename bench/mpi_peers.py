@@ -1,17 +1,18 @@
-"""The MPIs that the benchmark can run against, each with its fastest settings for one machine."""
+"""The MPIs that versus_mpi.c can run against, each with its fastest settings, and how it is run with them."""
 
 from __future__ import annotations
 
 import os
+import shlex
+import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-
-class PeerError(Exception):
-    pass
+from cells import Run, parse_run
+from launching import HERE, PeerError, common_parser, cpu_count, integers, output_of
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,17 @@ KINDS = {
     ),
 }
 SYSTEM_PREFIX = Path("/usr")
+# Of scripts/with_machines.sh.
+SUBNET, MACHINE_ADDRESS = "10.1.0.0/24", "10.1.0.{}"
 
 
 @dataclass(frozen=True)
 class Peer:
     name: str
     kind: Kind
-    prefix: Path
+    prefix: Path = SYSTEM_PREFIX
+    wrapper: tuple[str, ...] = ()  # a command that runs the launcher
+    arguments: tuple[str, ...] = ()  # for the benchmark program
 
     def launcher(self) -> Path:
         """Debian gives each MPI's launcher a suffix, so that they can be installed together."""
@@ -64,31 +69,44 @@ class Peer:
     def program(self, build: Path) -> Path:
         return build.resolve() / "bench" / f"versus_{self.kind.abi}"
 
-    @contextmanager
-    def command(self, build: Path, ranks: int) -> Iterator[tuple[list[str], dict[str, str]]]:
-        """Yields the command line and the environment that run the benchmark with this MPI."""
+    def require_program(self, build: Path) -> None:
         if not self.program(build).exists():
             raise PeerError(
                 f"{self.program(build)} is missing: install {self.kind.abi}'s headers and rebuild"
             )
-        environment = {**os.environ, **self.kind.environment}
-        if ranks > len(os.sched_getaffinity(0)):
-            environment.update(self.kind.crowded_environment)
 
-        with tempfile.TemporaryDirectory() as aliases:
-            if self.prefix != SYSTEM_PREFIX:
-                # Debian calls the MPICH ABI's library libmpich, and everyone else libmpi.
-                Path(aliases, "libmpich.so.12").symlink_to(self.prefix / "lib" / "libmpi.so.12")
-                for name, first in (
-                    ("LD_LIBRARY_PATH", f"{aliases}:{self.prefix}/lib"),
-                    ("PATH", f"{self.prefix}/bin"),
-                ):
-                    environment[name] = ":".join(filter(None, (first, environment.get(name))))
-                environment["I_MPI_ROOT"] = str(self.prefix)  # where Intel MPI finds its tuning tables
-            yield (
-                [str(self.launcher()), *self.kind.flags.split(), "-n", str(ranks), str(self.program(build))],
-                environment,
-            )
+    def spins_for_ever(self, ranks: int) -> bool:
+        return ranks > cpu_count() and not self.kind.crowded_environment
+
+    def environment(self, ranks: int, aliases: str) -> dict[str, str]:
+        """`aliases` is an empty folder, which lasts as long as the run."""
+        variables = self.kind.environment | (self.kind.crowded_environment if ranks > cpu_count() else {})
+        if self.prefix == SYSTEM_PREFIX:
+            return variables
+        # Debian calls the MPICH ABI's library libmpich, and everyone else libmpi.
+        Path(aliases, "libmpich.so.12").symlink_to(self.prefix / "lib" / "libmpi.so.12")
+        for name, first in (
+            ("LD_LIBRARY_PATH", f"{aliases}:{self.prefix}/lib"),
+            ("PATH", f"{self.prefix}/bin"),
+        ):
+            variables[name] = ":".join(filter(None, (first, os.environ.get(name))))
+        return variables | {"I_MPI_ROOT": str(self.prefix)}  # where Intel MPI finds its tuning tables
+
+
+# ---- Choosing ----
+
+
+def across_machines(machines: int, ranks: int) -> Peer:
+    """Open MPI under scripts/with_machines.sh, with shared memory within a machine and TCP between them."""
+    each = -(-ranks // machines)
+    hosts = ",".join(f"{MACHINE_ADDRESS.format(machine + 1)}:{each}" for machine in range(machines))
+    flags = (
+        f"{OPEN_MPI} --host {hosts} --mca pml ob1 --mca btl self,vader,tcp --mca plm_rsh_no_tree_spawn 1 "
+        f"--mca btl_tcp_if_include {SUBNET} --mca oob_tcp_if_include {SUBNET}"
+    )
+    agent = {"OMPI_MCA_plm_rsh_agent": str(HERE.parent / "scripts" / "on_machine.sh")}
+    wire = ("--wire", MACHINE_ADDRESS.format(1)) if machines == 2 else ()
+    return Peer("openmpi", Kind("openmpi", flags, agent, OPEN_MPI_YIELDS), arguments=wire)
 
 
 def parse_peer(text: str) -> Peer:
@@ -102,11 +120,50 @@ def parse_peer(text: str) -> Peer:
     return peer
 
 
-def find_system_peers(build: Path) -> list[Peer]:
-    candidates = (Peer(name, KINDS[name], SYSTEM_PREFIX) for name in ("openmpi", "mpich"))
-    peers = [peer for peer in candidates if peer.program(build).exists()]
-    if not peers:
-        raise PeerError(
-            f"{build} has no benchmark program: install Open MPI or MPICH with its headers and rebuild"
-        )
-    return peers
+def chosen_peers(options: Namespace) -> list[Peer]:
+    if options.peer:
+        return [parse_peer(text) for text in options.peer]
+    candidates = (Peer(name, KINDS[name]) for name in ("openmpi", "mpich"))
+    if peers := [peer for peer in candidates if peer.program(options.build).exists()]:
+        return peers
+    raise PeerError(
+        f"{options.build} has no benchmark program: install Open MPI or MPICH with its headers and rebuild"
+    )
+
+
+def peer_parser(description: str | None, ranks: str, timeout: int) -> ArgumentParser:
+    parser = common_parser(description, timeout)
+    parser.add_argument(
+        "--peer",
+        action="append",
+        metavar="[NAME=]KIND[:PREFIX]",
+        help=f"an MPI installed under PREFIX (/usr); KIND is one of {', '.join(KINDS)}. "
+        "May be repeated. By default, the system's Open MPI and MPICH",
+    )
+    parser.add_argument("--ranks", type=integers, default=ranks, help=f"rank counts ({ranks})")
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="also write every peer's cells to FILE")
+    parser.add_argument("arguments", nargs="*", help="after --, options for the program that runs beside MPI")
+    return parser
+
+
+# ---- Running ----
+
+
+def launch(
+    peer: Peer, ranks: int, options: Namespace, arguments: Sequence[str], captures: bool = True
+) -> str:
+    peer.require_program(options.build)
+    layer = ["env", f"LD_PRELOAD={options.build.resolve()}/lib/libtutti_{peer.kind.abi}.so"]
+    command = [
+        *(*peer.wrapper, peer.launcher(), *peer.kind.flags.split(), "-n", ranks),
+        *(layer if "--layer" in arguments else []),
+        *(peer.program(options.build), *peer.arguments, *arguments),
+    ]
+    with tempfile.TemporaryDirectory() as aliases:
+        title, environment = f"{peer.name} with {ranks} ranks", peer.environment(ranks, aliases)
+        return output_of(title, command, options.timeout, environment, captures)
+
+
+def measure(peer: Peer, ranks: int, options: Namespace, arguments: Sequence[str]) -> Run:
+    print(f"{peer.name}, {ranks} ranks: {shlex.join(arguments)}", file=sys.stderr, flush=True)
+    return parse_run(peer.name, ranks, launch(peer, ranks, options, [*arguments, "--csv"]))

@@ -10,7 +10,7 @@ from tables import size_text
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 760, 330, 56, 16, 56, 34
 LEAST_RATIO, MOST_RATIO = 1 / 8, 16
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7")  # told apart with any colour vision
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00")  # told apart with any colour vision
 
 
 def text(x: float, y: float, words: str, anchor: str = "start") -> str:

@@ -19,11 +19,14 @@ struct versus_cell {
     enum tutti_op op;
     enum versus_manner manner;
     bool in_place, has_bias, is_unaligned;
+    bool is_non_blocking; /* MPI's call is started, and then waited for */
+    bool is_derived;      /* MPI's copying calls get a type that swaps a block's halves */
 };
 
 /* The arguments of one library's calls on this rank. */
 struct versus_call {
     char *send, *receive;
+    const struct versus_operation *operation;
     const void *mpi_send;                      /* `send`, or MPI_IN_PLACE */
     const char *bias;                          /* or NULL */
     int count;                                 /* elements in a block */
@@ -38,8 +41,8 @@ struct versus_call {
     MPI_Datatype element;
     MPI_Datatype type; /* with `typed_count`, a block as the copying collectives describe it */
     int typed_count;
-    bool is_layered;      /* MPI's calls go through the MPI layer */
-    bool is_non_blocking; /* they are started, and then waited for */
+    bool is_layered; /* MPI's calls go through the MPI layer */
+    bool is_non_blocking;
     enum versus_manner manner;
     int rank, ranks;
     ncclComm_t comm; /* NULL for MPI */
@@ -57,7 +60,7 @@ enum {
     VERSUS_MPI_FORMS = 2,
     VERSUS_NCCL_OPERATIONS = 9,
     VERSUS_DATA_OPERATIONS = 15,
-    VERSUS_OPERATIONS = 16
+    VERSUS_OPERATIONS = 17
 };
 
 struct versus_operation {
@@ -89,6 +92,22 @@ size_t versus_call_shape(struct versus_call *call, const struct versus_cell *cel
 /* What is added to a buffer's start, at most. */
 enum { VERSUS_SLACK_BYTES = 64 };
 
+/* ---- versus_options.c ---- */
+
+enum versus_memory { VERSUS_MALLOC, VERSUS_NCCL_MEMORY, VERSUS_MEMORIES };
+extern const char *const versus_memory_names[VERSUS_MEMORIES];
+
+struct versus_options {
+    struct versus_cell *cells; /* the caller frees them */
+    size_t cell_count;
+    enum versus_memory memory;
+    double seconds;
+    bool csv, layer;
+    const char *wire_address; /* or NULL */
+};
+
+struct versus_options versus_options_parse(int argc, char **argv);
+
 /* ---- versus_check.c ---- */
 
 /* Every rank's PreMulSum scalar. */
@@ -99,14 +118,22 @@ size_t versus_call_check(const struct versus_call *call, const struct versus_ope
 
 /* ---- versus_clock.c: a stopwatch for all ranks that favours neither library ---- */
 
+/* Collective. Gives all ranks the same zeroed memory, until they exit. */
+void *versus_share(int rank, size_t bytes);
 void versus_clock_open(int rank, int ranks, bool cores_shared);
-void versus_clock_close(void);
 /* A barrier, after which this rank's time runs. */
 void versus_clock_start(void);
 /* Returns, on all ranks, the time from the first rank's start to the last rank's stop. */
 uint64_t versus_clock_stop(void);
 /* The time now, the same on all ranks. A barrier. */
 uint64_t versus_clock_now(void);
+
+/* ---- versus_floor.c ---- */
+
+/* With an address, the first half of the ranks, rounded up, is on the machine that has it. */
+void versus_floor_open(int rank, int ranks, bool cores_shared, const char *wire_address);
+/* Stands in for a call that is not in place. */
+int versus_floor(const struct versus_call *call);
 
 /* ---- versus_timing.c ---- */
 
@@ -118,7 +145,7 @@ struct versus_result {
     bool mpi_stalls; /* it takes milliseconds, and many times what Tutti takes */
 };
 
-/* The time for all ranks at once to copy what each receives from its own send buffer, which is apart. */
+/* The time of versus_floor(). */
 double versus_floor_us(const struct versus_call *call, size_t bytes);
 /* Checks both libraries, then alternates between them for about `budget_ns`. Dies of a wrong result. */
 struct versus_result versus_measure(const struct versus_operation *operation, const struct versus_call *tutti,

@@ -46,6 +46,10 @@ struct versus_cell versus_cell_parse(char *line)
             cell.has_bias = true;
         else if (strcmp(trait, "unaligned") == 0)
             cell.is_unaligned = true;
+        else if (strcmp(trait, "non-blocking") == 0)
+            cell.is_non_blocking = true;
+        else if (strcmp(trait, "derived") == 0)
+            cell.is_derived = true;
         else
             cell.manner = tutti_args_choice(flag, trait, manners, VERSUS_MANNERS);
     }
@@ -60,6 +64,8 @@ void versus_cell_print_traits(const struct versus_cell *cell)
                              cell->has_bias ? "bias" : NULL,
                              cell->in_place ? "in-place" : NULL,
                              cell->is_unaligned ? "unaligned" : NULL,
+                             cell->is_derived ? "derived" : NULL,
+                             cell->is_non_blocking ? "non-blocking" : NULL,
                              cell->manner ? manners[cell->manner] : NULL };
     for (size_t i = 0, printed = 0; i < TUTTI_COUNT_OF(traits); i++)
         if (traits[i])
@@ -119,7 +125,7 @@ size_t versus_call_shape(struct versus_call *call, const struct versus_cell *cel
             ? 0
             : block_bytes * block_count(is_root ? operation->root_receive : operation->receive, call->ranks);
     call->datatype = cell->datatype, call->op = cell->op, call->tutti_op = (ncclRedOp_t)cell->op;
-    call->manner = cell->manner;
+    call->operation = operation, call->manner = cell->manner, call->is_non_blocking = cell->is_non_blocking;
     call->bias = cell->has_bias ? call->bias : NULL;
     if (is_mpi)
         choose_for_mpi(call);

@@ -32,29 +32,29 @@ static struct {
     uint64_t meetings, start_ns;
 } stopwatch;
 
-void versus_clock_open(int rank, int ranks, bool cores_shared)
+/* Not an MPI window, since the ranks may be in different network namespaces. */
+void *versus_share(int rank, size_t bytes)
 {
-    /* Not an MPI window, since the ranks may be in different network namespaces. */
-    size_t bytes = (size_t)ranks * sizeof(struct seat);
     char path[64];
-    int file = rank == 0 ? memfd_create("stopwatch", MFD_CLOEXEC) : -1;
+    void *memory;
+    int file = rank == 0 ? memfd_create("versus", MFD_CLOEXEC) : -1;
     snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), file);
-    MPI_Bcast(path, sizeof path, MPI_CHAR, 0, MPI_COMM_WORLD);
+    PMPI_Bcast(path, sizeof path, MPI_CHAR, 0, MPI_COMM_WORLD);
     file = rank == 0 ? file : open(path, O_RDWR | O_CLOEXEC);
     if (file < 0 || ftruncate(file, (off_t)bytes) ||
-        (stopwatch.seats = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) == MAP_FAILED)
+        (memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) == MAP_FAILED)
         tutti_die("the ranks need one host, for its clock: %s", strerror(errno));
-    MPI_Barrier(MPI_COMM_WORLD);
+    PMPI_Barrier(MPI_COMM_WORLD);
     close(file);
+    return memory;
+}
 
+void versus_clock_open(int rank, int ranks, bool cores_shared)
+{
+    stopwatch.seats = versus_share(rank, (size_t)ranks * sizeof(struct seat));
     stopwatch.rank = rank;
     stopwatch.ranks = ranks;
     stopwatch.cores_shared = cores_shared;
-}
-
-void versus_clock_close(void)
-{
-    munmap(stopwatch.seats, (size_t)stopwatch.ranks * sizeof(struct seat));
 }
 
 /* MPI may have returned with messages still queued, which move only while it is called. */

@@ -7,10 +7,6 @@ from __future__ import annotations
 
 import argparse
 import functools
-import os
-import statistics
-import time
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,74 +14,9 @@ import torch
 import torch.distributed as dist
 from cpu_models import ddp_step, decoder_token
 from tables import size_text, table, time_text
+from torch_calls import Step, Traits, collectives, compare, idle_group, start
 
-Step = Callable[[int], object]  # takes the number of the call
 SIZES = [64, 4 << 10, 64 << 10, 1 << 20, 64 << 20]
-
-
-def collectives(group: Any, size: int, dtype: Any) -> dict[str, Callable[[], Step]]:
-    """`size` is of a call's largest tensor or list. The root changes with each call, so none runs ahead."""
-    rank, ranks = dist.get_rank(), dist.get_world_size()
-
-    def whole() -> Any:
-        return torch.zeros(size // dtype.itemsize, dtype=dtype)
-
-    def part() -> Any:
-        return torch.zeros(size // dtype.itemsize // ranks, dtype=dtype)
-
-    def parts() -> Any:
-        return [part() for _ in range(ranks)]
-
-    def rootless(function: Any, *arguments: Any) -> Step:
-        return lambda _: function(*arguments, group=group)
-
-    def rooted(function: Any, tensor: Any) -> Step:
-        return lambda call: function(tensor, call % ranks, group=group)
-
-    def listed(function: Any, tensor: Any, tensors: Any) -> Step:
-        return lambda call: function(tensor, tensors if call % ranks == rank else None, call % ranks, group)
-
-    def ping_pong(tensor: Any) -> Step:
-        return lambda call: (dist.send if call % 2 == rank % 2 else dist.recv)(tensor, rank ^ 1, group)
-
-    gather_single = getattr(dist, "all_gather_single", dist.all_gather_into_tensor)
-    scatter_single = getattr(dist, "reduce_scatter_single", dist.reduce_scatter_tensor)
-    return {
-        "all_reduce": lambda: rootless(dist.all_reduce, whole()),
-        "reduce": lambda: rooted(dist.reduce, whole()),
-        "broadcast": lambda: rooted(dist.broadcast, whole()),
-        "all_gather": lambda: rootless(dist.all_gather, parts(), part()),
-        "all_gather_into_tensor": lambda: rootless(gather_single, whole(), part()),
-        "reduce_scatter": lambda: rootless(dist.reduce_scatter, part(), parts()),
-        "reduce_scatter_tensor": lambda: rootless(scatter_single, part(), whole()),
-        "gather": lambda: listed(dist.gather, part(), parts()),
-        "scatter": lambda: listed(dist.scatter, part(), parts()),
-        "all_to_all": lambda: rootless(dist.all_to_all, parts(), parts()),
-        "all_to_all_single": lambda: rootless(dist.all_to_all_single, whole(), whole()),
-        "send_recv": lambda: ping_pong(whole()),
-    }
-
-
-def time_calls(step: Step, calls: int) -> float:
-    """Microseconds for each, on the slowest rank."""
-    dist.barrier()
-    start = time.perf_counter()
-    for call in range(calls):
-        step(call)
-    taken = torch.tensor(time.perf_counter() - start, dtype=torch.float64)
-    dist.all_reduce(taken, dist.ReduceOp.MAX)
-    return float(taken) / calls * 1e6
-
-
-def compare(steps: Sequence[Step], rounds: int, round_us: float) -> list[float]:
-    """The median of each one's rounds. They take turns, after a warm-up that chooses the number of calls."""
-    ranks = dist.get_world_size()
-    warm_us = [min(time_calls(step, ranks) for _ in range(2)) for step in steps]
-    calls = [ranks * max(1, int(round_us / ranks / each)) for each in warm_us]
-    times = [
-        [time_calls(step, count) for step, count in zip(steps, calls, strict=True)] for _ in range(rounds)
-    ]
-    return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
 def cell(tutti_us: float, gloo_us: float, target: float = 0) -> str:
@@ -114,36 +45,29 @@ def main() -> None:
     )
     options = parser.parse_args()
 
-    # Where cores are few, Gloo's threads otherwise preempt each other, and it takes up to ten times as long.
-    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    torch.set_num_threads(1)
-    warnings.simplefilter("ignore", FutureWarning)
-    dist.init_process_group("tutti")
-    if dist.get_world_size() % 2:
-        parser.error("it needs an even number of ranks")
+    start()
     groups = [dist.new_group(backend=name) for name in ("tutti", "gloo")]
     measure = functools.partial(compare, rounds=options.rounds, round_us=20e3)
 
     for name in options.types:
-        dtype = getattr(torch, name)
+        traits = Traits(getattr(torch, name))
         rows = [["µs (Gloo's over Tutti's)", *map(size_text, options.sizes)]]
-        for collective in options.collectives or collectives(None, 0, dtype):
+        for collective in options.collectives or [
+            call for call in collectives(None, 0, traits) if call != "barrier"
+        ]:
             rows.append([collective])
             for size in options.sizes:
                 tutti_us, gloo_us = measure(
-                    [collectives(group, size, dtype)[collective]() for group in groups]
+                    [collectives(group, size, traits)[collective]() for group in groups]
                 )
                 rows[-1].append(cell(tutti_us, gloo_us, target_of(size)))
         report(name, rows)
 
     if not options.no_models:
-        # It registers PyTorch's backend that does nothing, which shows what the wrappers alone take.
-        import torch.testing._internal.distributed.fake_pg as _fake  # noqa: F401
-
-        groups.append(dist.new_group(backend="fake"))
+        groups.append(idle_group())
         others: dict[str, Callable[[Any], Step]] = {
             "barrier": lambda group: lambda _: dist.barrier(group),
-            "all_reduce of 64 B": lambda group: collectives(group, 64, torch.float32)["all_reduce"](),
+            "all_reduce of 64 B": lambda group: collectives(group, 64, Traits())["all_reduce"](),
             "DDP step": ddp_step,
             "Tensor-parallel token": decoder_token,
         }

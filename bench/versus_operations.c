@@ -223,6 +223,23 @@ static int split_mpi(const struct versus_call *c)
            PICK(Comm_free)(&child);
 }
 
+static int duplicate_tutti(const struct versus_call *c)
+{
+    ncclComm_t child;
+    return ncclCommSplit(c->comm, 0, c->rank, &child, NULL) ||
+           ncclAllReduce(c->send, c->receive, c->count, c->datatype, c->tutti_op, child, NULL) ||
+           ncclCommDestroy(child);
+}
+
+/* A sum of floats makes the layer set the communicator up, which a barrier does not. */
+static int duplicate_mpi(const struct versus_call *c)
+{
+    MPI_Comm child;
+    return PICK(Comm_dup)(MPI_COMM_WORLD, &child) ||
+           PICK(Allreduce)(c->mpi_send, c->receive, c->count, c->element, c->mpi_op, child) ||
+           PICK(Comm_free)(&child);
+}
+
 #define NONE VERSUS_NONE
 #define ONE VERSUS_ONE
 #define EACH VERSUS_EACH_RANK
@@ -245,5 +262,6 @@ const struct versus_operation versus_operations[VERSUS_OPERATIONS] = {
     { "gatherv",        ONE,  NONE, ONE,  EACH, VERSUS_RANK_OF_BLOCK, gatherv_tutti,   { gatherv_mpi } },
     { "scatterv",       NONE, ONE,  EACH, ONE,  VERSUS_ROOT,          scatterv_tutti,  { scatterv_mpi } },
     { "split",          NONE, NONE, NONE, NONE, VERSUS_ROOT,          split_tutti,     { split_mpi } },
+    { "duplicate",      ONE,  ONE,  ONE,  ONE,  VERSUS_SUM,           duplicate_tutti, { duplicate_mpi } },
 };
 /* clang-format on */

@@ -67,12 +67,6 @@ static versus_function *function_of(const struct contestant *who)
 
 /* ---- Turns ---- */
 
-static int copy_alone(const struct versus_call *call)
-{
-    memcpy(call->receive, call->send, call->receive_bytes);
-    return 0;
-}
-
 static int call_nothing(const struct versus_call *call)
 {
     (void)call;
@@ -205,18 +199,23 @@ static int alternate(struct contestant *field, int count, uint64_t budget_ns)
     }
 }
 
+/* A ping-pong counts as its two ways. */
+static double calls_in_one(const struct versus_call *call)
+{
+    bool is_batched = call->manner == VERSUS_GROUPED || call->manner == VERSUS_STREAMED;
+    return (call->operation->origin == VERSUS_PARTNER ? 2 : 1) * (is_batched ? VERSUS_BATCH : 1);
+}
+
 double versus_floor_us(const struct versus_call *call, size_t bytes)
 {
-    bool large = bytes >= LARGE_BYTES;
-    struct versus_call copying = *call;
-    copying.manner = VERSUS_PLAIN, copying.is_layered = false;
     struct contestant *who = tutti_allocate(1, sizeof *who);
-    *who = (struct contestant){ copy_alone, &copying, large, .calls = large ? 1 : 100 };
+    *who = (struct contestant){ versus_floor, call, .large = bytes >= LARGE_BYTES };
+    size_turns(who, 1, TURN_NS);
     for (int round = 0; round < FEW_ROUNDS; round++)
         take_turn(who, round);
     double ns = median(who->net_ns, NULL, FEW_ROUNDS);
     free(who);
-    return ns / 1000;
+    return ns / 1000 / calls_in_one(call);
 }
 
 struct versus_result versus_measure(const struct versus_operation *operation, const struct versus_call *tutti,
@@ -245,8 +244,7 @@ struct versus_result versus_measure(const struct versus_operation *operation, co
 
     result.mpi_stalls = mpi_stalls(field, count, result.rounds);
 
-    double ns_per_us = operation->origin == VERSUS_PARTNER ? 2000 : 1000; /* one way of a round trip */
-    ns_per_us *= tutti->manner == VERSUS_GROUPED || tutti->manner == VERSUS_STREAMED ? VERSUS_BATCH : 1;
+    double ns_per_us = 1000 * calls_in_one(tutti);
     result.tutti_us = median(field[0].net_ns, NULL, result.rounds) / ns_per_us;
     for (const struct contestant *form = field + 1; form < field + count; form++) {
         double ratio = median(form->net_ns, field[0].net_ns, result.rounds);

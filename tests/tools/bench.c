@@ -20,14 +20,45 @@ TUTTI_TEST(Bench, ComparesEveryOperationWithOpenMpi, WITH_MPI)
                   "grep -o '[*][*][0-9.]*[*][*] ([0-9.e+-]* / [0-9.e+-]* openmpi)' | wc -l");
 }
 
+/* Prints the names of a sweep's families. */
+#define FAMILIES(options)                                                                              \
+    "python3 $SOURCE/bench/sweep.py --build $BUILD --peer openmpi --seed 1 --largest 30000 --seconds " \
+    "0 " options                                                                                       \
+    " >report 2>log && awk '/^###/ { exit } /^[|] [a-z]/ { print $2 }' report | xargs || cat log"
+
 TUTTI_TEST(Bench, SweepsCellsOfEveryKind, WITH_MPI)
 {
     need_program("openmpi");
-    ASSERT_PRINTS(0, "copies grouped reductions reductions split staggered streamed\n",
-                  "python3 $SOURCE/bench/sweep.py --build $BUILD --peer openmpi --ranks 3 --seed 1 --cells "
-                  "75 --largest 30000 --plot out.svg -- -t 0 "
-                  "2>log | awk '/^###/ { over = 1 } !over && /^[|] [a-z]/ { print $2 }' | xargs && grep -q "
-                  "circle out.svg || cat log");
+    ASSERT_PRINTS(0, "copies destroy grouped init reductions reductions split staggered streamed\n",
+                  FAMILIES("--ranks 3 --cells 75 --plot out.svg") "; grep -q circle out.svg");
+}
+
+TUTTI_TEST(Bench, SweepsTheLayer, WITH_MPI)
+{
+    need_program("openmpi");
+    ASSERT_PRINTS(0, "copies derived duplicate non-blocking reductions split staggered\n",
+                  FAMILIES("--interface layer --ranks 2 --cells 28"));
+}
+
+TUTTI_TEST(Bench, SweepsOpenShmem, WITH_MPI)
+{
+    if (shell_run("command -v oshcc").status != 0)
+        TUTTI_TEST_SKIP("needs Open MPI's OpenSHMEM");
+    ASSERT_PRINTS(0, "barrier copies destroy init one-sided reductions\n",
+                  FAMILIES("--interface shmem --ranks 2 --cells 8"));
+}
+
+TUTTI_TEST(Bench, SaysWhichInterfacesItLeavesOut)
+{
+    struct shell_result result = shell_run(
+        "python=$(python3 -c 'import sys; print(sys.executable)'); ln -s \"$(command -v timeout)\" .\n"
+        "printf '#!/bin/sh\\necho False' >bare; chmod +x bare\n"
+        "PATH=$PWD $python $SOURCE/bench/sweep.py --build . --interface all --python ./bare");
+    TUTTI_ASSERT_EQ(result.status, 1);
+    TUTTI_ASSERT_CONTAINS(result.out, "Left out `layer`: . has no benchmark program");
+    TUTTI_ASSERT_CONTAINS(result.out, "Left out `shmem`: Open MPI's oshcc is not installed");
+    TUTTI_ASSERT_CONTAINS(result.out, "Left out `torch`: bare lacks PyTorch");
+    TUTTI_ASSERT_CONTAINS(result.out, "Left out `machines`");
 }
 
 TUTTI_TEST(Bench, StopsAtAWrongResult, WITH_MPI)
@@ -41,8 +72,8 @@ TUTTI_TEST(Bench, StopsAtAWrongResult, WITH_MPI)
 #define FAKE_PEERS                                                                              \
     "mkdir bench; touch bench/versus_mpich\n"                                                   \
     "peer() { mkdir -p $1/bin; install /dev/stdin $1/bin/mpiexec <<E\n"                         \
-    "#!/bin/sh\necho '# tutti: 1\n# mpi: $1\n# init_ms: 3\n"                                    \
-    "operation,size,bytes,memory,tutti_us,mpi_us,ratio,raw_ratio,rounds,floor_us,traits\n"      \
+    "#!/bin/sh\necho '# tutti: 1\n# peer: $1\n# init_ms: 3\n"                                   \
+    "operation,size,bytes,memory,tutti_us,peer_us,ratio,raw_ratio,rounds,floor_us,traits\n"     \
     "allreduce,8,8,malloc,1,$2,$2,1,9,1,\nallreduce,1024,1024,malloc,1,$3,$3,1,9,1,'\nE\n}\n"   \
     "peer a 2 9; peer b 5 8; mkdir -p broken/bin; ln -s /bin/false broken/bin/mpiexec\n" DRIVER \
     "--build . --ranks 2 --peer a=mpich:a --peer b=intel:b "

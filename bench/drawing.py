@@ -1,0 +1,66 @@
+"""Cells drawn from a seed, as the lines that every timing program reads: OPERATION SIZE [TRAIT...]."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+REDUCTIONS = ("allreduce", "reduce-scatter", "reduce", "scan", "reduce-scatterv")
+NEVER_IN_PLACE = ("broadcast", "scatter", "scatterv", "ping-pong")
+BATCHED_BYTES = 16 << 10
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What an interface has. A manner is a way for short calls to follow each other."""
+
+    operations: tuple[str, ...]
+    types: tuple[str, ...]
+    operators: tuple[str, ...]
+    fixed_cells: tuple[str, ...]  # with no size to draw
+    copied_traits: tuple[str, ...] = ("uint8",)
+    manners: tuple[str, ...] = ()
+    has_in_place: bool = False
+    has_bias: bool = False
+    has_derived_types: bool = False
+    has_non_blocking: bool = False
+
+
+def draw_traits(chance: random.Random, offer: Offer, operation: str, size: int) -> Iterator[str]:
+    if operation in REDUCTIONS:
+        yield chance.choice(offer.types)
+        yield chance.choice([name for name in offer.operators if (operation, name) != ("scan", "mulsum")])
+        if offer.has_bias and operation == "allreduce" and chance.random() < 0.2:
+            yield "bias"
+    else:
+        yield from offer.copied_traits
+        if offer.has_derived_types and chance.random() < 0.3:
+            yield "derived"
+    if chance.random() < 0.3:
+        yield "unaligned"
+    manner = chance.random()
+    if offer.has_in_place and manner < 0.3 and operation not in NEVER_IN_PLACE:
+        yield "in-place"
+    elif offer.manners and manner > 0.75 and size <= BATCHED_BYTES and operation != "ping-pong":
+        yield chance.choice(offer.manners)
+    if offer.has_non_blocking and chance.random() < 0.3:
+        yield "non-blocking"
+
+
+def draw_cells(offer: Offer, seed: int, ranks: int, count: int, largest: int) -> list[str]:
+    """Operations take turns, and sizes are spread evenly over their logarithms."""
+    chance = random.Random(f"{seed} {ranks}")
+    cells = []
+    for index in range(count):
+        operation, size = offer.operations[index % len(offer.operations)], int(largest ** chance.random())
+        cells.append((size, " ".join([operation, str(size), *draw_traits(chance, offer, operation, size)])))
+    return [*(line for _, line in sorted(cells)), *offer.fixed_cells]
+
+
+def ladder_cells(operations: Sequence[str], seed: int, largest: int) -> list[str]:
+    """Three sizes to an octave, so that some lie on each side of every change of algorithm."""
+    start = 32 * 2 ** (random.Random(seed).random() / 3)
+    sizes = [int(start * 2 ** (step / 3)) for step in range(int(3 * math.log2(largest / start)) + 1)]
+    return [f"{operation} {size}" for operation in operations for size in sizes]

@@ -1,0 +1,134 @@
+"""A sweep's report: its cells by family, and by their distance from the peer and from the floor."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from statistics import geometric_mean
+
+from cells import Cell, Run, best_cells
+from drawing import REDUCTIONS
+from interfaces import INTERFACES
+from plot import scatter
+from tables import machine_text, table, time_text
+
+SLOWER = 1 / 1.15
+OUT_OF_ORDER = 1.25
+# Below this a call's fixed cost counts, and from here its bytes.
+LONG_BYTES = 256 << 10
+LIFETIME = ("init", "destroy", "split", "duplicate")
+FAMILY_TRAITS = ("grouped", "streamed", "staggered", "derived", "non-blocking")
+ONE_SIDED = ("put", "get", "fetch-add")
+
+
+def has_peer(cell: Cell) -> bool:
+    return INTERFACES[cell.interface].traits_beyond_peer.isdisjoint(cell.traits.split())
+
+
+def has_floor(cell: Cell) -> bool:
+    return cell.floor_us > 0 and cell.operation not in LIFETIME
+
+
+def over_floor(cell: Cell) -> float:
+    return cell.tutti_us / cell.floor_us
+
+
+def kind_of(cell: Cell) -> str:
+    if cell.operation in (*LIFETIME, "barrier"):
+        return cell.operation
+    if cell.operation in ONE_SIDED:
+        return "one-sided"
+    return "reductions" if cell.operation in REDUCTIONS else "copies"
+
+
+def family_of(cell: Cell) -> str:
+    if not has_peer(cell):
+        return "reductions that MPI lacks, beside a stand-in"
+    return next((trait for trait in FAMILY_TRAITS if trait in cell.traits.split()), kind_of(cell))
+
+
+def family_row(family: str, cells: Sequence[Cell]) -> list[str]:
+    ratios = [cell.ratio for cell in cells]
+    distances = [over_floor(cell) for cell in cells if has_floor(cell)]
+    return [
+        family,
+        str(len(ratios)),
+        f"{geometric_mean(ratios):.2f}",
+        f"{min(ratios):.2f}",
+        str(sum(ratio < SLOWER for ratio in ratios)),
+        f"{geometric_mean(distances):.2f}" if distances else "",
+    ]
+
+
+def family_table(cells: Sequence[Cell]) -> str:
+    rows = (
+        family_row(family, [cell for cell in cells if family_of(cell) == family])
+        for family in sorted(set(map(family_of, cells)))
+    )
+    return table(
+        [["Family", "Cells", "Geometric mean", "Lowest", "Over 15% slower", "Over the floor"], *rows]
+    )
+
+
+def cell_row(cell: Cell) -> list[str]:
+    return [
+        f"**{cell.ratio:.2f}**",
+        f"{over_floor(cell):.1f}" if has_floor(cell) else "",
+        cell.interface,
+        str(cell.ranks),
+        f"{cell.operation} {cell.traits}".strip(),
+        str(cell.size),
+        time_text(cell.tutti_us),
+        time_text(cell.peer_us),
+        cell.peer,
+    ]
+
+
+def cell_table(cells: Sequence[Cell]) -> str:
+    heads = ("Ratio", "Over the floor", "Interface", "Ranks", "Call", "Bytes", "Tutti µs", "Peer µs", "Peer")
+    return table([heads, *map(cell_row, cells)])
+
+
+def steps_out_of_order(run: Run) -> Iterator[str]:
+    """The cores' distance drifts, so a step counts only if the peer, timed alongside, has none."""
+    for cell, larger in pairwise(run.cells):
+        step = cell.tutti_us / larger.tutti_us
+        if cell.operation == larger.operation and min(step, larger.ratio / cell.ratio) > OUT_OF_ORDER:
+            call = f"{cell.operation} ({cell.interface}), {cell.ranks} ranks"
+            yield f"- {call}: {cell.size} B take {step:.2f}x {larger.size} B"
+
+
+def report(runs: Sequence[Run], options: Namespace) -> str:
+    cells = best_cells(runs)
+    parts = [f"Seed {options.seed} on {machine_text()}."]
+    for name in dict.fromkeys(cell.interface for cell in cells):
+        peers = dict.fromkeys(cell.peer for run in runs for cell in run.cells if cell.interface == name)
+        own = [cell for cell in cells if cell.interface == name]
+        parts += [f"{INTERFACES[name].title}, beside {', '.join(peers)}:", family_table(own)]
+
+    floored = sorted(filter(has_floor, cells), key=over_floor, reverse=True)
+    rankings = {
+        "Furthest behind the best peer": sorted(filter(has_peer, cells), key=lambda cell: cell.ratio),
+        "Short calls furthest from their floor": [cell for cell in floored if cell.size < LONG_BYTES],
+        "Long calls furthest from their floor": [cell for cell in floored if cell.size >= LONG_BYTES],
+    }
+    for title, ranking in rankings.items():
+        parts += [f"### {title}", cell_table(ranking[: options.worst])] if ranking else []
+    if options.ladder:
+        steps = dict.fromkeys(step for run in runs for step in steps_out_of_order(run))
+        parts += ["### Sizes out of order", "\n".join(steps) or "None."]
+    return "\n\n".join(parts)
+
+
+def plot(runs: Sequence[Run]) -> str:
+    """With several interfaces each has a colour, and with one each of its main families."""
+    cells = [cell for cell in best_cells(runs) if has_peer(cell) and cell.operation not in LIFETIME]
+    has_several = len({cell.interface for cell in cells}) > 1
+    named = {"grouped": "in groups", "streamed": "on host streams"}
+    families: dict[str, list[tuple[int, float]]] = {}
+    for cell in sorted(cells, key=lambda cell: family_of(cell) in named):
+        name = cell.interface if has_several else named.get(family_of(cell), kind_of(cell))
+        families.setdefault(name, []).append((cell.size, cell.ratio))
+    ranks = f"{min(run.ranks for run in runs)} to {max(run.ranks for run in runs)} host ranks"
+    return scatter(f"Tutti's speed over the best peer's, for random calls on {ranks}", families)
