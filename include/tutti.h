@@ -126,10 +126,12 @@ ncclResult_t tutti_reduce_scatter_v(const void *sendbuff, void *recvbuff, const 
 /* ---- Host streams ----
  *
  * On a host rank a call with a NULL stream returns when this rank's part is done. With a host stream
- * it returns at once, and the stream's own thread runs its calls in order. */
+ * it returns at once, and the calls run in order, on the stream's own thread or on one that synchronizes it.
+ * A short call starts when the program next waits or queries, or else within about 0.3 ms. */
 
 ncclResult_t tutti_stream_create(cudaStream_t *stream);
-/* Queues function(argument), which may make no call but those of tutti_device.h for kernels. */
+/* Queues function(argument) for the stream's thread. It may make no call but those of tutti_device.h for
+ * kernels. */
 ncclResult_t tutti_stream_call(cudaStream_t stream, void (*function)(void *), void *argument);
 /* Waits for all that is queued. Returns the first failure since one was last returned. */
 ncclResult_t tutti_stream_synchronize(cudaStream_t stream);

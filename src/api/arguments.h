@@ -84,19 +84,24 @@ TUTTI_INLINE ncclResult_t tutti_enter(struct tutti_arguments given)
     return ncclSuccess;
 }
 
-/* Whether a call needs no group, and is done on return. */
+TUTTI_INLINE bool tutti_needs_no_group(const struct tutti_call *call, enum tutti_kind kind)
+{
+    return !tutti_group_depth && call->host &&
+           (tutti_kind_is_collective(kind) || call->signature.root != call->team->rank);
+}
+
+/* Whether it is also done on return. */
 TUTTI_INLINE bool tutti_runs_at_once(const struct tutti_call *call, enum tutti_kind kind)
 {
-    return !tutti_group_depth && call->host && !call->stream &&
-           (tutti_kind_is_collective(kind) || call->signature.root != call->team->rank);
+    return tutti_needs_no_group(call, kind) && !call->stream;
 }
 
 /* Exits the communicator. */
 TUTTI_INLINE ncclResult_t tutti_dispatch(ncclComm_t comm, const struct tutti_call *call, enum tutti_kind kind)
 {
-    if (TUTTI_UNLIKELY(!tutti_runs_at_once(call, kind)))
+    if (TUTTI_UNLIKELY(!tutti_needs_no_group(call, kind)))
         return tutti_group_add_call(comm, call);
-    ncclResult_t result = tutti_host_run(call);
+    ncclResult_t result = TUTTI_UNLIKELY(call->stream) ? tutti_host_queue(call) : tutti_host_run(call);
     tutti_comm_exit(comm);
     return result;
 }

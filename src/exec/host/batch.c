@@ -26,8 +26,9 @@ struct batch {
     int absent, holders; /* parts that have yet to arrive, and to leave */
     bool finished;
     ncclResult_t result;
-    char message[TUTTI_MESSAGE_BYTES];
+    char *message; /* of a failure */
     pthread_cond_t finishing;
+    bool has_long_call;
     size_t count;
     struct part *parts;
     struct tutti_call *calls;
@@ -37,6 +38,7 @@ struct batch {
 
 bool tutti_host_is_idle(struct tutti_host *host)
 {
+    tutti_streams_hurry();
     tutti_lock(TUTTI_LOCK_STREAMS);
     bool is_idle = host->queued == 0;
     tutti_unlock(TUTTI_LOCK_STREAMS);
@@ -48,7 +50,7 @@ static void run_batch(struct batch *batch)
     tutti_unlock(TUTTI_LOCK_STREAMS);
     batch->result = tutti_tasks_run(batch->tasks, batch->count);
     if (batch->result != ncclSuccess)
-        snprintf(batch->message, sizeof batch->message, "%s", tutti_error_last());
+        batch->message = strdup(tutti_error_last());
     tutti_lock(TUTTI_LOCK_STREAMS);
     for (size_t i = 0; i < batch->count; i++)
         batch->calls[i].host->queued--;
@@ -64,10 +66,11 @@ static ncclResult_t arrive(struct tutti_work *work)
     while (!batch->finished)
         tutti_lock_wait(TUTTI_LOCK_STREAMS, &batch->finishing);
     ncclResult_t result = batch->result;
-    if (result != ncclSuccess)
+    if (batch->message)
         tutti_error_set(batch->message);
     if (--batch->holders == 0) {
         pthread_cond_destroy(&batch->finishing);
+        free(batch->message);
         free(batch);
     }
     return result;
@@ -148,6 +151,7 @@ static bool allocate_batches(struct node *nodes, int streams)
 
 static void add_call(struct batch *batch, const struct tutti_call *original)
 {
+    batch->has_long_call |= !tutti_call_is_short(original);
     original->host->queued++;
     batch->tasks[batch->count] = tutti_task_keep(original, &batch->calls[batch->count], &batch->free_extents);
     batch->count++;
@@ -161,12 +165,13 @@ static ncclResult_t queue_batches(const struct tutti_call *calls, size_t count, 
     for (size_t i = 0; i < count; i++)
         add_call(root_of(nodes, calls[i].host->group_stream)->batch, &calls[i]);
     for (int index = 0; index < streams; index++) {
-        struct batch *batch = root_of(nodes, index)->batch;
+        const struct node *root = root_of(nodes, index);
+        struct batch *batch = root->batch;
         struct part *part = &batch->parts[batch->holders++];
-        *part = (struct part){ .work.run = arrive, .batch = batch };
+        *part = (struct part){ { arrive, .suits_any_thread = true }, batch };
         batch->absent++;
         if (nodes[index].stream)
-            tutti_stream_push(nodes[index].stream, &part->work);
+            tutti_stream_push(nodes[index].stream, &part->work, root->parts == 1 && !batch->has_long_call);
         else
             callers_part = part;
     }
@@ -189,10 +194,7 @@ static ncclResult_t run_in_order(const struct tutti_call *calls, size_t count)
     ncclResult_t result = ncclSuccess;
     for (const struct tutti_call *call = calls; call < calls + count; call++) {
         struct tutti_task task = tutti_task_issue(call);
-        if (!tutti_task_visit(&task, call->host->spins, NULL, &result)) {
-            ncclResult_t ran = tutti_tasks_run(&task, 1);
-            result = result != ncclSuccess ? result : ran;
-        }
+        tutti_task_finish(&task, &result);
     }
     return result;
 }

@@ -5,6 +5,7 @@
 
 #include "base/process.h"
 #include "base/thread.h"
+#include "exec/host/stream.h"
 #include "exec/host/tagged.h"
 #include "exec/host/task.h"
 #include "link/lateness.h"
@@ -267,10 +268,7 @@ struct tutti_desk *tutti_desk_open(struct tutti_host *host, char *area)
     if (!desk)
         return NULL;
     *desk = (struct tutti_desk){ PTHREAD_MUTEX_INITIALIZER, .process = tutti_process_id(), 1, host };
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&desk->nudged, &monotonic);
+    tutti_condition_init(&desk->nudged);
     TAILQ_INIT(&desk->groups);
     TAILQ_INIT(&desk->due);
     if (tutti_tagged_init(&desk->tagged, host->team, area, host->channels.copy, host->channels.cached_bytes))
@@ -360,6 +358,7 @@ bool tutti_desk_wait(struct tutti_ticket *ticket, uint64_t patience_ns)
     struct tutti_desk *desk = ticket->desk;
     if (atomic_load_explicit(&ticket->is_over, memory_order_acquire))
         return true;
+    tutti_streams_hurry();
     pthread_mutex_lock(&desk->mutex);
     bool waits = patience_ns != 0;
     desk->waiters++, ticket->waiters += waits;

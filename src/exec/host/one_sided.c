@@ -51,10 +51,10 @@ ncclResult_t tutti_host_queue_one_sided(struct tutti_host *host, const struct tu
     struct queued_call *queued = malloc(sizeof *queued);
     if (!queued)
         return TUTTI_FAIL_ERRNO(ENOMEM, "queue a one-sided call");
-    *queued = (struct queued_call){ { run, NULL }, host, *call };
+    *queued = (struct queued_call){ { .run = run }, host, *call };
     tutti_lock(TUTTI_LOCK_STREAMS);
     host->queued++;
-    tutti_stream_push(stream, &queued->work);
+    tutti_stream_push(stream, &queued->work, false);
     tutti_unlock(TUTTI_LOCK_STREAMS);
     return ncclSuccess;
 }

@@ -7,10 +7,16 @@
 #include "base/process.h"
 #include "base/thread.h"
 
+/* A stream's thread looks in at every tick, and sleeps after some in which nothing was pushed. */
+enum { TICKS_BEFORE_SLEEP = 4 };
+static const uint64_t TICK_NS = 200 * TUTTI_US_NS;
+
 /* Guarded by TUTTI_LOCK_STREAMS. */
 struct host_stream {
-    struct tutti_work *first, **end;
-    bool working, closing;
+    struct tutti_work *first, *last;
+    bool is_running; /* some thread is, and will come to what is pushed meanwhile */
+    bool is_closing;
+    int ticks_left;
     ncclResult_t failure;
     char message[TUTTI_MESSAGE_BYTES];
     pthread_cond_t pushed, emptied;
@@ -20,18 +26,23 @@ struct host_stream {
 };
 
 static struct host_stream *_Atomic streams;
+/* The one of them that was last looked for, so that most calls find theirs without the lock. */
+static const struct host_stream *_Atomic latest;
+atomic_bool tutti_streams_have_left_work;
 
 bool tutti_stream_is_host(cudaStream_t stream)
 {
     if (!atomic_load_explicit(&streams, memory_order_relaxed))
         return false;
-    tutti_lock(TUTTI_LOCK_STREAMS);
-    const struct host_stream *queue = streams;
-    while (queue && queue != (const struct host_stream *)stream)
-        queue = queue->next;
-    bool found = queue && queue->process == tutti_process_id();
-    tutti_unlock(TUTTI_LOCK_STREAMS);
-    return found;
+    const struct host_stream *queue = atomic_load_explicit(&latest, memory_order_acquire);
+    if (queue != (const struct host_stream *)stream) {
+        tutti_lock(TUTTI_LOCK_STREAMS);
+        for (queue = streams; queue && queue != (const struct host_stream *)stream;)
+            queue = queue->next;
+        atomic_store_explicit(&latest, queue, memory_order_release);
+        tutti_unlock(TUTTI_LOCK_STREAMS);
+    }
+    return queue && queue->process == tutti_process_id();
 }
 
 static ncclResult_t check_stream(const char *function, cudaStream_t stream)
@@ -42,36 +53,78 @@ static ncclResult_t check_stream(const char *function, cudaStream_t stream)
     return ncclSuccess;
 }
 
-void tutti_stream_push(cudaStream_t stream, struct tutti_work *work)
+static bool is_unattended(const struct host_stream *queue)
+{
+    return queue->first && !queue->is_running;
+}
+
+struct tutti_work *tutti_stream_last(cudaStream_t stream)
+{
+    return ((struct host_stream *)stream)->last;
+}
+
+void tutti_stream_wake(cudaStream_t stream)
+{
+    pthread_cond_signal(&((struct host_stream *)stream)->pushed);
+}
+
+void tutti_stream_push(cudaStream_t stream, struct tutti_work *work, bool is_short)
 {
     struct host_stream *queue = (struct host_stream *)stream;
     work->next = NULL;
-    *queue->end = work;
-    queue->end = &work->next;
-    queue->working = true;
-    pthread_cond_signal(&queue->pushed);
+    *(queue->last ? &queue->last->next : &queue->first) = work;
+    queue->last = work;
+    if (!is_short || !queue->ticks_left)
+        tutti_stream_wake(stream);
+    else if (!queue->is_running)
+        atomic_store_explicit(&tutti_streams_have_left_work, true, memory_order_relaxed);
+    queue->ticks_left = TICKS_BEFORE_SLEEP;
+}
+
+static void wake_all_but(const struct host_stream *spared)
+{
+    atomic_store_explicit(&tutti_streams_have_left_work, false, memory_order_relaxed);
+    for (struct host_stream *queue = streams; queue; queue = queue->next)
+        if (queue != spared && is_unattended(queue) && queue->process == tutti_process_id())
+            pthread_cond_signal(&queue->pushed);
+}
+
+void tutti_streams_wake_all(void)
+{
+    tutti_lock(TUTTI_LOCK_STREAMS);
+    wake_all_but(NULL);
+    tutti_unlock(TUTTI_LOCK_STREAMS);
+}
+
+/* Another thread than the stream's own stops at the first work that does not suit it. */
+static void run_queue(struct host_stream *queue, bool is_own_thread)
+{
+    queue->is_running = true;
+    for (struct tutti_work *work; (work = queue->first) && (is_own_thread || work->suits_any_thread);) {
+        queue->first = work->next;
+        if (!queue->first)
+            queue->last = NULL;
+        ncclResult_t result = work->run(work);
+        if (result != ncclSuccess && queue->failure == ncclSuccess) {
+            queue->failure = result;
+            snprintf(queue->message, sizeof queue->message, "%s", tutti_error_last());
+        }
+    }
+    queue->is_running = false;
+    pthread_cond_broadcast(queue->first ? &queue->pushed : &queue->emptied);
 }
 
 static void *serve(void *argument)
 {
     struct host_stream *queue = argument;
     tutti_lock(TUTTI_LOCK_STREAMS);
-    while (!queue->closing) {
-        struct tutti_work *work = queue->first;
-        if (!work) {
-            queue->working = false;
-            pthread_cond_broadcast(&queue->emptied);
+    while (!queue->is_closing) {
+        if (is_unattended(queue))
+            run_queue(queue, true);
+        else if (queue->ticks_left && --queue->ticks_left)
+            tutti_lock_wait_for(TUTTI_LOCK_STREAMS, &queue->pushed, TICK_NS);
+        else
             tutti_lock_wait(TUTTI_LOCK_STREAMS, &queue->pushed);
-            continue;
-        }
-        queue->first = work->next;
-        if (!queue->first)
-            queue->end = &queue->first;
-        ncclResult_t result = work->run(work);
-        if (result != ncclSuccess && queue->failure == ncclSuccess) {
-            queue->failure = result;
-            snprintf(queue->message, sizeof queue->message, "%s", tutti_error_last());
-        }
     }
     tutti_unlock(TUTTI_LOCK_STREAMS);
     return NULL;
@@ -84,10 +137,8 @@ ncclResult_t tutti_stream_create(cudaStream_t *stream)
     struct host_stream *queue = malloc(sizeof *queue);
     if (!queue)
         return TUTTI_FAIL_ERRNO(ENOMEM, "create a host stream");
-    *queue = (struct host_stream){ .end = &queue->first,
-                                   .pushed = PTHREAD_COND_INITIALIZER,
-                                   .emptied = PTHREAD_COND_INITIALIZER,
-                                   .process = tutti_process_id() };
+    *queue = (struct host_stream){ .emptied = PTHREAD_COND_INITIALIZER, .process = tutti_process_id() };
+    tutti_condition_init(&queue->pushed);
     ncclResult_t result = tutti_thread_start(&queue->thread, "tutti-stream", serve, queue);
     if (result != ncclSuccess) {
         free(queue);
@@ -127,18 +178,26 @@ ncclResult_t tutti_stream_call(cudaStream_t stream, void (*function)(void *), vo
         return TUTTI_FAIL_ERRNO(ENOMEM, "queue a function on a host stream");
     *callback = (struct callback){ .work.run = run_callback, .function = function, .argument = argument };
     tutti_lock(TUTTI_LOCK_STREAMS);
-    tutti_stream_push(stream, &callback->work);
+    tutti_stream_push(stream, &callback->work, false);
     tutti_unlock(TUTTI_LOCK_STREAMS);
     return ncclSuccess;
+}
+
+static bool is_busy(const struct host_stream *queue)
+{
+    return queue->first || queue->is_running;
 }
 
 static ncclResult_t take_result(struct host_stream *queue, bool waits)
 {
     tutti_lock(TUTTI_LOCK_STREAMS);
-    while (waits && queue->working)
+    wake_all_but(waits ? queue : NULL);
+    if (waits && is_unattended(queue))
+        run_queue(queue, false);
+    while (waits && is_busy(queue))
         tutti_lock_wait(TUTTI_LOCK_STREAMS, &queue->emptied);
-    ncclResult_t result = queue->working ? ncclInProgress : queue->failure;
-    if (!queue->working && result != ncclSuccess) {
+    ncclResult_t result = is_busy(queue) ? ncclInProgress : queue->failure;
+    if (!is_busy(queue) && result != ncclSuccess) {
         tutti_error_set(queue->message);
         queue->failure = ncclSuccess;
     }
@@ -170,7 +229,8 @@ ncclResult_t tutti_stream_destroy(cudaStream_t stream)
     for (struct host_stream *before = streams; before; before = before->next)
         if (before->next == queue)
             before->next = queue->next;
-    queue->closing = true;
+    latest = NULL;
+    queue->is_closing = true;
     pthread_cond_signal(&queue->pushed);
     tutti_unlock(TUTTI_LOCK_STREAMS);
 

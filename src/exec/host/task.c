@@ -1,6 +1,17 @@
 #include "exec/host/task.h"
 
+#include "exec/host/stream.h"
 #include "exec/observer.h"
+
+bool tutti_call_is_short(const struct tutti_call *call)
+{
+    size_t bytes = tutti_signature_block_bytes(call->signature);
+    if (tutti_kind_is_collective(call->signature.kind))
+        bytes *= (size_t)call->team->size;
+    for (size_t i = 0; i < tutti_call_extent_count(call); i++)
+        bytes += call->extents[i].bytes;
+    return bytes <= 64 * TUTTI_KIB;
+}
 
 struct tutti_task tutti_task_keep(const struct tutti_call *call, struct tutti_call *kept,
                                   struct tutti_extent **room)
@@ -179,6 +190,7 @@ ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
 {
     ncclResult_t result = ncclSuccess;
     struct tutti_idle idle = { 0 };
+    tutti_streams_hurry();
     for (bool overdue = false;;) {
         /* Spinning on one task would hold up the others, which may be what it waits for. */
         int spins = count == 1 && !idle.pauses ? tasks[0].call->host->spins : 0;
@@ -191,6 +203,14 @@ ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
         overdue = !(moved && count > 1) &&
                   tutti_idle_pause(&idle, tasks[0].call->host->team, rings_of(tasks, count));
     }
+}
+
+void tutti_task_finish(struct tutti_task *task, ncclResult_t *first)
+{
+    if (tutti_task_visit(task, task->call->host->spins, NULL, first))
+        return;
+    ncclResult_t result = tutti_tasks_run(task, 1);
+    *first = *first != ncclSuccess ? *first : result;
 }
 
 /* On a shared core, spinning pays only while the sender happens to be running on another. So a short receive

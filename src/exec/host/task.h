@@ -30,7 +30,11 @@ static inline size_t tutti_call_extent_count(const struct tutti_call *call)
     return call->extents ? 2 * (size_t)call->team->size : 0;
 }
 
-/* The same for a copy of the call, which it makes in `kept`. Its extents go to `*room`, which moves on. */
+/* Whether it is over sooner than a thread could be woken for it. */
+bool tutti_call_is_short(const struct tutti_call *call);
+
+/* tutti_task_issue() for a copy of the call, which it makes in `kept`. Its extents go to `*room`, which moves
+ * on. */
 struct tutti_task tutti_task_keep(const struct tutti_call *call, struct tutti_call *kept,
                                   struct tutti_extent **room);
 
@@ -45,5 +49,9 @@ bool tutti_tasks_visit(struct tutti_task *tasks, size_t *count, int spins,
 
 /* Advances the tasks until each is done or has failed, and returns the first failure. Overwrites them. */
 ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count);
+
+/* The same for one that has its thread to itself. Keeps its failure in `first` unless there was one before.
+ */
+void tutti_task_finish(struct tutti_task *task, ncclResult_t *first);
 
 #endif
