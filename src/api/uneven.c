@@ -53,10 +53,10 @@ TUTTI_INLINE ncclResult_t take_side(struct tutti_arguments given, struct side si
     if (is_used && side.counts_name) {
         TUTTI_TRY(take_blocks(given, side, extents, &bytes));
     } else {
-        for (int peer = 0; peer < given.comm->team.size; peer++)
-            extents[peer] = (struct tutti_extent){ 0 };
-        if (is_used)
-            extents[side.peer].bytes = bytes = side.count * tutti_type_bytes(given.datatype);
+        bytes = is_used ? side.count * tutti_type_bytes(given.datatype) : 0;
+        /* In one pass, since loads stall on what memset() has just stored. */
+        for (int peer = 0, ranks = given.comm->team.size; peer < ranks; peer++)
+            extents[peer] = (struct tutti_extent){ 0, peer == side.peer ? bytes : 0 };
     }
     *end = bytes;
     *buffer = bytes ? side.buffer : NULL;

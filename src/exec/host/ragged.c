@@ -37,28 +37,33 @@ static void refuse(const struct tutti_call *call, int sender, uint64_t sent_byte
                         sender, team->rank, tutti_signature_describe(call->signature).text);
 }
 
-static bool has_block(struct tutti_signature call, int source, int dest)
+/* Lists the peers on one side of this rank's blocks. It has none unless it is on the other side itself.
+ * Ranks start with different peers, so that they don't all queue for the same one. */
+TUTTI_INLINE int list_peers(const struct tutti_call *call, enum tutti_side own, enum tutti_side theirs,
+                            int step, int *peers)
 {
-    struct tutti_shape shape = tutti_shape_of(call.kind);
-    return (shape.sources != TUTTI_SIDE_ROOT || source == call.root) &&
-           (shape.dests != TUTTI_SIDE_ROOT || dest == call.root);
+    int rank = call->team->rank, ranks = call->team->size, root = call->signature.root;
+    if (own == TUTTI_SIDE_ROOT && rank != root)
+        return 0;
+    if (theirs == TUTTI_SIDE_ROOT) {
+        peers[0] = root;
+        return rank != root;
+    }
+    for (int i = 0, peer = rank; i < ranks - 1; i++) {
+        peer += step;
+        peers[i] = peer = peer < 0 ? ranks - 1 : peer == ranks ? 0 : peer;
+    }
+    return ranks - 1;
 }
 
 bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *call, uint64_t stamp)
 {
     int rank = call->team->rank, ranks = call->team->size;
+    struct tutti_shape shape = tutti_shape_of(call->signature.kind);
     ragged->stamp = stamp;
     ragged->own_done_bytes = 0;
-    ragged->take_count = ragged->put_count = 0;
-    /* Ranks start with different peers, so that they don't all queue for the same one. */
-    for (int distance = 1; distance < ranks; distance++) {
-        int next = rank + distance - (rank + distance < ranks ? 0 : ranks);
-        int previous = rank - distance + (rank < distance ? ranks : 0);
-        if ((ragged->is_owed[next] = has_block(call->signature, rank, next)))
-            ragged->puts[ragged->put_count++] = next;
-        if (has_block(call->signature, previous, rank))
-            ragged->takes[ragged->take_count++] = previous;
-    }
+    ragged->put_count = list_peers(call, shape.sources, shape.dests, 1, ragged->puts);
+    ragged->take_count = list_peers(call, shape.dests, shape.sources, -1, ragged->takes);
     if (call->extents[rank].bytes == call->extents[ranks + rank].bytes)
         return true;
     refuse(call, rank, call->extents[rank].bytes);

@@ -11,7 +11,8 @@ struct tutti_ragged {
     struct tutti_channels channels;
     uint64_t stamp;
     size_t own_done_bytes;
-    /* The peers whose messages are not over, and whether each peer has its own still to get. */
+    /* The peers whose messages are not over, and whether each peer has its own still to get, as of the
+     * latest put. */
     int *takes, *puts, take_count, put_count;
     bool *is_owed;
 };
