@@ -52,6 +52,14 @@ static inline uint64_t tutti_signature_form(struct tutti_signature signature)
     return form;
 }
 
+/* For one that has just been stored field by field, on which a wider load would stall. */
+static inline struct tutti_signature tutti_signature_load(const volatile struct tutti_signature *stored)
+{
+    struct tutti_signature signature = { stored->count, stored->root, stored->kind, stored->type,
+                                         stored->op };
+    return signature;
+}
+
 static inline bool tutti_signature_equal(struct tutti_signature a, struct tutti_signature b)
 {
     return a.count == b.count && tutti_signature_form(a) == tutti_signature_form(b);

@@ -355,7 +355,7 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
                                            int spins)
 {
     struct tutti_team *team = collective->runner.team;
-    struct tutti_signature signature = call->signature;
+    struct tutti_signature signature = tutti_signature_load(&call->signature);
     collective->runner.stamp = tutti_team_announce(team, signature);
     collective->offered = false;
 
