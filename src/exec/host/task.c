@@ -217,9 +217,9 @@ void tutti_task_finish(struct tutti_task *task, ncclResult_t *first)
  * spins for as long as a switch would take, and after each loss sits out twice as many turns. */
 static enum tutti_progress receive_on_shared_core(struct tutti_task *task)
 {
-    enum { SPINS = 128, MOST_TURNS_OUT = 15, MOST_BYTES = 4096 };
+    enum { SPINS = 128, MOST_TURNS_OUT = 7 };
     struct tutti_host *host = task->call->host;
-    if (tutti_signature_block_bytes(task->call->signature) > MOST_BYTES || is_distant(task->call))
+    if (!tutti_call_is_short(task->call) || is_distant(task->call))
         return advance(task, 0);
     if (host->turns_out) {
         host->turns_out--;

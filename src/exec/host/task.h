@@ -30,7 +30,7 @@ static inline size_t tutti_call_extent_count(const struct tutti_call *call)
     return call->extents ? 2 * (size_t)call->team->size : 0;
 }
 
-/* Whether it is over sooner than a thread could be woken for it. */
+/* Whether it is over in about the time of a switch to another thread. */
 bool tutti_call_is_short(const struct tutti_call *call);
 
 /* tutti_task_issue() for a copy of the call, which it makes in `kept`. Its extents go to `*room`, which moves
