@@ -27,8 +27,8 @@ struct tutti_log_header {
     uint32_t version, end;
 };
 
-/* X(id, code, name, keys of its numbers, key of its text). Lower codes are operations: 1 + enum tutti_kind.
- */
+/* X(id, code, name, keys of its numbers, key of its text).
+ * Lower codes are operations: 1 + enum tutti_kind. */
 /* clang-format off */
 #define TUTTI_EVENTS(X)                                                            \
     X(PROCESS, 64, "process", ("pid", "seconds", "nanoseconds"), "host")           \
@@ -77,9 +77,8 @@ enum tutti_event_flag {
     TUTTI_EVENT_REFUSED = 1 << 1,  /* for an invalid argument. At a group's end: so are all its calls */
     TUTTI_EVENT_TIMED = 1 << 2,    /* a `ran` with its serial follows once it is done */
     TUTTI_EVENT_CAPTURED = 1 << 3, /* into a graph */
-    TUTTI_EVENT_QUEUED =
-        1 << 4, /* on a stream, in a process that has graphs. At a group's end: it is posted */
-    TUTTI_EVENT_REACHED = 1 << 5, /* by its stream. A captured or queued call counts only with this */
+    TUTTI_EVENT_QUEUED = 1 << 4,   /* on a stream, in a process with graphs. At a group's end: posted */
+    TUTTI_EVENT_REACHED = 1 << 5,  /* by its stream. A captured or queued call counts only with this */
     TUTTI_EVENT_FLAG_COUNT = 6
 };
 extern const char *const tutti_event_flag_names[TUTTI_EVENT_FLAG_COUNT];
@@ -141,14 +140,15 @@ const struct tutti_event_form *tutti_event_form(unsigned code);
 const char *tutti_event_name(unsigned code);
 int tutti_event_number_count(const struct tutti_event_form *form);
 
-/* Makes an event that is no operation, but for its thread and its time. `text` may be NULL, or be cut short.
- */
+/* Makes an event that is no operation, but for its thread and time. `text` may be NULL, or be cut short. */
 void tutti_event_make(struct tutti_event *event, enum tutti_event_code code, uint32_t comm,
                       const int64_t *numbers, const char *text);
 const char *tutti_event_text(const struct tutti_event *event);
 
-/* Each writes one line of JSON. The header's ends in one digit for `end`, a brace and the newline. */
-void tutti_log_header_write_json(FILE *out, enum tutti_log_end end);
-void tutti_event_write_json(FILE *out, const struct tutti_event *event);
+/* Each makes one line of JSON, and returns its length. The header's ends in one digit for `end`, a brace and
+ * the newline. */
+enum { TUTTI_LOG_MOST_LINE_BYTES = 1 << 16 };
+size_t tutti_log_header_to_json(enum tutti_log_end end, char line[TUTTI_LOG_MOST_LINE_BYTES]);
+size_t tutti_event_to_json(const struct tutti_event *event, char line[TUTTI_LOG_MOST_LINE_BYTES]);
 
 #endif

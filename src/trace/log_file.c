@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
@@ -31,8 +30,8 @@ static struct {
     char path[PATH_MAX];
 } file;
 
-/* Past `ulimit -f` the kernel would raise SIGXFSZ. Returns how many bytes it wrote; errno says why no more.
- */
+/* Returns how many bytes it wrote; errno says why no more. Past `ulimit -f`, which the program may lower at
+ * any time, the kernel would raise SIGXFSZ. */
 static size_t write_at(const char *data, size_t bytes, size_t offset)
 {
     struct rlimit limit = { .rlim_cur = RLIM_INFINITY };
@@ -72,6 +71,8 @@ static void stop(void)
 
 /* ---- By writes ---- */
 
+static char json_line[TUTTI_LOG_MOST_LINE_BYTES]; /* guarded by TUTTI_LOCK_RECORDER */
+
 static void write_whole(const void *data, size_t bytes)
 {
     if (write_at(data, bytes, file.cursor) == bytes)
@@ -80,28 +81,11 @@ static void write_whole(const void *data, size_t bytes)
         stop();
 }
 
-/* A NULL event stands for the header. */
-static void write_json(const struct tutti_event *event)
-{
-    char *line = NULL;
-    size_t bytes = 0;
-    FILE *out = open_memstream(&line, &bytes);
-    if (out && event)
-        tutti_event_write_json(out, event);
-    else if (out)
-        tutti_log_header_write_json(out, TUTTI_LOG_IS_OPEN);
-    if (out && fclose(out) == 0)
-        write_whole(line, bytes);
-    else
-        stop();
-    free(line);
-}
-
 __attribute__((noinline)) static void append_by_write(const struct tutti_event *event)
 {
     tutti_lock(TUTTI_LOCK_RECORDER);
     if (file.is_open && file.is_json)
-        write_json(event);
+        write_whole(json_line, tutti_event_to_json(event, json_line));
     else if (file.is_open)
         write_whole(event, 8 * (size_t)event->words);
     tutti_unlock(TUTTI_LOCK_RECORDER);
@@ -163,8 +147,7 @@ void tutti_log_file_append(const struct tutti_event *event)
     if (TUTTI_UNLIKELY(at + 8 * words > atomic_load_explicit(&file.ready_bytes, memory_order_acquire)) &&
         !make_room(at + 8 * words))
         return;
-    /* Its length comes first and its code last, so a reader can step over a record that was never finished.
-     */
+    /* Its length comes first and its code last, so a reader can step over an unfinished record. */
     _Atomic uint64_t *record = (_Atomic uint64_t *)(file.map + at);
     uint64_t word;
     atomic_store_explicit(record, words << 8 * offsetof(struct tutti_event, words), memory_order_relaxed);
@@ -209,7 +192,7 @@ bool tutti_log_file_open(const char *pattern, const char *host)
     file.is_open = true;
     fcntl(file.fd, F_OFD_SETLK, &(struct flock){ .l_type = F_RDLCK, .l_start = LARGEST_BYTES, .l_len = 1 });
     if (file.is_json)
-        write_json(NULL);
+        write_whole(json_line, tutti_log_header_to_json(TUTTI_LOG_IS_OPEN, json_line));
     else
         write_whole(&header, sizeof header);
     file.end_offset = file.is_json ? file.cursor - strlen("0}\n") : offsetof(struct tutti_log_header, end);

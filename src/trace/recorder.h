@@ -1,5 +1,4 @@
-/* recorder.h: recording this process's calls, if RCCL_REPLAY_FILE asks for that. Any thread may call these.
- */
+/* recorder.h: recording this process's calls, from any thread, if RCCL_REPLAY_FILE asks for that. */
 #ifndef TUTTI_TRACE_RECORDER_H
 #define TUTTI_TRACE_RECORDER_H
 

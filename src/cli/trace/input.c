@@ -63,6 +63,21 @@ size_t tutti_input_take(struct tutti_input *input, void *to, size_t bytes)
     return got;
 }
 
+size_t tutti_input_take_line(struct tutti_input *input, char *to, size_t bytes)
+{
+    size_t got = 0;
+    for (int byte = 0; got < bytes && byte != '\n'; to[got++] = (char)byte) {
+        uint64_t offset = input->offset + got;
+        byte = offset < input->start_bytes ? (unsigned char)input->start[offset] : getc_unlocked(input->file);
+        if (byte == EOF)
+            break;
+    }
+    if (ferror_unlocked(input->file))
+        tutti_input_fail(input, "%s", strerror(errno));
+    input->offset += got;
+    return got;
+}
+
 bool tutti_input_take_all(struct tutti_input *input, void *to, size_t bytes)
 {
     return tutti_input_take(input, to, bytes) == bytes ||

@@ -44,6 +44,8 @@ TUTTI_PRINTF(2) bool tutti_input_fail(struct tutti_input *input, const char *for
 
 /* Returns how many bytes there were. */
 size_t tutti_input_take(struct tutti_input *input, void *to, size_t bytes);
+/* The same, but it stops after a newline. */
+size_t tutti_input_take_line(struct tutti_input *input, char *to, size_t bytes);
 /* Returns false if it gets fewer: the file ends inside the record, unless that has not begun. */
 bool tutti_input_take_all(struct tutti_input *input, void *to, size_t bytes);
 bool tutti_input_cut(struct tutti_input *input);

@@ -17,12 +17,13 @@ bool tutti_input_open_json(struct tutti_input *input)
 
 #include "cli/args.h"
 
-enum { LONGEST_LINE_BYTES = 1 << 16, MOST_FIELDS = 32, MOST_VALUES = 2 * (TUTTI_MAX_RANKS + MOST_FIELDS) };
+enum { MOST_FIELDS = 32, MOST_VALUES = 2 * (TUTTI_MAX_RANKS + MOST_FIELDS) };
 
 /* A line's object is flat: each key has one value, or a list of them. */
 struct reader {
     struct fy_diag *silence;
-    char line[LONGEST_LINE_BYTES + 1], texts[2 * LONGEST_LINE_BYTES];
+    struct fy_parser *parser;
+    char line[TUTTI_LOG_MOST_LINE_BYTES + 1], texts[2 * TUTTI_LOG_MOST_LINE_BYTES];
     const char *values[MOST_VALUES];
     struct field {
         size_t key, count; /* its values follow the key's */
@@ -32,8 +33,10 @@ struct reader {
 
 static void free_reader(void *state)
 {
-    fy_diag_destroy(((struct reader *)state)->silence);
-    free(state);
+    struct reader *reader = state;
+    fy_parser_destroy(reader->parser);
+    fy_diag_destroy(reader->silence);
+    free(reader);
 }
 
 /* ---- Lines ---- */
@@ -43,14 +46,12 @@ static const char *read_line(struct tutti_input *input, bool *is_whole)
 {
     struct reader *reader = input->state;
     for (;;) {
-        size_t length = 0;
         input->record_offset = input->offset;
         input->line++;
-        *is_whole = false;
-        while (!*is_whole && length < LONGEST_LINE_BYTES && tutti_input_take(input, &reader->line[length], 1))
-            *is_whole = reader->line[length++] == '\n';
+        size_t length = tutti_input_take_line(input, reader->line, TUTTI_LOG_MOST_LINE_BYTES);
+        *is_whole = length && reader->line[length - 1] == '\n';
         reader->line[length] = '\0';
-        if (strlen(reader->line) < length || (length == LONGEST_LINE_BYTES && !*is_whole))
+        if (strlen(reader->line) < length || (length == TUTTI_LOG_MOST_LINE_BYTES && !*is_whole))
             return tutti_input_fail(input, input->line == 1 ? "this is no log of Tutti's or RCCL's"
                                                             : "this is no line of text of at most 64 KiB"),
                    NULL;
@@ -84,10 +85,9 @@ static bool add_scalar(struct reader *reader, struct fy_token *token, bool is_ke
 static bool parse_line(struct reader *reader, const char *text)
 {
     enum { OUTSIDE, KEY, VALUE, LIST, DONE, WRONG } state = OUTSIDE;
-    struct fy_parser *parser = fy_parser_create(
-        &(struct fy_parse_cfg){ .flags = FYPCF_QUIET | FYPCF_JSON_FORCE, .diag = reader->silence });
+    struct fy_parser *parser = reader->parser;
     reader->text_bytes = reader->value_count = reader->field_count = 0;
-    if (!parser || fy_parser_set_string(parser, text, strlen(text)) != 0)
+    if (fy_parser_reset(parser) != 0 || fy_parser_set_string(parser, text, strlen(text)) != 0)
         state = WRONG;
     for (struct fy_event *event; state != WRONG && (event = fy_parser_parse(parser));
          fy_parser_event_free(parser, event)) {
@@ -107,18 +107,22 @@ static bool parse_line(struct reader *reader, const char *text)
                 : state == VALUE ? KEY
                                  : LIST;
     }
-    bool is_valid = state == DONE && !fy_parser_get_stream_error(parser);
-    fy_parser_destroy(parser);
-    return is_valid;
+    return state == DONE && !fy_parser_get_stream_error(parser);
 }
 
 /* ---- Fields. One that is absent is empty, or 0 ---- */
+
+/* Most of those that it is given differ in their first letter. */
+static bool is_same(const char *one, const char *other)
+{
+    return *one == *other && strcmp(one, other) == 0;
+}
 
 static const char *const *list_of(const struct tutti_input *input, const char *key, size_t *count)
 {
     const struct reader *reader = input->state;
     for (const struct field *field = reader->fields; field < reader->fields + reader->field_count; field++)
-        if (strcmp(reader->values[field->key], key) == 0)
+        if (is_same(reader->values[field->key], key))
             return *count = field->count, &reader->values[field->key + 1];
     return *count = 0, NULL;
 }
@@ -161,9 +165,11 @@ static uint8_t choice_of(struct tutti_input *input, const char *key, const char 
                          unsigned limit)
 {
     const char *text = text_of(input, key);
-    for (unsigned value = 0; value < limit; value++)
-        if (name_of(value) && strcmp(name_of(value), text) == 0)
+    for (unsigned value = 0; value < limit; value++) {
+        const char *name = name_of(value);
+        if (name && is_same(name, text))
             return (uint8_t)value;
+    }
     return tutti_input_fail(input, "\"%s\" is missing, or has an unknown value", key);
 }
 
@@ -234,6 +240,10 @@ bool tutti_input_open_json(struct tutti_input *input)
     fy_diag_cfg_default(&silent);
     silent.fp = NULL;
     reader->silence = fy_diag_create(&silent);
+    reader->parser = fy_parser_create(
+        &(struct fy_parse_cfg){ .flags = FYPCF_QUIET | FYPCF_JSON_FORCE, .diag = reader->silence });
+    if (!reader->silence || !reader->parser)
+        tutti_die("out of memory");
     input->free_state = free_reader;
     input->read = read_event;
 

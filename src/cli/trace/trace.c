@@ -44,10 +44,11 @@ static int report_on_process(const struct options *options)
 static int convert(const char *path)
 {
     static struct tutti_input input;
+    static char line[TUTTI_LOG_MOST_LINE_BYTES];
     if (tutti_input_open(&input, path, fopen(path, "re")))
-        tutti_log_header_write_json(stdout, input.end);
+        fwrite(line, 1, tutti_log_header_to_json(input.end, line), stdout);
     while (tutti_input_next(&input))
-        tutti_event_write_json(stdout, &input.event);
+        fwrite(line, 1, tutti_event_to_json(&input.event, line), stdout);
     tutti_input_complain(&input, stderr);
     tutti_input_close(&input);
     return input.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
