@@ -152,6 +152,9 @@ static struct tutti_verdict watch_finish(struct watch *watch)
     struct tutti_verdict verdict;
     do {
         round_play(watch, deadline_ns);
+        /* Under a launcher, news of a death may be a round behind that of the failures which it causes. */
+        if (watch->supervisor->world.comm && watch->seats_in[TUTTI_FAILED])
+            round_play(watch, deadline_ns);
         verdict = judge(watch);
         if (verdict.state == TUTTI_RUNNING && watch->seats_in[TUTTI_RUNNING] == 0)
             meeting_close(watch);
