@@ -247,7 +247,8 @@ TUTTI_TEST(Processes, AllEndWhenTheRunnerIsKilled)
 TUTTI_TEST(Progress, IsRedrawnOnATerminalWithTheTimeLeft)
 {
     PRINTS(0, "[1/2, N s left] N s in, running second\n",
-           "plan \"$(step first true)\" \"$(step second 'sleep 0.2')\"\n"
+           "plan \"$(step first true)\" \"$(step second 'until grep -q running.second screen; do sleep 0.01; "
+           "done')\"\n"
            "TERM=xterm python3 -c 'import pty; pty.spawn([\"tutti\", \"suite\", \"plan.json\"])' >screen\n"
            "grep -o '\\[1/2[^[]*running second' screen | sed -E 's/[0-9]+ s/N s/g' | sort -u");
 }

@@ -7,10 +7,10 @@ endforeach()
 add_executable(steady steady.c)
 target_link_libraries(steady PRIVATE tutti)
 
-add_executable(stuck stuck.c)
+add_executable(stuck stuck.c waiters.c)
 target_link_libraries(stuck PRIVATE tutti)
 
-add_executable(recorded recorded.c)
+add_executable(recorded recorded.c waiters.c)
 target_link_libraries(recorded PRIVATE tutti_kit)
 
 if(TUTTI_SANITIZE)

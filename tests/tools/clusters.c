@@ -114,7 +114,7 @@ TUTTI_TEST(Cluster, ListsTheAddressesThatItCouldNotReach, CLUSTER)
 {
     need_machines();
     struct shell_result result =
-        shell_run(ON("0,1", "export ID_FILE=id; rank 0 NCCL_SOCKET_IFNAME=decoy TUTTI_TIMEOUT=2s >log &\n"
+        shell_run(ON("0,1", "export ID_FILE=id; rank 0 NCCL_SOCKET_IFNAME=decoy TUTTI_TIMEOUT=100ms >log &\n"
                             "rank 1; wait"));
     shell_check(__FILE__, __LINE__, result, 0, " 10.9.0.1 (Connection refused). NCCL_SOCKET_IFNAME", false);
     TUTTI_ASSERT(result.seconds < 15);
@@ -138,7 +138,7 @@ TUTTI_TEST(Cluster, KeepsStrangersOutAndThenStopsListening, CLUSTER)
                   ON("0,1",
                      "job " NAMED " UNTIL_FAILURE=1 sh -c 'echo $$ >$TUTTI_RANK.pid; exec $0' >log &\n"
                      "until test -e 0.ready; do sleep 0.01; done\n"
-                     "for _ in {1..300}; do (: </dev/tcp/10.1.0.1/7000) 2>/dev/null ||\n"
+                     "for _ in {1..2000}; do (: </dev/tcp/10.1.0.1/7000) 2>/dev/null ||\n"
                      "    { echo closed; break; }; sleep 0.01; done; kill $(<1.pid); wait") " 2>/dev/null");
 }
 
@@ -197,15 +197,16 @@ TUTTI_TEST(Cluster, NamesAPartitionAndShrinks, CLUSTER)
     "launch $BUILD/bin/tutti perf alltoall -b 1K -e 1M -f 1024 -n 2 | grep -o 'values : 0 OK'"
 #define OUTPUT "machines 0 0 1 1\n4 passed, 0\nvalues : 0 OK\n"
 
+/* mpirun warns if its agent has started before it could set that one's process group. */
 TUTTI_TEST(Launchers, OpenMpi, WITH_MPI)
 {
     need_machines();
     need_command("mpirun.openmpi");
     ASSERT_PRINTS(0, OUTPUT,
-                  ON("0,1",
-                     "export TMPDIR=$PWD\n"
-                     "launch() { mpirun.openmpi --mca plm_rsh_agent $SOURCE/scripts/on_machine.sh "
-                     "--mca oob_tcp_if_include 10.1.0.0/24 --bind-to none -H " HOSTS "\"$@\"; }\n" PROGRAMS));
+                  ON("0,1", "export TMPDIR=$PWD\n"
+                            "launch() { mpirun.openmpi --mca plm_rsh_agent $SOURCE/scripts/on_machine.sh "
+                            "--mca oob_tcp_if_include 10.1.0.0/24 --bind-to none -H " HOSTS "\"$@\" 2>&1 |\n"
+                            "    grep -v 'plm:rsh: Warning: setpgid'; }\n" PROGRAMS));
 }
 
 TUTTI_TEST(Launchers, Mpich, WITH_MPI)

@@ -10,6 +10,7 @@
 
 #include "kit/data.h"
 #include "kit/stream.h"
+#include "waiters.h"
 
 enum { MOST_RANKS = 8, MOST_COUNT = 3000 };
 
@@ -297,21 +298,31 @@ static void slow(struct rank *self)
     }
 }
 
-static void missing(struct rank *self)
+/* After a call that goes well, the culprit lets `waiters` ranks get to `call`. */
+static void lag(const struct rank *self, int waiters, const char *call)
 {
     require(sum(self, 1));
     await(self);
+    if (self->rank == culprit)
+        waiters_await(waiters, call);
+}
+
+static void missing(struct rank *self)
+{
+    lag(self, self->ranks - 1, "ncclAllReduce(count 2,");
     if (self->rank == culprit)
         raise(SIGKILL);
     require(sum(self, 2));
 }
 
-/* It waits for a message that its neighbour forgets, and the others wait for it. */
+/* The culprit forgets a message that its neighbour waits for, and the others wait for that one. */
 static void chain(struct rank *self)
 {
-    require(sum(self, 1));
-    if (self->rank == culprit)
+    lag(self, self->ranks - 2, "ncclAllReduce(count 2,");
+    if (self->rank == culprit) {
+        waiters_await(1, "ncclRecv");
         exit(EXIT_SUCCESS);
+    }
     if (self->rank == (culprit + 1) % self->ranks)
         require(ncclRecv(self->recv, 5, ncclInt, culprit, self->comm, self->stream.handle));
     require(sum(self, 2));
@@ -331,23 +342,15 @@ static void unsplit(struct rank *self)
         require(ncclCommSplit(self->comm, 0, 0, &child, NULL));
 }
 
-/* The culprit comes last, or the others might learn of it before they call. */
-static void lag(const struct rank *self)
-{
-    require(sum(self, 1));
-    await(self);
-    usleep(self->rank == culprit ? 200000 : 0);
-}
-
 static void mismatch(struct rank *self)
 {
-    lag(self);
+    lag(self, self->ranks - 1, "ncclAllReduce(count 8,");
     require(sum(self, self->rank == culprit ? 9 : 8));
 }
 
 static void short_message(struct rank *self)
 {
-    lag(self);
+    lag(self, 1, "ncclRecv");
     ncclGroupStart();
     if (self->rank == culprit)
         ncclSend(self->send, 5, ncclInt, 0, self->comm, self->stream.handle);
@@ -362,7 +365,7 @@ static void ragged(struct rank *self)
     for (size_t rank = 0; rank < MOST_RANKS; rank++)
         sent[rank] = received[rank] = 4, starts[rank] = 8 * rank;
     sent[0] += self->rank == culprit ? 3 : 0;
-    lag(self);
+    lag(self, self->ranks - 1, "ncclAlltoAllv");
     require(ncclAlltoAllv(self->send, sent, starts, self->recv, received, starts, ncclInt, self->comm,
                           self->stream.handle));
 }

@@ -7,13 +7,10 @@
 
 TUTTI_TEST(Logs, NameAMissingRank)
 {
-    for (int culprit = 0; culprit < 3; culprit += 2)
-        ASSERT_PRINTS(0,
-                      culprit ? "=> rank 2 never arrived at collective 2, " SUM(
-                                    2) ": it was killed, or was busy outside Tutti, after " SUM(1) "\n"
-                              : "=> rank 0 never arrived at collective 2, " SUM(
-                                    2) ": it was killed, or was busy outside Tutti, after " SUM(1) "\n",
-                      TOOLS "record 3 missing %d; verdicts log.*", culprit);
+#define ABSENCE \
+    " never arrived at collective 2, " SUM(2) ": it was killed, or was busy outside Tutti, after " SUM(1)
+    ASSERT_PRINTS(0, "=> rank 0" ABSENCE "\n", TOOLS "record 3 missing 0; verdicts log.*");
+    ASSERT_PRINTS(0, "=> rank 2" ABSENCE "\n", TOOLS "record 3 missing 2; verdicts log.*");
 }
 
 TUTTI_TEST(Logs, FollowAChainOfWaits, ON_HOST)
@@ -33,7 +30,7 @@ TUTTI_TEST(Logs, NameARankThatMissesASetUp, ON_HOST)
     ASSERT_PRINTS(0, "=> rank 1 never arrived at ncclCommSplit: it called ncclCommDestroy\n",
                   TOOLS "record 3 unsplit 1; verdicts log.*");
     ASSERT_PRINTS(0, "=> rank 1 never arrived at ncclCommInitRank, as far as these logs show\n",
-                  TOOLS "RCCL_REPLAY_FILE=log TUTTI_TIMEOUT=1s tutti run -n 3 --keep-going sh -c "
+                  TOOLS "RCCL_REPLAY_FILE=log TUTTI_TIMEOUT=100ms tutti run -n 3 --keep-going sh -c "
                         "'[ $TUTTI_RANK = 1 ] || $BUILD/test/recorded many 1' &>out; verdicts log.*");
 }
 
@@ -168,13 +165,12 @@ TUTTI_TEST(Logs, OfARunningJobShowNoFault, ON_HOST)
 
 TUTTI_TEST(Logs, OfAStuckJobNameItsCulprit, ON_HOST)
 {
-    ASSERT_PRINTS(0, "=> rank 1 has yet to arrive at collective 2: it is running\n",
-                  TOOLS
-                  "RCCL_REPLAY_FILE=log tutti run -n 2 --grace 0 $BUILD/test/stuck stopped &>out & job=$!\n"
-                  "until verdicts log.* 2>&- | grep 'at collective 2' >said && grep -q '^State:.T' "
-                  "/proc/$(<pid1)/status; do sleep 0.01; done\n"
-                  "verdicts log.* | sed 's/, nccl[^:]*//; s/, after.*//'; kill -KILL $(grep -h . pid?); wait "
-                  "$job; true");
+    ASSERT_PRINTS(
+        0, "=> rank 1 has yet to arrive at collective 2: it is running\n",
+        TOOLS "RCCL_REPLAY_FILE=log tutti run -n 2 --grace 0 $BUILD/test/stuck stopped &>out & job=$!\n"
+              "until [[ -s pid1 ]] && grep -q '^State:.T' /proc/$(<pid1)/status &&\n"
+              "    verdicts log.* | grep 'at collective 2' >said; do sleep 0.01; done\n"
+              "verdicts log.* | sed 's/, nccl[^:]*//; s/, after.*//'; kill -KILL $(<pid1); wait $job; true");
 }
 
 TUTTI_TEST(Logs, SayWhichAreAbsent, ON_HOST)

@@ -70,9 +70,10 @@ TUTTI_TEST(Run, GivesSurvivorsTheirGraceThenKillsThem)
 
 TUTTI_TEST(Run, KeepsGoingOnRequest)
 {
-    ASSERT_PRINTS(
-        3, "tutti: rank 0 exited with status 3\ndone\ntutti: rank 1 exited with status 4\n",
-        "tutti run -n 2 -k --grace 0 sh -c 'test $TUTTI_RANK = 0 && exit 3; sleep 0.5; echo done; exit 4'");
+    ASSERT_PRINTS(3, "tutti: rank 0 exited with status 3\ndone\ntutti: rank 1 exited with status 4\n",
+                  "tutti run -n 2 -k --grace 0 sh -c 'test $TUTTI_RANK = 0 && exit 3\n"
+                  "    until test -s said; do sleep 0.01; done; sleep 0.2; echo done; exit 4' &>said\n"
+                  "status=$?; cat said; exit $status");
 }
 
 TUTTI_TEST(Run, ForwardsSignals)

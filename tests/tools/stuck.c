@@ -6,6 +6,8 @@
 #include <tutti.h>
 #include <unistd.h>
 
+#include "waiters.h"
+
 static void require(ncclResult_t result)
 {
     if (result != ncclSuccess)
@@ -43,11 +45,15 @@ int main(int argc, char **argv)
     }
     if (strcmp(how, "stopped") == 0 && rank == 1)
         raise(SIGSTOP);
+    if (strcmp(how, "impatient") == 0 && rank == 0)
+        require(tutti_comm_set_timeout(comm, 1));
+    if (strcmp(how, "impatient") == 0 && rank == 1)
+        pause();
     if (strcmp(how, "crossed") == 0 && rank == 1)
         require(tutti_barrier(other, NULL));
     if (strcmp(how, "dump") == 0 && rank == 1) {
         char *text;
-        usleep(300000);
+        waiters_await(ranks - 1, "ncclAllReduce");
         require(ncclCommDump(comm));
         require(tutti_process_report(getpid(), 0, &text));
         fputs(text, stderr);

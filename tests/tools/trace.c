@@ -44,7 +44,7 @@ TUTTI_TEST(Trace, FollowsAWaitToAnotherCommunicator, ON_HOST)
 TUTTI_TEST(Trace, AFailureComesWithTheLatestCalls, ON_HOST)
 {
     ASSERT_MENTIONS(0, "rank 0 had collective 1: ncclBroadcast(count 4, float32, root 0)\n",
-                    "! TUTTI_TIMEOUT=500ms tutti run -n 2 --keep-going $BUILD/test/stuck crossed");
+                    "! tutti run -n 2 --grace 0 $BUILD/test/stuck impatient");
 }
 
 TUTTI_TEST(Trace, ARankMayReportOnItself, ON_HOST)
