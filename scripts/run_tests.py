@@ -1,11 +1,16 @@
 #!/usr/bin/env python3
 """Runs CTest, and ends with one line that sums the cases of all test programs.
 
+Tests with the label `shares-cores` come first, one for each core at a time. The others run alone, since they
+assert on time, or have ranks that crawl beside a busy process.
+
 usage: run_tests.py BUILD [CTEST OPTIONS]
 """
 
 from __future__ import annotations
 
+import json
+import os
 import re
 import subprocess
 import sys
@@ -17,6 +22,7 @@ from xml.etree import ElementTree
 CLOSING_LINE = re.compile(r"^(?P<passed>\d+) passed, (?P<failed>\d+) failed, (?P<skipped>\d+) skipped$", re.M)
 # CTest would otherwise cut a long output short, closing line and all.
 WHOLE_OUTPUT = ("--test-output-size-passed", str(1 << 30), "--test-output-size-failed", str(1 << 30))
+SHARING_LABEL = "shares-cores"
 
 
 def outcome_of(test: ElementTree.Element) -> str:
@@ -41,17 +47,34 @@ def cases_of(test: ElementTree.Element) -> Counter[str]:
     return cases
 
 
-def main(build: str, *options: str) -> int:
+def run_selection(ctest: list[str]) -> Counter[str]:
+    """Has no case if the command selects no test."""
     cases: Counter[str] = Counter()
+    listing = subprocess.run([*ctest, "--show-only=json-v1"], check=False, stdout=subprocess.PIPE)
+    if listing.returncode == 0 and not json.loads(listing.stdout)["tests"]:
+        return cases
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.xml")
-        command = ["ctest", "--test-dir", build, "--output-on-failure", "--no-tests=error", *WHOLE_OUTPUT]
-        status = subprocess.run([*command, "--output-junit", report, *options], check=False).returncode
+        command = [*ctest, "--output-on-failure", *WHOLE_OUTPUT, "--output-junit", str(report)]
+        status = subprocess.run(command, check=False).returncode
         if report.exists():
             for test in ElementTree.parse(report).iter("testcase"):
                 cases += cases_of(test)
     if status:
         cases["failed"] = max(cases["failed"], 1)
+    return cases
+
+
+def main(build: str, *options: str) -> int:
+    # Open MPI ends up with ob1 anyway, but first loads network drivers that sleep for 0.2 s in every job.
+    os.environ.setdefault("OMPI_MCA_pml", "ob1")
+    ctest = ["ctest", "--test-dir", build, *options]
+    cores = len(os.sched_getaffinity(0))
+    cases = run_selection([*ctest, "--label-regex", SHARING_LABEL, "--parallel", str(cores)])
+    cases += run_selection([*ctest, "--label-exclude", SHARING_LABEL])
+    if not cases:
+        print(f"{build} has no test to run")
+        cases["failed"] = 1
     print(f"{cases['passed']} passed, {cases['failed']} failed, {cases['skipped']} skipped")
     return 1 if cases["failed"] else 0
 

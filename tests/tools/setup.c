@@ -78,6 +78,18 @@ TUTTI_TEST(MakeTest, SumsTheCasesOfAllPrograms)
                   SUITE("add a 'echo 1 passed, 2 failed, 0 skipped && false'"));
 }
 
+/* `left` and `right` end only if they run at once, and `alone` fails if it does not come after them. */
+TUTTI_TEST(MakeTest, RunsSideBySideOnlyWhatSharesCores)
+{
+    if (shell_run("(($(nproc) >= 2))").status != 0)
+        TUTTI_TEST_SKIP("needs two CPUs");
+    ASSERT_PRINTS(0, "3 passed, 0 failed, 0 skipped\n",
+                  SUITE("echo 'touch $1; until test -e $2; do sleep 0.01; done; touch $1.done' >meet\n"
+                        "add alone 'ls a.done b.done'; add left 'sh meet a b'; add right 'sh meet b a'\n"
+                        "echo 'set_tests_properties(left right PROPERTIES LABELS shares-cores)' "
+                        ">>CTestTestfile.cmake"));
+}
+
 TUTTI_TEST(MakeTest, CountsCrashedAndMissingProgramsAsFailures)
 {
     ASSERT_PRINTS(
