@@ -1,7 +1,7 @@
 /* A job with two faults, for docs/debugging.md. Each rank passes a value on and then joins a sum. Rank 2 is
  * slow, and in step 30 rank 1 forgets to send.
  *
- *     TUTTI_TIMEOUT=3s RCCL_REPLAY_FILE=log tutti run -n 4 --keep-going ./forgotten_send */
+ *     cc forgotten_send.c -ltutti && TUTTI_TIMEOUT=1s tutti run -n 4 --keep-going ./a.out */
 #include <tutti.h>
 #include <unistd.h>
 
