@@ -127,3 +127,8 @@ add_subdirectory(mpi/coll)
 add_subdirectory(shmem)
 add_subdirectory(tools)
 add_subdirectory(suite)
+
+# The docs' commands compile plain programs, which cannot load an instrumented or foreign library.
+if(NOT (TUTTI_SANITIZE OR ENABLE_CODE_COVERAGE OR CMAKE_CROSSCOMPILING))
+    add_test(NAME docs COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/docs/run.py ${PROJECT_BINARY_DIR})
+endif()

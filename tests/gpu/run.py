@@ -187,6 +187,9 @@ def exclusive():
         ),
         cases("one-sided-failures", "tutti-FailureTests", "OneSided.*"),
         cases("programs", "tutti-ApiTests", "GpuPrograms.*"),
+        Step(
+            "docs", [sys.executable, HERE.parent / "docs" / "run.py", BUILD, "--only=GPU"], {}, " 0 skipped"
+        ),
         Step("features", launched(2, "torch_features.py", "--keep-going"), prompt_exit, killed, fails=True),
     ]
 
