@@ -19,7 +19,7 @@ static void read_numbers(const char *path, long *first, long *second)
 }
 
 /* As a container sees its own control group, in version 2 or 1. */
-static double quota_cores(void)
+double tutti_cores_quota(void)
 {
     long quota, period, unused;
     read_numbers("/sys/fs/cgroup/cpu.max", &quota, &period);
@@ -30,9 +30,9 @@ static double quota_cores(void)
     return quota > 0 && period > 0 ? (double)quota / (double)period : 0;
 }
 
-struct tutti_core_claim tutti_cores_claim(uint64_t setting)
+struct tutti_core_claim tutti_cores_claim(double quota, uint64_t setting)
 {
-    struct tutti_core_claim claim = { .quota = quota_cores(), .setting = setting };
+    struct tutti_core_claim claim = { .quota = quota, .setting = setting };
     sched_getaffinity(0, sizeof claim.cpus, &claim.cpus);
     return claim;
 }

@@ -18,7 +18,9 @@ struct tutti_core_claim {
     uint64_t setting; /* its TUTTI_CORES */
 };
 
-struct tutti_core_claim tutti_cores_claim(uint64_t setting);
+/* This process's. It reads files, so a child inherits its parent's. */
+double tutti_cores_quota(void);
+struct tutti_core_claim tutti_cores_claim(double quota, uint64_t setting);
 
 struct tutti_team;
 /* After a gather of the claims. */

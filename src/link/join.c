@@ -66,7 +66,8 @@ static ncclResult_t take_seat(const struct joiner *joiner)
     team->seat->member = joiner->request->member;
     team->seat->member.process = tutti_process_id();
     team->seat->member.machine = team->segment->id;
-    team->seat->member.kernel = tutti_kernel_id();
+    team->seat->member.kernel =
+        team->lineage ? team->lineage->parent->seat->member.kernel : tutti_kernel_id();
     team->seat->member.pid = getpid();
     atomic_store(&team->seat->calls, team->control->call_origin);
     atomic_store(&team->seat->state, TUTTI_SEAT_TAKEN);
@@ -247,7 +248,8 @@ static ncclResult_t map_machines(struct tutti_team *team)
 
 static ncclResult_t meet_everyone(struct tutti_team *team, const struct tutti_team_request *request)
 {
-    struct tutti_core_claim claim = tutti_cores_claim(request->settings->values[TUTTI_SETTING_CORES]);
+    struct tutti_core_claim claim =
+        tutti_cores_claim(team->quota, request->settings->values[TUTTI_SETTING_CORES]);
     TUTTI_TRY(tutti_team_gather(team, &claim, sizeof claim, NULL));
     tutti_mesh_seal(team->hub_node);
     tutti_mesh_seal(team->root_node);
@@ -279,6 +281,7 @@ ncclResult_t tutti_team_join(const struct tutti_team_request *request, struct tu
         .key = request->key,
         .stamp = tutti_hash_chain(request->key.secret[0], request->key.secret[1]),
         .cores.crowded = true, /* until it is known */
+        .quota = request->lineage ? request->lineage->parent->quota : tutti_cores_quota(),
         .timeout_ns = request->settings->values[TUTTI_SETTING_TIMEOUT],
         .timeout_is_chosen = tutti_setting_chosen(TUTTI_SETTING_TIMEOUT) != NULL,
         .caller = request->caller,

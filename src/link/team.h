@@ -137,6 +137,7 @@ struct tutti_team {
     uint64_t stamp;             /* of this rank's latest collective */
     const void *_Atomic caller; /* stands for the thread that made its latest call */
     struct tutti_cores cores;   /* the same on all ranks of a machine */
+    double quota;               /* as in this rank's claim */
     bool one_process;           /* all ranks share an address space */
     bool timeout_is_chosen;     /* by the user, so that it applies to receives too */
     uint64_t timeout_ns;        /* 0 for none */
