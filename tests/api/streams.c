@@ -1,4 +1,5 @@
 /* Host streams. */
+#include <pthread.h>
 #include <semaphore.h>
 
 #include "support/batch.h"
@@ -99,6 +100,67 @@ TUTTI_TEST_RANKS(HostStreams, SynchronizeReportsAFailureOnce, EXACTLY(2), HOST, 
     TUTTI_ASSERT_OK(tutti_stream_destroy(stream));
     TUTTI_ASSERT_OK(ncclCommAbort(self->comm));
     self->comm = NULL;
+}
+
+/* The barrier is the harness's, so nothing of the library's wakes the stream. Pauses let it fall asleep. */
+TUTTI_TEST_RANKS(HostStreams, ShortCallsRunWhileTheProgramIsAway, EXACTLY(2), HOST)
+{
+    cudaStream_t stream;
+    TUTTI_ASSERT_OK(tutti_stream_create(&stream));
+    for (int turn = 0; turn < 40; turn++) {
+        int value = self->rank ? -1 : turn;
+        TUTTI_ASSERT_OK(self->rank ? ncclRecv(&value, 1, ncclInt, 0, self->comm, NULL)
+                                   : ncclSend(&value, 1, ncclInt, 1, self->comm, stream));
+        tutti_test_barrier();
+        TUTTI_ASSERT_OK(tutti_stream_synchronize(stream));
+        TUTTI_ASSERT_EQ(value, turn);
+        sleep_us(turn % 4 ? 0 : 30 * turn);
+    }
+    TUTTI_ASSERT_OK(tutti_stream_destroy(stream));
+}
+
+static void thread_note(void *thread)
+{
+    *(pthread_t *)thread = pthread_self();
+}
+
+TUTTI_TEST_RANKS(HostStreams, FunctionsStayOnTheStreamsThread, .max_ranks = 2, HOST)
+{
+    cudaStream_t stream;
+    TUTTI_ASSERT_OK(tutti_stream_create(&stream));
+    for (int turn = 0; turn < 50; turn++) {
+        pthread_t thread = pthread_self();
+        TUTTI_ASSERT_OK(tutti_barrier(self->comm, stream));
+        TUTTI_ASSERT_OK(tutti_stream_call(stream, thread_note, &thread));
+        TUTTI_ASSERT_OK(tutti_barrier(self->comm, stream));
+        TUTTI_ASSERT_OK(tutti_stream_synchronize(stream));
+        TUTTI_ASSERT(!pthread_equal(thread, pthread_self()));
+    }
+    TUTTI_ASSERT_OK(tutti_stream_destroy(stream));
+}
+
+/* All are queued before any runs, and each reads what the one before wrote. */
+TUTTI_TEST_RANKS(HostStreams, ABacklogOfEvenAndRaggedCallsKeepsItsOrder, EXACTLY(2), HOST)
+{
+    enum { CALLS = 300 };
+    sem_t gate;
+    cudaStream_t stream = gated_stream_create(&gate);
+    int chain[CALLS + 1][2] = { { 1, 1 } }, expected = 1;
+    for (int i = 0; i < CALLS; i++) {
+        size_t counts[2] = { 1, 1 }, places[2] = { i % 2, 1 - i % 2 };
+        if (tutti_kit_random(tutti_test_seed(), (uint64_t)i / 5) % 2) {
+            TUTTI_ASSERT_OK(ncclAlltoAllv(chain[i], counts, places, chain[i + 1], counts, places, ncclInt,
+                                          self->comm, stream));
+        } else {
+            TUTTI_ASSERT_OK(ncclAllReduce(chain[i], chain[i + 1], 2, ncclInt, i % 16 ? ncclMax : ncclSum,
+                                          self->comm, stream));
+            expected *= i % 16 ? 1 : 2;
+        }
+    }
+    sem_post(&gate);
+    TUTTI_ASSERT_OK(tutti_stream_destroy(stream));
+    TUTTI_ASSERT_EQ(chain[CALLS][0], expected);
+    TUTTI_ASSERT_EQ(chain[CALLS][1], expected);
 }
 
 TUTTI_TEST_RANKS(HostStreams, ManyCallsOverThreeStreams, SPARSE, HOST)
