@@ -5,15 +5,20 @@
 #include "base/process.h"
 #include "comm/launcher.h"
 
-ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
+/* With an `address`, the id names it. */
+static ncclResult_t make_id(const char *function, const char *address, ncclUniqueId *uniqueId)
 {
-    TUTTI_TRY(tutti_check_pointer(__func__, "uniqueId", uniqueId));
     struct tutti_id id;
-    const char *address = tutti_setting_chosen(TUTTI_SETTING_COMM_ID);
+    TUTTI_TRY(tutti_check_pointer(function, "uniqueId", uniqueId));
     TUTTI_TRY(address ? tutti_id_from_address("NCCL_COMM_ID", address, &id) : tutti_id_make(&id));
     memcpy(uniqueId, &id, sizeof id);
     TUTTI_RECORD(UNIQUE_ID, 0, 0);
     return ncclSuccess;
+}
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
+{
+    return make_id(__func__, tutti_setting_chosen(TUTTI_SETTING_COMM_ID), uniqueId);
 }
 
 static void take_id(const struct tutti_id *id, struct tutti_comm_request *request)
@@ -237,19 +242,9 @@ ncclResult_t ncclCommShrink(ncclComm_t comm, int *excludeRanksList, int excludeR
         comm, shrink(__func__, comm, excludeRanksList, excludeRanksCount, newcomm, config, shrinkFlags));
 }
 
-static ncclResult_t make_id(const char *function, ncclUniqueId *uniqueId)
-{
-    struct tutti_id id;
-    TUTTI_TRY(tutti_check_pointer(function, "uniqueId", uniqueId));
-    TUTTI_TRY(tutti_id_make(&id));
-    memcpy(uniqueId, &id, sizeof id);
-    TUTTI_RECORD(UNIQUE_ID, 0, 0);
-    return ncclSuccess;
-}
-
 ncclResult_t ncclCommGetUniqueId(ncclComm_t comm, ncclUniqueId *uniqueId)
 {
-    TUTTI_RETURN_VISITING(comm, make_id(__func__, uniqueId));
+    TUTTI_RETURN_VISITING(comm, make_id(__func__, NULL, uniqueId));
 }
 
 static ncclResult_t check_growth(int size, const ncclUniqueId *id, int rank,

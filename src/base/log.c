@@ -95,7 +95,9 @@ static void open_file(void)
                                          : snprintf(end, room, "%c", *pattern));
     }
     errno = ENAMETOOLONG;
-    int fd = length < sizeof path ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666) : -1;
+    int fd = length < sizeof path
+                 ? tutti_descriptor_raise(open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666))
+                 : -1;
     if (fd < 0)
         complain(TUTTI_SETTING_DEBUG_FILE, strerror(errno));
     else

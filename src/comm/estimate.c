@@ -17,10 +17,11 @@ static double network_us(const struct tutti_call *call, double bytes)
     return LINK.latency_us + bytes / LINK.bytes_per_us;
 }
 
-double tutti_call_estimate_us(const struct tutti_call *call, int ranks)
+double tutti_call_estimate_us(const struct tutti_call *call)
 {
     static const double HOST_US = 0.2, HOST_BYTES_PER_US = 20e3, GPU_US = 10, GPU_BYTES_PER_US = 3e6;
     struct tutti_signature signature = call->signature;
+    int ranks = call->team->size;
     double bytes = (double)tutti_signature_block_bytes(signature); /* that this rank gives and gets */
     if (tutti_kind_is_collective(signature.kind)) {
         struct tutti_shape shape = tutti_shape_of(signature.kind);

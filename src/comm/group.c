@@ -399,7 +399,7 @@ static double estimate_us(const struct calls *calls)
 {
     double total = 0;
     for (const struct tutti_call *call = calls->entries; call < calls->entries + calls->count; call++)
-        total += tutti_call_estimate_us(call, call->team->size);
+        total += tutti_call_estimate_us(call);
     return total;
 }
 

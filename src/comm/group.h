@@ -27,7 +27,7 @@ ncclResult_t tutti_group_discard(double *microseconds);
 void tutti_group_take(struct tutti_call *call);
 
 /* estimate.c: of one call, from figures of docs/performance.md. It is good for an order of magnitude. */
-double tutti_call_estimate_us(const struct tutti_call *call, int ranks);
+double tutti_call_estimate_us(const struct tutti_call *call);
 
 /* Outside a group, each of these is a group of its own. A call's communicator has been entered, and is not
  * on return. */

@@ -366,7 +366,7 @@ static int start_thread(void)
     if ((agent.listener = listen_at(0)) < 0)
         return -agent.listener;
     agent.port = tutti_address_of_socket(agent.listener).port;
-    agent.bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    agent.bell = tutti_descriptor_raise(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     agent.runs = agent.bell >= 0 && tutti_thread_spawn("tutti-agent", run, NULL) == ncclSuccess;
     if (agent.runs)
         return 0;

@@ -59,8 +59,7 @@ static void spread(struct tutti_node *node, const struct tutti_entry *entry, con
     bool is_kept = TUTTI_ARRAY_RESERVE(node->log, node->log_capacity, node->log_count + 1) == ncclSuccess;
     if (is_kept)
         node->log[node->log_count++] = *entry;
-    EACH_LINE(line, node)
-    {
+    EACH_LINE (line, node) {
         if (!is_kept)
             line->error = ENOMEM;
         else if (line != from && line->state == SETTLED)
@@ -121,9 +120,9 @@ static void forget_earlier_use(struct tutti_node *node, const struct tutti_line 
     if (node->failed_ns && node->log_count && node->log[node->log_count - 1].kind == TUTTI_ENTRY_FAILURE)
         node->earlier_failure = node->log[node->log_count - 1];
     node->log_count = node->failed_ns = 0;
-    EACH_LINE(other, node)
-    if (other != line && other->state == SETTLED)
-        tutti_line_hang_up(other);
+    EACH_LINE (other, node)
+        if (other != line && other->state == SETTLED)
+            tutti_line_hang_up(other);
 }
 
 static bool is_from_afar(const struct tutti_line *line)
@@ -137,10 +136,10 @@ static void pass_on(struct tutti_node *node, struct tutti_line *caller)
 {
     const struct tutti_line *children[MOST_CHILDREN];
     unsigned count = 0;
-    EACH_LINE(line, node)
-    if (line->state == SETTLED && line->caller && line->caller != caller->caller && line->rank >= 0 &&
-        count < MOST_CHILDREN && (is_from_afar(line) || !is_from_afar(caller)))
-        children[count++] = line;
+    EACH_LINE (line, node)
+        if (line->state == SETTLED && line->caller && line->caller != caller->caller && line->rank >= 0 &&
+            count < MOST_CHILDREN && (is_from_afar(line) || !is_from_afar(caller)))
+            children[count++] = line;
     if (count) {
         const struct tutti_line *child = children[node->turn++ % count];
         struct card card;
@@ -162,8 +161,8 @@ static void greeted(struct tutti_service *service, struct tutti_line *line, cons
 {
     struct tutti_node *node = node_of(service);
     int children = 0;
-    EACH_LINE(other, node)
-    children += other->caller && other != line;
+    EACH_LINE (other, node)
+        children += other->caller && other != line;
     if (strncmp(hello->version, TUTTI_VERSION, sizeof hello->version) != 0)
         fail(node, ncclInvalidUsage, "one machine runs Tutti %s, and another does not", TUTTI_VERSION);
     if (node->is_complete || node->is_sealed || !(node->is_root || node->is_linked)) {
@@ -187,9 +186,9 @@ static void hear_answer(struct tutti_node *node, struct tutti_line *line, unsign
     }
     if (node->mirror.team && !node->log_count && is_from_afar(line))
         node->mirror.team->control->route = tutti_address_of_socket(line->socket).ip;
-    EACH_LINE(other, node)
-    if (other != line || type == PASS_ON)
-        tutti_line_hang_up(other);
+    EACH_LINE (other, node)
+        if (other != line || type == PASS_ON)
+            tutti_line_hang_up(other);
     node->uplink.calls = 0;
     node->uplink.started_ns = tutti_now_ns();
     if (type == WELCOME && card) {
@@ -263,9 +262,9 @@ static void lost(struct tutti_service *service, struct tutti_line *line, int err
 
 static void end(struct tutti_node *node)
 {
-    EACH_LINE(line, node)
-    if (line->state == SETTLED)
-        tutti_line_send(line, BYE, NULL, 0);
+    EACH_LINE (line, node)
+        if (line->state == SETTLED)
+            tutti_line_send(line, BYE, NULL, 0);
     tutti_service_end(&node->service);
     tutti_mirror_free(&node->mirror);
     free(node->log);
@@ -374,9 +373,9 @@ void tutti_mesh_seal(struct tutti_node *node)
         return;
     tutti_lock(TUTTI_LOCK_AGENT);
     node->is_sealed = node->is_dismissed = true;
-    EACH_LINE(line, node)
-    if (line->state == CALLING)
-        tutti_line_hang_up(line);
+    EACH_LINE (line, node)
+        if (line->state == CALLING)
+            tutti_line_hang_up(line);
     tutti_unlock(TUTTI_LOCK_AGENT);
 }
 

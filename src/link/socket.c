@@ -25,13 +25,13 @@ __attribute__((constructor)) static void watch_forks(void)
 static int create(int family, int listener)
 {
     enum { FLAGS = SOCK_CLOEXEC | SOCK_NONBLOCK };
-    int fd = -1;
+    int fd = -1, type = family == AF_UNIX ? SOCK_SEQPACKET : SOCK_STREAM;
     tutti_lock(TUTTI_LOCK_SOCKETS);
     if (TUTTI_ARRAY_RESERVE(sockets, socket_capacity, socket_count + 1) != ncclSuccess)
         errno = ENOMEM;
     else
-        fd = listener < 0 ? socket(family, (family == AF_UNIX ? SOCK_SEQPACKET : SOCK_STREAM) | FLAGS, 0)
-                          : accept4(listener, NULL, NULL, FLAGS);
+        fd = tutti_descriptor_raise(listener < 0 ? socket(family, type | FLAGS, 0)
+                                                 : accept4(listener, NULL, NULL, FLAGS));
     if (fd >= 0)
         sockets[socket_count++] = fd;
     tutti_unlock(TUTTI_LOCK_SOCKETS);

@@ -1,6 +1,8 @@
 /* Creating, splitting, finalizing and destroying communicators. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "support/batch.h"
 #include "support/comms.h"
@@ -164,4 +166,18 @@ TUTTI_TEST_RANKS(Lifetime, AbortCancelsACallThatCannotFinish, EXACTLY(2), QUIET)
     self->comm = NULL;
     rank_buffer_collect(self, &buffer, &value);
     ASSERT_KIT(tutti_kit_stream_destroy(stream));
+}
+
+/* A daemon may have closed them, and still print. */
+TUTTI_TEST_ISOLATED(Lifetime, NothingTakesAClosedStandardStream, HOST)
+{
+    ncclUniqueId unused, id;
+    ncclComm_t comm;
+    (void)self;
+    close(STDIN_FILENO);
+    TUTTI_ASSERT_OK(ncclGetUniqueId(&unused));
+    TUTTI_ASSERT_OK(ncclGetUniqueId(&id));
+    TUTTI_ASSERT_OK(ncclCommInitRank(&comm, 1, id, 0));
+    TUTTI_ASSERT_EQ(fcntl(STDIN_FILENO, F_GETFD), -1);
+    TUTTI_ASSERT_OK(ncclCommDestroy(comm));
 }
