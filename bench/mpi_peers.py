@@ -156,7 +156,7 @@ def launch(
     layer = ["env", f"LD_PRELOAD={options.build.resolve()}/lib/libtutti_{peer.kind.abi}.so"]
     command = [
         *(*peer.wrapper, peer.launcher(), *peer.kind.flags.split(), "-n", ranks),
-        *(layer if "--layer" in arguments else []),
+        *(layer if {"--layer", "-l"} & set(arguments) else []),
         *(peer.program(options.build), *peer.arguments, *arguments),
     ]
     with tempfile.TemporaryDirectory() as aliases:

@@ -105,17 +105,21 @@ TUTTI_SHMEM_PRIMITIVE void tutti_shmem_atomic(struct tutti_shmem_call call, enum
                                               const void *dest, size_t size, const void *operands,
                                               void *fetched, int pe)
 {
-    struct tutti_gin_request request =
-        tutti_shmem_request(call, TUTTI_REQUEST_ATOMIC, dest, fetched, size, pe);
-    uint64_t old = 0;
-    request.op = op;
-    request.value = op == TUTTI_GIN_FETCH ? 0 : tutti_shmem_bits(operands, 0, size);
-    request.compared = op == TUTTI_GIN_COMPARE_SWAP ? tutti_shmem_bits(operands, 1, size) : 0;
-    if (tutti_shmem_divert(call, &request))
-        return;
-    tutti_shmem_require(call.function,
-                        tutti_gin_atomic(tutti_shmem_gin(call), request.peer, request.window, request.offset,
-                                         size, op, request.value, request.compared, fetched ? &old : NULL));
+    uint64_t value = op == TUTTI_GIN_FETCH ? 0 : tutti_shmem_bits(operands, 0, size),
+             compared = op == TUTTI_GIN_COMPARE_SWAP ? tutti_shmem_bits(operands, 1, size) : 0, old = 0;
+    void *word = tutti_shmem_shortcut(call, dest, size, pe);
+    if (word && ((uintptr_t)word & (size - 1)) == 0) {
+        old = tutti_word_change(word, size, op, value, compared);
+    } else {
+        struct tutti_gin_request request =
+            tutti_shmem_request(call, TUTTI_REQUEST_ATOMIC, dest, fetched, size, pe);
+        request.op = op, request.value = value, request.compared = compared;
+        if (tutti_shmem_divert(call, &request))
+            return;
+        tutti_shmem_require(call.function, tutti_gin_atomic(tutti_shmem_gin(call), request.peer,
+                                                            request.window, request.offset, size, op, value,
+                                                            compared, fetched ? &old : NULL));
+    }
     if (fetched)
         size == 8   ? memcpy(fetched, &old, 8)
         : size == 4 ? memcpy(fetched, &old, 4)
