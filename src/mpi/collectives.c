@@ -50,7 +50,7 @@ static int after_passing(struct tutti_mpi_operation *operation, int code)
 
 /* Keeps what it takes to store the result. MPI asks a program to leave its arrays alone until then, but
  * mpi4py does not. */
-static ncclResult_t keep_layout(struct tutti_mpi_request *request)
+static ncclResult_t keep_output(struct tutti_mpi_request *request)
 {
     struct tutti_mpi_view *output = &request->operation.output;
     struct tutti_mpi_side *side = &request->operation.call.recv;
@@ -68,7 +68,12 @@ static ncclResult_t keep_layout(struct tutti_mpi_request *request)
         }
         side->counts = counts, side->displacements = displacements, side->is_large = true;
     }
-    if (!output->type.is_plain && !output->type.is_predefined) {
+    if (output->type.layout) {
+        request->layout = *output->type.layout;
+        output->type.layout = &request->layout;
+    }
+    bool needs_handle = !output->type.layout || request->operation.is_mirrored;
+    if (needs_handle && !output->type.is_plain && !output->type.is_predefined) {
         TUTTI_TRY(tutti_mpi_type_copy(&output->type.handle));
         request->keeps_type = true;
     }
@@ -81,7 +86,7 @@ static ncclResult_t queue(struct tutti_mpi_request *request, struct tutti_mpi_se
     struct tutti_mpi_operation *operation = &request->operation;
     enum tutti_kind kind = operation->call.kind;
     TUTTI_TRY(tutti_mpi_prepare(operation, kind, served, false));
-    ncclResult_t result = keep_layout(request);
+    ncclResult_t result = keep_output(request);
     if (result != ncclSuccess || (result = tutti_group_start()) != ncclSuccess)
         return tutti_mpi_refuse(served, kind, result);
     result = tutti_mpi_issue(operation, kind, served->comm, NULL);
@@ -117,7 +122,7 @@ static int start(const struct tutti_mpi_call *call, struct tutti_mpi_request **s
     int code = result == TUTTI_MPI_DECLINED ? pass(operation)
                : result == ncclSuccess      ? MPI_SUCCESS
                                        : tutti_mpi_code(call->handle, tutti_mpi_conclude(operation, result));
-    if (code == PASS && operation->is_mirrored && keep_layout(request) != ncclSuccess)
+    if (code == PASS && operation->is_mirrored && keep_output(request) != ncclSuccess)
         code = tutti_mpi_code(call->handle, tutti_mpi_conclude(operation, ncclSystemError));
     if (code == MPI_SUCCESS || (code == PASS && operation->is_mirrored))
         *token = (*started = request)->token;

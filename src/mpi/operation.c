@@ -142,6 +142,18 @@ static bool ragged_call_votes(struct tutti_mpi_served *served)
     return served->has_started_cuda || (calls & (calls - 1)) == 0 || calls % LONGEST_INTERVAL == 0;
 }
 
+/* Of the sizes and extents of a call's types. */
+static uint64_t hash_types(const struct tutti_mpi_operation *operation)
+{
+    const struct tutti_mpi_view *views[] = { &operation->input, &operation->output };
+    uint64_t hash = 1;
+    for (size_t i = 0; i < TUTTI_COUNT_OF(views); i++)
+        if (views[i]->bytes)
+            hash = tutti_hash_chain(tutti_hash_chain(hash, views[i]->type.bytes),
+                                    (uint64_t)views[i]->type.extent);
+    return hash;
+}
+
 static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
                          struct devices devices, size_t bytes)
 {
@@ -152,14 +164,19 @@ static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi
     bool on_gpus = served->may_use_gpus && (is_ragged ? ragged_call_votes(served) : bytes >= GPU_BYTES);
     if (!on_packing && !on_gpus)
         return ncclSuccess;
-    uint8_t votes = (tutti_mpi_packed_bytes(operation) ? PACKS : 0) | (bytes >= GPU_BYTES ? IS_LONG : 0) |
+    uint64_t types = tutti_mpi_needs_like_types(operation->call.kind) ? hash_types(operation) : 0;
+    struct {
+        uint64_t flags, type_ones, type_zeros;
+    } votes = { (tutti_mpi_packed_bytes(operation) ? PACKS : 0) | (bytes >= GPU_BYTES ? IS_LONG : 0) |
                     (can_use_twin(operation, served, devices) ? 0 : NEEDS_HOST) |
-                    (served->may_use_gpus && tutti_guest_is_started() ? 0 : HAS_NOT_STARTED_CUDA);
-    TUTTI_TRY(ncclAllReduce(&votes, &votes, 1, ncclUint8, TUTTI_BITWISE_OR, served->comm, NULL));
-    served->has_started_cuda = !(votes & HAS_NOT_STARTED_CUDA);
-    if (on_packing && votes & PACKS)
+                    (served->may_use_gpus && tutti_guest_is_started() ? 0 : HAS_NOT_STARTED_CUDA),
+                types, ~types };
+    TUTTI_TRY(ncclAllReduce(&votes, &votes, sizeof votes / sizeof(uint64_t), ncclUint64, TUTTI_BITWISE_OR,
+                            served->comm, NULL));
+    served->has_started_cuda = !(votes.flags & HAS_NOT_STARTED_CUDA);
+    if (on_packing && votes.flags & PACKS && !(votes.type_ones & votes.type_zeros))
         return TUTTI_MPI_DECLINED;
-    if (!on_gpus || (votes & (IS_LONG | NEEDS_HOST)) != IS_LONG)
+    if (!on_gpus || (votes.flags & (IS_LONG | NEEDS_HOST)) != IS_LONG)
         return ncclSuccess;
     int device = devices.input >= 0 ? devices.input : devices.output;
     if (!served->twin)

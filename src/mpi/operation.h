@@ -244,11 +244,16 @@ TUTTI_INLINE bool tutti_mpi_admits(struct tutti_mpi_operation *operation, enum t
             tutti_mpi_reduction_find(call->recv.type, call->op, &operation->op));
 }
 
-/* Open MPI 4.1 and MPICH 4.0 fail in a long MPI_Allgatherv whose ranks have different types. */
 TUTTI_INLINE bool tutti_mpi_may_pass_packed(const struct tutti_mpi_served *served, enum tutti_kind kind)
 {
-    return !tutti_shape_reduces(tutti_shape_of(kind)) && kind != TUTTI_BARRIER &&
-           kind != TUTTI_ALL_GATHER_V && served->passes_packed;
+    return !tutti_shape_reduces(tutti_shape_of(kind)) && kind != TUTTI_BARRIER && served->passes_packed;
+}
+
+/* Open MPI 4.1 and MPICH 4.0 cut a long MPI_Allgatherv up by each rank's own types, and fail if those differ
+ * in size or extent. Only a vote on the call itself can tell. */
+TUTTI_INLINE bool tutti_mpi_needs_like_types(enum tutti_kind kind)
+{
+    return kind == TUTTI_ALL_GATHER_V;
 }
 
 TUTTI_INLINE size_t tutti_mpi_packed_bytes(const struct tutti_mpi_operation *operation)
@@ -265,7 +270,7 @@ TUTTI_INLINE ncclResult_t tutti_mpi_prepare(struct tutti_mpi_operation *operatio
     ncclResult_t result = tutti_mpi_open(operation, kind, place);
     if (TUTTI_LIKELY(result == ncclSuccess))
         result = tutti_mpi_check_blocks(operation, kind, place);
-    bool is_passed = tutti_mpi_may_pass_packed(served, kind) &&
+    bool is_passed = tutti_mpi_may_pass_packed(served, kind) && !tutti_mpi_needs_like_types(kind) &&
                      tutti_mpi_habits_note(&served->habits, kind,
                                            result == ncclSuccess ? tutti_mpi_packed_bytes(operation) : 0);
     if (TUTTI_UNLIKELY(result != ncclSuccess && !is_passed))

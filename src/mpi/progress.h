@@ -14,11 +14,12 @@ struct tutti_mpi_request {
     /* The program's handle: a generalized request that never completes, and serves again and again. */
     MPI_Request token;
     struct tutti_mpi_request *next_in_bucket;
-    struct tutti_mpi_request
-        *next; /* among its communicator's, the complete ones of an array, or the spare ones */
+    /* Among its communicator's, the complete ones of an array, or the spare ones. */
+    struct tutti_mpi_request *next;
     struct tutti_mpi_operation operation;
-    bool keeps_type; /* the output's is its own */
-    void *arrays;    /* its counts and displacements, or NULL */
+    bool keeps_type;                /* the output's handle is its own */
+    struct tutti_mpi_layout layout; /* the output's, if it has one */
+    void *arrays;                   /* its counts and displacements, or NULL */
     atomic_bool is_done;
     bool is_concluded;
     int code;

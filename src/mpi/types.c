@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "mpi/report.h"
 
-enum { MOST_PROBED_BYTES = 1 << 20, NONE = TUTTI_TYPE_LIMIT };
+/* A type with no gaps may turn out to need no packing at all, and so is worth a longer probe. */
+enum { MOST_PROBED_BYTES = 1 << 20, MOST_PROBED_GAPPED_BYTES = 4 << 10, NONE = TUTTI_TYPE_LIMIT };
 
 struct tutti_mpi_type tutti_mpi_types[1 << TUTTI_MPI_TYPE_BITS];
 MPI_Comm tutti_mpi_self;
@@ -27,23 +27,6 @@ static int combiner_of(MPI_Datatype type)
     PMPI_Type_get_envelope(type, &integers, &addresses, &types, &combiner);
     return combiner;
 #endif
-}
-
-/* Packs each digit of every byte's index in turn, to see whether any byte moves. */
-static bool packs_in_order(MPI_Datatype type, int bytes)
-{
-    unsigned char *digits = calloc(2, (size_t)bytes);
-    bool is_in_order = digits != NULL;
-    for (int shift = 0; is_in_order && (bytes - 1) >> shift; shift += CHAR_BIT) {
-        int position = 0;
-        for (int i = 0; i < bytes; i++)
-            digits[i] = (unsigned char)(i >> shift);
-        is_in_order =
-            PMPI_Pack(digits, 1, type, digits + bytes, bytes, &position, tutti_mpi_self) == MPI_SUCCESS &&
-            memcmp(digits, digits + bytes, (size_t)bytes) == 0;
-    }
-    free(digits);
-    return is_in_order;
 }
 
 static bool is_predefined(int combiner)
@@ -92,34 +75,52 @@ static bool measure(MPI_Datatype handle, struct tutti_mpi_type *type)
 /* Changes whenever a type is freed, since MPI then reuses the handle. */
 static _Atomic uint64_t era = 1;
 
-static int forget(MPI_Datatype handle, int key, void *type, void *context)
+struct attribute {
+    struct tutti_mpi_type type;
+    struct tutti_mpi_layout layout;
+};
+
+static int forget(MPI_Datatype handle, int key, void *attribute, void *context)
 {
     (void)handle, (void)key, (void)context;
     era++;
-    free(type);
+    free(attribute);
     return MPI_SUCCESS;
 }
 
-/* A type without gaps may still list its values out of order. */
+/* Until this, `is_plain` says only that the type has no gaps. It may still list its values out of order. */
+static void probe(struct tutti_mpi_type *type, struct tutti_mpi_layout *layout)
+{
+    if (!type->bytes || (type->is_plain && repeats_a_predefined_type(type->handle))) {
+        type->is_plain = true;
+        return;
+    }
+    MPI_Count lower = 0, span_bytes = 0;
+    PMPI_Type_get_true_extent_x(type->handle, &lower, &span_bytes);
+    if (tutti_max(type->bytes, (size_t)span_bytes) <=
+            (type->is_plain ? MOST_PROBED_BYTES : MOST_PROBED_GAPPED_BYTES) &&
+        tutti_mpi_layout_probe(layout, type->handle, type->bytes, (MPI_Aint)lower, (size_t)span_bytes,
+                               tutti_mpi_self))
+        type->layout = layout;
+    type->is_plain = type->is_plain && type->layout && layout->pieces[0].bytes == type->bytes;
+}
+
 static ncclResult_t recall(MPI_Datatype handle, struct tutti_mpi_type *type)
 {
-    struct tutti_mpi_type *kept;
+    struct attribute *kept;
     int is_known = 0;
     if (handle != MPI_DATATYPE_NULL &&
         PMPI_Type_get_attr(handle, keyval, (void *)&kept, &is_known) == MPI_SUCCESS && is_known) {
-        *type = *kept;
+        *type = kept->type;
         return ncclSuccess;
     }
     if (!measure(handle, type))
         return TUTTI_MPI_REFUSE(MPI_ERR_TYPE, "a datatype is not valid");
-    type->is_plain =
-        !type->bytes ||
-        (type->is_plain && (repeats_a_predefined_type(handle) ||
-                            (type->bytes <= MOST_PROBED_BYTES && packs_in_order(handle, (int)type->bytes))));
-    type->is_predefined = is_predefined(combiner_of(handle));
     if (!(kept = malloc(sizeof *kept)))
         return TUTTI_FAIL_ERRNO(ENOMEM, "keep track of a datatype");
-    *kept = *type;
+    probe(type, &kept->layout);
+    type->is_predefined = is_predefined(combiner_of(handle));
+    kept->type = *type;
     PMPI_Type_set_attr(handle, keyval, kept);
     return ncclSuccess;
 }

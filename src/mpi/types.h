@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/types.h"
+#include "mpi/layout.h"
 
 #define TUTTI_MPI_SHARED extern __attribute__((visibility("hidden")))
 #define TUTTI_MPI_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
@@ -16,7 +17,8 @@ struct tutti_mpi_type {
     size_t bytes;  /* when packed */
     bool is_plain; /* packing would change nothing */
     bool is_predefined;
-    uint8_t number; /* the ncclDataType_t that reduces it, or TUTTI_TYPE_LIMIT */
+    uint8_t number;                        /* the ncclDataType_t that reduces it, or TUTTI_TYPE_LIMIT */
+    const struct tutti_mpi_layout *layout; /* or NULL. It goes with the handle */
 };
 
 /* Of a handle, which is an integer in one ABI and a pointer in the other. */

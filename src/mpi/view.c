@@ -96,6 +96,23 @@ static bool send_run(char *values, int count, MPI_Datatype type, char *packed, s
     return code == MPI_SUCCESS;
 }
 
+static ncclResult_t convert_in_mpi(const struct tutti_mpi_view *view, struct tutti_mpi_run run, char *packed,
+                                   bool packs)
+{
+    while (run.count) {
+        int count = (int)tutti_min((size_t)run.count, INT_MAX);
+        size_t bytes = (size_t)count * view->type.bytes;
+        char *values = tutti_mpi_view_address(view, run.first);
+        if (!(values && bytes <= INT_MAX
+                  ? pack_run(values, count, view->type.handle, packed, (int)bytes, packs)
+                  : send_run(values, count, view->type.handle, packed, bytes, packs)))
+            return TUTTI_MPI_REFUSE(MPI_ERR_TYPE, "MPI could not %s a datatype; is it committed?",
+                                    packs ? "pack" : "unpack");
+        run.first += count, run.count -= count, packed += bytes;
+    }
+    return ncclSuccess;
+}
+
 ncclResult_t tutti_mpi_view_convert(const struct tutti_mpi_view *view, bool packs)
 {
     if (view->has_numbers) {
@@ -104,17 +121,13 @@ ncclResult_t tutti_mpi_view_convert(const struct tutti_mpi_view *view, bool pack
     }
     char *packed = view->data;
     for (int index = 0; index < tutti_mpi_view_runs(view); index++) {
-        for (struct tutti_mpi_run run = tutti_mpi_view_run(view, index); run.count;) {
-            int count = (int)tutti_min((size_t)run.count, INT_MAX);
-            size_t bytes = (size_t)count * view->type.bytes;
-            char *values = tutti_mpi_view_address(view, run.first);
-            if (!(values && bytes <= INT_MAX
-                      ? pack_run(values, count, view->type.handle, packed, (int)bytes, packs)
-                      : send_run(values, count, view->type.handle, packed, bytes, packs)))
-                return TUTTI_MPI_REFUSE(MPI_ERR_TYPE, "MPI could not %s a datatype; is it committed?",
-                                        packs ? "pack" : "unpack");
-            run.first += count, run.count -= count, packed += bytes;
-        }
+        struct tutti_mpi_run run = tutti_mpi_view_run(view, index);
+        if (view->type.layout)
+            tutti_mpi_layout_convert(view->type.layout, (uintptr_t)tutti_mpi_view_address(view, run.first),
+                                     run.count, view->type.extent, packed, packs);
+        else
+            TUTTI_TRY(convert_in_mpi(view, run, packed, packs));
+        packed += (size_t)run.count * view->type.bytes;
     }
     return ncclSuccess;
 }

@@ -43,7 +43,7 @@ struct tutti_mpi_view {
     int listed;
     struct tutti_mpi_run hull;
     struct tutti_mpi_type type;
-    _Alignas(16) char short_copy[64];
+    _Alignas(16) char short_copy[512];
 };
 
 static inline int tutti_mpi_view_runs(const struct tutti_mpi_view *view)

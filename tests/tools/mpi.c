@@ -70,6 +70,16 @@ TUTTI_TEST_ISOLATED(MpiLayer, TakesAbsoluteAddressesAndFortranKinds, LAYER)
     layer_check(2, "", "types", 6, 0);
 }
 
+TUTTI_TEST_ISOLATED(MpiLayer, PacksAsMpiDoes, LAYER)
+{
+    layer_check(2, "", "layouts", 121, 0);
+}
+
+TUTTI_TEST_ISOLATED(MpiLayer, PassesAllgathervOnOnlyWithLikeTypes, LAYER)
+{
+    layer_check(2, "", "gaps", 1, 1);
+}
+
 TUTTI_TEST_ISOLATED(MpiLayer, ServesSeveralThreads, LAYER)
 {
     layer_check(2, "", "threads", 402, 0);
