@@ -210,6 +210,13 @@ TUTTI_TEST(Processes, AllEndWhenTheLogIsTooLarge)
            "run plan.json --max-log 64K; test -s pids && all_gone");
 }
 
+TUTTI_TEST(Processes, AreNotBlamedForAnEarlierRunsLog)
+{
+    PRINTS(0, "passed t\n1 passed, 0 failed, 0 skipped\n",
+           "plan \"$(step t 'seq 100000')\"; run plan.json >shown\n"
+           "plan \"$(step t 'seq 100')\"; run plan.json --max-log 64K");
+}
+
 TUTTI_TEST(Processes, HaveAnInputEvenIfTheRunnerHasNone)
 {
     PRINTS(0, "1 passed, 0 failed, 0 skipped\n",

@@ -121,9 +121,10 @@ const char *tutti_baseline_compare(const struct tutti_baseline *baseline, const 
     struct stretch worst = { 0 };
     for (size_t i = 0; record && i < curves->count; i++) {
         struct tutti_curve *curve = &curves->items[i];
+        const char *label = tutti_shown_text(curve->label); /* as it is stored */
         for (struct tutti_point *point = curve->points; point < curve->points + curve->count; point++) {
             const double *time_us =
-                tutti_map_get(record->times, key_of(curve->label, tutti_text("%.0f", point->bytes)));
+                tutti_map_get(record->times, key_of(label, tutti_text("%.0f", point->bytes)));
             point->baseline_us = time_us && *time_us >= TUTTI_LEAST_TIME_US ? *time_us : 0;
         }
         find_worst(curve, baseline->tolerance_percent, &worst);

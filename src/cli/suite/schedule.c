@@ -112,9 +112,11 @@ static bool start(const struct tutti_run *run, struct slot *slot, struct tutti_r
         attempt->reason = command->skip ? command->skip : command->problem;
         return false;
     }
-    if (command->case_report)
-        unlink(command->case_report); /* an earlier run's */
     attempt->log = tutti_text("%s.log", stem);
+    /* An earlier run's files would be taken for this one's. */
+    unlink(attempt->log);
+    if (command->case_report)
+        unlink(command->case_report);
     slot->keeper = tutti_keeper_start(result->test, command, attempt->log, &slot->ending);
     if (slot->keeper < 0) {
         judge(result->test, attempt, slot);
