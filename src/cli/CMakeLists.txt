@@ -2,7 +2,7 @@
 add_library(tutti_cli_support STATIC args.c cores.c samples.c)
 target_link_libraries(tutti_cli_support PUBLIC tutti_internal tutti m)
 
-add_executable(tutti_command main.c info.c run.c drop_in.c launch.c children.c
+add_executable(tutti_command main.c info.c run.c drop_in.c launch.c children.c variables.c
     perf/perf.c perf/options.c perf/worker.c perf/device.c perf/measure.c perf/report.c)
 target_link_libraries(tutti_command PRIVATE tutti_cli_support tutti_kit)
 add_dependencies(tutti_command nccl) # which it preloads

@@ -11,16 +11,16 @@
 #include <unistd.h>
 
 #include "cli/args.h"
-#include "cli/launch.h"
+#include "cli/variables.h"
 
 /* Joins the variable's value, if it has one, and `entry` with a colon. */
 static void extend(const char *name, const char *entry, bool goes_first)
 {
-    const char *value = getenv(name), *old = value ? value : "";
+    const char *old = tutti_variable_get(name, "");
     char *joined;
     if (asprintf(&joined, "%s%s%s", goes_first ? entry : old, *old ? ":" : "", goes_first ? old : entry) < 0)
         tutti_die("out of memory");
-    tutti_launch_set(name, joined, true);
+    tutti_variable_set(name, joined, true);
     free(joined);
 }
 
@@ -68,11 +68,11 @@ static int free_port(void)
 
 int tutti_drop_in_describe_job(int ranks)
 {
-    tutti_launch_set_number("WORLD_SIZE", ranks);
-    tutti_launch_set_number("LOCAL_WORLD_SIZE", ranks);
-    tutti_launch_set("MASTER_ADDR", "127.0.0.1", false);
+    tutti_variable_set_number("WORLD_SIZE", ranks);
+    tutti_variable_set_number("LOCAL_WORLD_SIZE", ranks);
+    tutti_variable_set("MASTER_ADDR", "127.0.0.1", false);
     if (!getenv("MASTER_PORT"))
-        tutti_launch_set_number("MASTER_PORT", free_port());
+        tutti_variable_set_number("MASTER_PORT", free_port());
     int gpus = tutti_drop_in_count_gpus();
     return gpus ? gpus : ranks;
 }

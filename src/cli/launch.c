@@ -19,6 +19,7 @@
 #include "cli/args.h"
 #include "cli/children.h"
 #include "cli/cores.h"
+#include "cli/variables.h"
 
 enum { STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNALLED = 128 };
 #define NEVER UINT64_MAX
@@ -37,22 +38,9 @@ struct job {
     uint64_t deadline_ns;
 };
 
-void tutti_launch_set(const char *name, const char *value, bool overwrite)
-{
-    if (setenv(name, value, overwrite))
-        tutti_die("cannot set %s: %s", name, strerror(errno));
-}
-
-void tutti_launch_set_number(const char *name, int value)
-{
-    char text[16];
-    snprintf(text, sizeof text, "%d", value);
-    tutti_launch_set(name, text, true);
-}
-
 void tutti_launch_prepare_cuda(void)
 {
-    tutti_launch_set("CUDA_DEVICE_MAX_CONNECTIONS", "32", false);
+    tutti_variable_set("CUDA_DEVICE_MAX_CONNECTIONS", "32", false);
 }
 
 /* ---- The keeper ---- */
@@ -63,10 +51,10 @@ static void become_rank(const struct job *job, int rank, pid_t keeper)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != keeper || (job->group && setpgid(0, job->group)))
         _exit(EXIT_FAILURE);
-    tutti_launch_set_number("TUTTI_RANK", rank);
+    tutti_variable_set_number("TUTTI_RANK", rank);
     if (job->launch->local_ranks) {
-        tutti_launch_set_number("RANK", rank);
-        tutti_launch_set_number("LOCAL_RANK", rank % job->launch->local_ranks);
+        tutti_variable_set_number("RANK", rank);
+        tutti_variable_set_number("LOCAL_RANK", rank % job->launch->local_ranks);
     }
     if (job->launch->pin)
         tutti_cores_pin(&job->cores, rank, job->launch->ranks);
@@ -224,8 +212,8 @@ static void describe_job(int ranks)
 {
     char text[TUTTI_JOB_TEXT_BYTES];
     tutti_require(tutti_job_create(text), "create a job");
-    tutti_launch_set("TUTTI_JOB", text, true);
-    tutti_launch_set_number("TUTTI_RANKS", ranks);
+    tutti_variable_set("TUTTI_JOB", text, true);
+    tutti_variable_set_number("TUTTI_RANKS", ranks);
     tutti_launch_prepare_cuda();
 }
 

@@ -23,10 +23,6 @@ struct tutti_launch {
  * signal that this process was sent, this process dies of it too. The caller must have one thread. */
 int tutti_launch_run(const struct tutti_launch *launch);
 
-/* These set a variable, or die. */
-void tutti_launch_set(const char *name, const char *value, bool overwrite);
-void tutti_launch_set_number(const char *name, int value);
-
 /* Sets what ranks need of the CUDA driver, unless the user has chosen. */
 void tutti_launch_prepare_cuda(void);
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "cli/args.h"
-#include "cli/suite/model.h"
+#include "cli/suite/load.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 _Noreturn void refuse(int status);

@@ -8,6 +8,7 @@
 #include <tutti.h>
 
 #include "cli/args.h"
+#include "cli/variables.h"
 
 enum kind { INTEGER, BYTES, SWITCH, TYPE, OP, ROOT, MEMORY, FORMAT, PATH, JSON_PATH, ABSENT, HELP };
 enum { RANKS = CHAR_MAX + 1, NO_PIN, BLOCK_THREADS, LETTERS };
@@ -219,12 +220,6 @@ static void read_command_line(struct tutti_perf_options *options, int argc, char
     options->collective = collective;
 }
 
-static const char *variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 static void read_environment(struct tutti_perf_options *options)
 {
     static const char *const absent[] = {
@@ -236,13 +231,13 @@ static void read_environment(struct tutti_perf_options *options)
         "NCCL_TESTS_ALLTOALLV_SPREAD",
     };
     for (size_t i = 0; i < TUTTI_COUNT_OF(absent); i++)
-        if (variable(absent[i]))
+        if (tutti_variable_get(absent[i], NULL))
             tutti_die_of_usage("%s is not supported; unset it", absent[i]);
 
     const char *text;
-    if ((text = variable("NCCL_TESTS_DEVICE")))
+    if ((text = tutti_variable_get("NCCL_TESTS_DEVICE", NULL)))
         options->first_device = (int)tutti_args_integer("NCCL_TESTS_DEVICE", text, 0, MANY);
-    if ((text = variable("NCCL_TESTS_MIN_BW")))
+    if ((text = tutti_variable_get("NCCL_TESTS_MIN_BW", NULL)))
         options->least_busbw = tutti_args_number("NCCL_TESTS_MIN_BW", text, 0, MANY);
 }
 
@@ -286,7 +281,7 @@ void tutti_perf_options_join(struct tutti_perf_options *options)
     if (options->timeout_s != TUTTI_PERF_UNSET) {
         char text[16];
         snprintf(text, sizeof text, "%ds", options->timeout_s);
-        setenv("TUTTI_TIMEOUT", text, 1);
+        tutti_variable_set("TUTTI_TIMEOUT", text, true);
     }
     tutti_require(tutti_rank_kind_set(TUTTI_RANK_HOST), attempt);
     tutti_require(tutti_comm_from_env(&options->job), attempt);

@@ -10,6 +10,7 @@
 #include "cli/launch.h"
 #include "cli/perf/device.h"
 #include "cli/perf/report.h"
+#include "cli/variables.h"
 
 struct thread {
     pthread_t handle;
@@ -204,7 +205,7 @@ int tutti_perf_main(int argc, char **argv)
     struct tutti_perf_options options = tutti_perf_options_parse(argc, argv);
     /* A lone rank needs no more hardware queues than CUDA's default, and each one slows a process's start. */
     if (options.ranks == options.processes)
-        tutti_launch_set("CUDA_DEVICE_MAX_CONNECTIONS", "8", false);
+        tutti_variable_set("CUDA_DEVICE_MAX_CONNECTIONS", "8", false);
     if (options.processes > 1 && !options.job)
         return launch_processes(&options);
 

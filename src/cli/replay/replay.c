@@ -1,5 +1,4 @@
-/* replay.c: `tutti replay`. Each log gets a process, which records itself, and the report is on those logs.
- */
+/* tutti replay. Each log gets a process, which records itself, and the report is on those logs. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -15,6 +14,7 @@
 #include "cli/launch.h"
 #include "cli/replay/player.h"
 #include "cli/trace/verdict.h"
+#include "cli/variables.h"
 
 static const char usage[] =
     "usage: tutti replay [--summary] LOG...\n\n"
@@ -50,23 +50,22 @@ static void check_job(const struct tutti_job *job)
 static char *prepare_environment(void)
 {
     tutti_launch_prepare_cuda();
-    tutti_launch_set("TUTTI_TIMEOUT", "1m", false);
-    tutti_launch_set("NCCL_DEBUG", "NONE", false); /* the report has the errors */
-    const char *profiler = getenv("RCCL_LATENCY_PROFILER"), *chosen = getenv("RCCL_REPLAY_FILE"),
-               *temporary = getenv("TMPDIR");
-    tutti_launch_set("RCCL_LATENCY_PROFILER", "quiet", !profiler || strcmp(profiler, "1") != 0);
+    tutti_variable_set("TUTTI_TIMEOUT", "1m", false);
+    tutti_variable_set("NCCL_DEBUG", "NONE", false); /* the report has the errors */
+    if (strcmp(tutti_variable_get("RCCL_LATENCY_PROFILER", ""), "1") != 0)
+        tutti_variable_set("RCCL_LATENCY_PROFILER", "quiet", true);
     /* These would make different communicators one, or block a thread that has several ranks. */
     unsetenv("NCCL_COMM_ID");
     unsetenv("NCCL_COMM_BLOCKING");
-    if (chosen && *chosen)
+    if (tutti_variable_get("RCCL_REPLAY_FILE", NULL))
         return NULL;
     static char folder[PATH_MAX];
     char pattern[PATH_MAX + 8];
-    snprintf(folder, sizeof folder, "%s/tutti-replay-XXXXXX", temporary && *temporary ? temporary : P_tmpdir);
+    snprintf(folder, sizeof folder, "%s/tutti-replay-XXXXXX", tutti_variable_get("TMPDIR", P_tmpdir));
     if (!mkdtemp(folder))
         tutti_die("cannot make %s: %s", folder, strerror(errno));
     snprintf(pattern, sizeof pattern, "%s/log", folder);
-    tutti_launch_set("RCCL_REPLAY_FILE", pattern, true);
+    tutti_variable_set("RCCL_REPLAY_FILE", pattern, true);
     return folder;
 }
 

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/suite/files.h"
+#include "cli/suite/text.h"
+
 enum { MOST_COLUMNS = 48, MOST_CURVES = 256, MOST_POINTS = 4096 };
 
 /* Where a table has what. Each is 0 if it lacks that, since the size comes first. */

@@ -2,7 +2,7 @@
 #ifndef TUTTI_CLI_SUITE_BANDWIDTH_H
 #define TUTTI_CLI_SUITE_BANDWIDTH_H
 
-#include "cli/suite/files.h"
+#include <stddef.h>
 
 /* The range of the figures that are believed. */
 #define TUTTI_MOST_FIGURE 1e18

@@ -1,9 +1,11 @@
 #include "cli/suite/baseline.h"
 
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
 #include "cli/args.h"
+#include "cli/suite/paths.h"
 #include "cli/suite/shown.h"
 
 /* One size can be slow by chance. */

@@ -1,12 +1,12 @@
 #include "cli/suite/console.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "cli/suite/report.h"
+#include "cli/variables.h"
 
 enum { FAILURE_LOG_BYTES = 4096, VERBOSE_LOG_BYTES = 1 << 20, MOST_NAME_COLUMNS = 56 };
 
@@ -14,7 +14,7 @@ enum { FAILURE_LOG_BYTES = 4096, VERBOSE_LOG_BYTES = 1 << 20, MOST_NAME_COLUMNS 
 
 static bool is_terminal(void)
 {
-    return isatty(STDOUT_FILENO) && strcmp(tutti_text_variable("TERM", "dumb"), "dumb") != 0;
+    return isatty(STDOUT_FILENO) && strcmp(tutti_variable_get("TERM", "dumb"), "dumb") != 0;
 }
 
 static const char *title_of(const struct tutti_suite_test *test)
@@ -72,7 +72,7 @@ static const char *status_label(enum tutti_status status)
 {
     const char *label = tutti_text("%-7s", tutti_status_name(status));
     int colour = tutti_status_is_failure(status) ? 31 : status == TUTTI_STATUS_PASSED ? 32 : 33;
-    return is_terminal() && !tutti_text_variable("NO_COLOR", NULL)
+    return is_terminal() && !tutti_variable_get("NO_COLOR", NULL)
                ? tutti_text("\033[%dm%s\033[m", colour, label)
                : label;
 }

@@ -1,11 +1,13 @@
-/* Coverage of the build that was tested: GCC's through gcovr, and Clang's through llvm-cov. */
+#include "cli/suite/coverage.h"
+
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/args.h"
-#include "cli/launch.h"
+#include "cli/suite/build_folder.h"
+#include "cli/suite/paths.h"
 #include "cli/suite/program.h"
-#include "cli/suite/run.h"
+#include "cli/suite/schedule.h"
+#include "cli/variables.h"
 
 #define LEFT_OUT "(tests?|bench|examples|build|third[-_]party)/"
 
@@ -29,9 +31,10 @@ static void remove_all(struct tutti_words paths)
 void tutti_coverage_begin(const struct tutti_run *run)
 {
     /* With %m and no %p, the thousands of ranks merge their counts into a few files. */
-    tutti_launch_set("LLVM_PROFILE_FILE", tutti_path_from(profile_folder_of(run), "tests_%4m.profraw"), true);
+    tutti_variable_set("LLVM_PROFILE_FILE", tutti_path_from(profile_folder_of(run), "tests_%4m.profraw"),
+                       true);
     remove_all(tutti_path_find(profile_folder_of(run), ".profraw"));
-    if (tutti_build_is_ours(build_folder_of(run->suite)))
+    if (tutti_build_folder_is_ours(build_folder_of(run->suite)))
         remove_all(tutti_path_find(build_folder_of(run->suite), ".gcda"));
 }
 
@@ -89,6 +92,6 @@ void tutti_coverage_report(struct tutti_run *run)
             step->problem =
                 tutti_text("no test left coverage data of %s; build it with ENABLE_CODE_COVERAGE", build);
     }
-    if (tutti_run_steps(run, steps))
+    if (tutti_schedule_steps(run, steps))
         run->coverage_page = page;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <tutti.h>
 
+#include "cli/suite/markup.h"
 #include "cli/suite/report.h"
 
 static const char head[] =

@@ -4,10 +4,8 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -15,7 +13,8 @@
 
 #include "cli/args.h"
 #include "cli/children.h"
-#include "cli/launch.h"
+#include "cli/suite/paths.h"
+#include "cli/variables.h"
 
 #define NEVER UINT64_MAX
 /* Whoever interrupts a run will not wait long, whatever the plan allows. */
@@ -53,7 +52,7 @@ static struct order write_order(const struct tutti_suite_test *test, const struc
 {
     size_t mark = tutti_pool_bytes();
     struct tutti_words words = { 0 };
-    const char *scratch = tutti_path_from(tutti_text_variable("TMPDIR", "/tmp"), "tutti-XXXXXX");
+    const char *scratch = tutti_path_from(tutti_variable_get("TMPDIR", "/tmp"), "tutti-XXXXXX");
     TUTTI_WORDS_ADD(&words, command->folder, log, command->needs_own_tmpdir ? scratch : "");
     size_t first_argument = words.count;
     tutti_words_extend(&words, command->argv);
@@ -167,7 +166,7 @@ static void keep(const struct order *order, struct tutti_ending *ending)
 {
     bool has_scratch = *order->scratch && mkdtemp(order->scratch);
     if (has_scratch)
-        tutti_launch_set("TMPDIR", order->scratch, true);
+        tutti_variable_set("TMPDIR", order->scratch, true);
 
     uint64_t start_ns = tutti_now_ns();
     ending->cause = TUTTI_ENDED;
@@ -216,20 +215,4 @@ pid_t tutti_keeper_start(const struct tutti_suite_test *test, const struct tutti
     if (getppid() == runner)
         keep(&order, ending);
     _exit(EXIT_SUCCESS);
-}
-
-const char *tutti_keeper_ask(const char *const *argv)
-{
-    int out = memfd_create("answer", MFD_CLOEXEC), status = -1;
-    pid_t helper;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, out, STDOUT_FILENO);
-    int error = posix_spawnp(&helper, argv[0], &actions, NULL, (char *const *)argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    const char *problem, *answer = NULL;
-    if (!error && waitpid(helper, &status, 0) == helper && status == 0)
-        answer = tutti_file_read(tutti_text("/proc/self/fd/%d", out), TUTTI_MIB, &problem);
-    close(out);
-    return answer ? answer : "";
 }

@@ -21,7 +21,4 @@ struct tutti_ending {
 pid_t tutti_keeper_start(const struct tutti_suite_test *test, const struct tutti_command *command,
                          const char *log, struct tutti_ending *ending);
 
-/* Runs a small helper to its end, and returns what it printed. That is nothing if it failed. */
-const char *tutti_keeper_ask(const char *const *argv);
-
 #endif

@@ -1,8 +1,9 @@
 /* Reads hip-tests' level YAML: the levels' parameters, and groups of tagged tests. */
+#include <limits.h>
 #include <string.h>
 
 #include "cli/args.h"
-#include "cli/suite/model.h"
+#include "cli/suite/load.h"
 
 enum { DEFAULT_LEVEL = 2, MOST_BLOCK_THREADS = 1 << 16 };
 

@@ -2,7 +2,9 @@
 #include <string.h>
 
 #include "cli/args.h"
-#include "cli/suite/model.h"
+#include "cli/suite/load.h"
+#include "cli/suite/paths.h"
+#include "cli/variables.h"
 
 struct matrix {
     struct tutti_suite *suite;
@@ -17,7 +19,7 @@ static double duration_variable(const char *name, const char *otherwise)
 {
     static const char units[] = "smhd";
     static const double unit_seconds[] = { 1, 60, 3600, 86400 };
-    const char *text = tutti_text_variable(name, otherwise), *unit = strchr(units, text[strlen(text) - 1]);
+    const char *text = tutti_variable_get(name, otherwise), *unit = strchr(units, text[strlen(text) - 1]);
     const char *digits = unit ? tutti_text_copy(text, strlen(text) - 1) : text;
     double scale = unit ? unit_seconds[unit - units] : 1;
     return scale * tutti_args_number(name, digits, 0, TUTTI_SUITE_MOST_SECONDS / scale);
@@ -37,10 +39,10 @@ static void add_debug_variables(const struct matrix *matrix, struct tutti_suite_
 {
     struct tutti_map debug = { 0 };
     tutti_node_variables(tutti_node_get(matrix->root, "debug_env"), &debug);
-    if (!tutti_text_variable("RCCL_CI_DEBUG", NULL))
+    if (!tutti_variable_get("RCCL_CI_DEBUG", NULL))
         return;
-    const char *usual = tutti_path_from(tutti_text_variable("SLURM_SUBMIT_DIR", NULL), "nccl-debug");
-    test->needed_folder = tutti_path_from(NULL, tutti_text_variable("RCCL_CI_DEBUG_DIR", usual));
+    const char *usual = tutti_path_from(tutti_variable_get("SLURM_SUBMIT_DIR", NULL), "nccl-debug");
+    test->needed_folder = tutti_path_from(NULL, tutti_variable_get("RCCL_CI_DEBUG_DIR", usual));
     for (size_t i = 0; i < debug.count; i++)
         tutti_map_put(&test->environment, debug.pairs[i].key,
                       tutti_text_replace(debug.pairs[i].value, "{LOGDIR}", test->needed_folder));
@@ -48,9 +50,8 @@ static void add_debug_variables(const struct matrix *matrix, struct tutti_suite_
 
 static const char *rocshmem_folder(void)
 {
-    const char *installed = tutti_text_variable("ROCSHMEM_INSTALL_DIR", NULL);
-    return tutti_text_variable("ROCSHMEM_TESTS_BIN_DIR",
-                               installed ? tutti_path_from(installed, "bin") : NULL);
+    const char *installed = tutti_variable_get("ROCSHMEM_INSTALL_DIR", NULL);
+    return tutti_variable_get("ROCSHMEM_TESTS_BIN_DIR", installed ? tutti_path_from(installed, "bin") : NULL);
 }
 
 static void set_kind(const struct matrix *matrix, struct tutti_suite_test *test, const char *kind,
@@ -59,7 +60,7 @@ static void set_kind(const struct matrix *matrix, struct tutti_suite_test *test,
     const char *folder = NULL;
     bool is_launched = true;
     if (strcmp(kind, "pytest") == 0) {
-        const char *tests = tutti_path_from(tutti_text_variable("RCCL_TESTS_DIR", NULL), "test");
+        const char *tests = tutti_path_from(tutti_variable_get("RCCL_TESTS_DIR", NULL), "test");
         test->program = "python3";
         test->rule = TUTTI_RULE_PYTEST;
         test->timeout = duration_variable("GIN_PYTEST_TIMEOUT", "1800");
@@ -69,9 +70,9 @@ static void set_kind(const struct matrix *matrix, struct tutti_suite_test *test,
     if (strcmp(kind, "rocshmem") == 0) {
         folder = rocshmem_folder();
     } else if (strcmp(kind, "rccl-tests") == 0) {
-        folder = tutti_text_variable("RCCL_TESTS_BIN_DIR", NULL);
+        folder = tutti_variable_get("RCCL_TESTS_BIN_DIR", NULL);
     } else if (strcmp(kind, "fixtures") == 0) {
-        folder = tutti_text_variable("RCCL_FIXTURES_BIN_DIR", NULL);
+        folder = tutti_variable_get("RCCL_FIXTURES_BIN_DIR", NULL);
         is_launched = false;
     } else {
         test->problem = tutti_place_text(
@@ -112,8 +113,8 @@ void tutti_suite_read_matrix(struct tutti_suite *suite, const struct tutti_node 
     struct matrix matrix = { suite, root, basename(root->place.file), suite->options->default_ranks, NULL };
     if (matrix.ranks < 1)
         matrix.ranks =
-            (int)tutti_args_integer("NP", tutti_text_variable("NP", "8"), 1, TUTTI_SUITE_MOST_RANKS);
-    size_t message_bytes = tutti_args_bytes("MSG_SIZE", tutti_text_variable("MSG_SIZE", "32M"));
+            (int)tutti_args_integer("NP", tutti_variable_get("NP", "8"), 1, TUTTI_SUITE_MOST_RANKS);
+    size_t message_bytes = tutti_args_bytes("MSG_SIZE", tutti_variable_get("MSG_SIZE", "32M"));
     matrix.volume = tutti_text("%.0Lf", (long double)message_bytes * matrix.ranks);
     tutti_node_check_keys(root, "mca debug_env tests bench_args base_env suites");
 

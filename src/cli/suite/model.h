@@ -68,25 +68,11 @@ struct tutti_suite {
 
     struct tutti_map anchors, levels; /* of level YAML; `levels` has each one's variables, under its number */
     bool has_groups;
-    struct tutti_map names; /* in use */
+    struct tutti_map names;    /* of tests, with how often each has been given */
+    struct tutti_map products; /* that have their steps */
 };
 
-/* Reads the options' files, and keeps the tests that they select. Refuses bad input, and an empty result. */
-void tutti_suite_load(struct tutti_suite *suite);
-/* Applies the filters, and ends the program if one names nothing. */
-void tutti_suite_select(struct tutti_suite *suite);
-/* Adds a file with this text, in whichever format it is. */
-void tutti_suite_read(struct tutti_suite *suite, const char *path, const char *text);
-
-/* ---- For the readers ---- */
-
-void tutti_suite_read_runner(struct tutti_suite *suite, const struct tutti_node *root);
-void tutti_suite_read_matrix(struct tutti_suite *suite, const struct tutti_node *root);
-void tutti_suite_read_testlist(struct tutti_suite *suite, const char *path, const char *text);
-void tutti_suite_read_levels(struct tutti_suite *suite, const struct tutti_node *root);
-/* Defines the anchors that every group file uses. */
-void tutti_suite_define_levels(struct tutti_suite *suite);
-
+/* The text of a plan, which then counts among the files. */
 const char *tutti_suite_plan_text(struct tutti_suite *suite, const char *path);
 /* A name that its group has already gets a number. */
 struct tutti_suite_test *tutti_suite_add_test(struct tutti_suite *suite, struct tutti_place place,

@@ -2,7 +2,9 @@
 #ifndef TUTTI_CLI_SUITE_NODE_H
 #define TUTTI_CLI_SUITE_NODE_H
 
-#include "cli/suite/files.h"
+#include "cli/suite/map.h"
+#include "cli/suite/place.h"
+#include "cli/suite/words.h"
 
 struct tutti_node {
     enum tutti_node_kind { TUTTI_NODE_NULL, TUTTI_NODE_TEXT, TUTTI_NODE_LIST, TUTTI_NODE_MAP } kind;

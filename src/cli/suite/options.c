@@ -1,10 +1,11 @@
 #include "cli/suite/options.h"
 
-#include <stdlib.h>
+#include <limits.h>
 #include <string.h>
 
 #include "cli/args.h"
-#include "cli/suite/files.h"
+#include "cli/suite/paths.h"
+#include "cli/variables.h"
 
 enum kind { HEADING, FLAG, TEXT, PATH, PATHS, WORDS, INTEGER, NUMBER, SIZE };
 
@@ -124,7 +125,7 @@ static void store(struct tutti_suite_options *options, const struct row *row, co
 
 static void complete(struct tutti_suite_options *options)
 {
-    const char *level = tutti_text_variable("HIP_TEST_LEVEL", NULL);
+    const char *level = tutti_variable_get("HIP_TEST_LEVEL", NULL);
     if (options->level < 0 && level) {
         const char *digits = tutti_text_after(level, "level_");
         options->level =
@@ -142,7 +143,7 @@ static void complete(struct tutti_suite_options *options)
 
     /* A variable that names a build is no request to change it. */
     if (!options->build_folder && !options->builds) {
-        const char *named = tutti_text_variable("RCCL_LIB_PATH", tutti_text_variable("RCCL_BUILD_DIR", NULL));
+        const char *named = tutti_variable_get("RCCL_LIB_PATH", tutti_variable_get("RCCL_BUILD_DIR", NULL));
         options->build_folder = named ? tutti_path_from(NULL, named) : NULL;
     }
     options->builds |= options->reports_coverage && !options->never_builds && !options->build_folder;

@@ -2,7 +2,7 @@
 #ifndef TUTTI_CLI_SUITE_OPTIONS_H
 #define TUTTI_CLI_SUITE_OPTIONS_H
 
-#include "cli/suite/text.h"
+#include "cli/suite/words.h"
 
 enum { TUTTI_SUITE_MOST_RANKS = 1 << 20, TUTTI_SUITE_MOST_LEVEL = 99, TUTTI_SUITE_MOST_SECONDS = 100000000 };
 

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "cli/args.h"
+#include "cli/suite/files.h"
 #include "cli/suite/node.h"
 
 enum { MOST_DEPTH = 64, MOST_NODES = 4000000, MOST_RESULT_MIB = 256, TAB_COLUMNS = 8 };

@@ -1,6 +1,7 @@
 /* Draws benchmarks' curves. Sizes and times are on logarithmic axes, and bandwidth on a linear one. */
 #include <math.h>
 
+#include "cli/suite/markup.h"
 #include "cli/suite/report.h"
 
 enum { WIDTH = 520, HEIGHT = 250, LEFT = 48, RIGHT = 496, TOP = 28, BOTTOM = 226, MOST_TICKS = 6 };

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/suite/files.h"
+#include "cli/variables.h"
+
 void tutti_sites_add(struct tutti_sites *sites, const char *stated)
 {
     sites->is_stated |= *stated != '\0';
@@ -51,7 +54,7 @@ static const char *describe_machine(const struct tutti_suite *suite, const struc
                                     const struct tutti_map *environment)
 {
     const char *device = tutti_map_get(environment, "TUTTI_DEVICE");
-    device = device ? device : tutti_text_variable("TUTTI_DEVICE", "");
+    device = device ? device : tutti_variable_get("TUTTI_DEVICE", "");
     if (strcmp(device, "none") == 0 || suite->count_gpus() == 0)
         return "host ranks";
     return launch->ranks > suite->count_gpus() * launch->nodes ? "more processes than GPUs" : "";

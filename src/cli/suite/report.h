@@ -11,17 +11,6 @@ static inline size_t tutti_report_log_bytes(const struct tutti_attempt *attempt)
     return tutti_status_is_failure(attempt->status) ? 256 * TUTTI_KIB : 16 * TUTTI_KIB;
 }
 
-const char *tutti_status_name(enum tutti_status status);
-
-/* Neighbouring results of one suite. */
-struct tutti_group {
-    const char *name, *ranks;
-    size_t count;
-    struct tutti_tally tally;
-    double seconds;
-};
-struct tutti_group tutti_group_at(const struct tutti_run *run, size_t first);
-
 const char *tutti_report_path(const struct tutti_run *run, enum tutti_suite_format format);
 /* In UTC, as ISO 8601. */
 const char *tutti_report_time(const struct tutti_run *run);
@@ -33,6 +22,11 @@ void tutti_reports_prepare(const struct tutti_run *run);
 /* Writes every format. Returns false, having said why, if one could not be written. */
 bool tutti_reports_write(const struct tutti_run *run);
 
+/* ---- The formats ---- */
+
+void tutti_results_json_write(FILE *out, const struct tutti_run *run);
+void tutti_junit_write(FILE *out, const struct tutti_run *run);
+void tutti_tap_write(FILE *out, const struct tutti_run *run);
 void tutti_html_write(FILE *out, const struct tutti_run *run);
 /* Bus bandwidth and time against size, as inline SVG. */
 void tutti_plots_write(FILE *out, const struct tutti_curves *curves);

@@ -23,6 +23,8 @@ static inline bool tutti_status_is_failure(enum tutti_status status)
     return status < TUTTI_STATUS_FLAKY;
 }
 
+const char *tutti_status_name(enum tutti_status status);
+
 struct tutti_tally {
     size_t passed, failed, skipped;
 };
@@ -62,30 +64,19 @@ struct tutti_run {
     const char *coverage_page;
 };
 
-/* ---- schedule.c ---- */
-
-/* From here on, the signals that would end this process only end its tests. */
-void tutti_run_begin(struct tutti_run *run);
-void tutti_run_tests(struct tutti_run *run);
-/* Runs them in turn until one fails, which stops the run. Returns whether all passed. */
-bool tutti_run_steps(struct tutti_run *run, struct tutti_suite_tests steps);
 /* What the paths of a test's files start with. A step has the number 0. */
 const char *tutti_run_stem(const struct tutti_run *run, size_t number, const char *name);
 
-/* ---- verdict.c ---- */
-
-/* Judges an attempt that has ended. */
-void tutti_attempt_judge(const struct tutti_suite_test *test, struct tutti_attempt *attempt);
-/* Sums up the attempts. */
-void tutti_result_conclude(const struct tutti_run *run, struct tutti_result *result);
 size_t tutti_run_count(const struct tutti_run *run, enum tutti_status status);
 struct tutti_tally tutti_results_tally(struct tutti_result *const *results, size_t count);
 
-/* ---- coverage.c ---- */
-
-void tutti_coverage_begin(const struct tutti_run *run);
-void tutti_coverage_report(struct tutti_run *run);
-/* Whether a run with --build made this folder. */
-bool tutti_build_is_ours(const char *folder);
+/* Neighbouring results of one suite. */
+struct tutti_group {
+    const char *name, *ranks;
+    size_t count;
+    struct tutti_tally tally;
+    double seconds;
+};
+struct tutti_group tutti_group_at(const struct tutti_run *run, size_t first);
 
 #endif

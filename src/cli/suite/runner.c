@@ -3,6 +3,10 @@
 
 #include <string.h>
 
+#include "cli/suite/load.h"
+#include "cli/suite/paths.h"
+#include "cli/variables.h"
+
 enum { DEFAULT_GPUS = 8 };
 
 #define SHARED_KEYS                                                                                        \
@@ -82,7 +86,7 @@ static void add_library_path(const struct tutti_runner *runner, struct tutti_map
     if (build)
         TUTTI_WORDS_ADD(&folders, build, tutti_path_from(build, "lib"));
     tutti_words_extend(&folders, tutti_words_split(planned ? planned : "", ":"));
-    tutti_words_extend(&folders, tutti_words_split(tutti_text_variable("LD_LIBRARY_PATH", ""), ":"));
+    tutti_words_extend(&folders, tutti_words_split(tutti_variable_get("LD_LIBRARY_PATH", ""), ":"));
     tutti_words_add(&folders, tutti_path_from(path_of(runner, "rocm_path", "/opt/rocm"), "lib"));
     if (*mpi)
         tutti_words_add(&folders, tutti_path_from(mpi, "lib"));
@@ -116,9 +120,9 @@ static const char *prepare_venv(const struct scope *scope, struct tutti_suite_te
     const char *inner = tutti_path_from(venv, "bin/python");
     test->product = venv;
     if (!tutti_path_is_folder(test->folder) || tutti_path_exists(tutti_path_from(venv, "bin/pytest")) ||
-        tutti_map_get(&suite->names, venv))
+        tutti_map_get(&suite->products, venv))
         return inner;
-    tutti_map_put(&suite->names, venv, test);
+    tutti_map_put(&suite->products, venv, test);
 
     struct tutti_words create = { 0 }, install = { 0 };
     const struct tutti_node *named = setting(scope, "requirements");

@@ -4,7 +4,9 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "cli/suite/paths.h"
 #include "cli/suite/runner.h"
+#include "cli/variables.h"
 
 static struct tutti_words cmake_options_of(const struct tutti_node *build)
 {
@@ -116,7 +118,7 @@ void tutti_runner_read_build(struct tutti_runner *runner)
     runner->build_type = build_type_of(runner, build);
     runner->workdir = tutti_path_from(
         NULL, tutti_runner_expand(runner, tutti_node_get(tutti_node_get(runner->root, "paths"), "workdir"),
-                                  tutti_text_variable("WORKDIR", ".")));
+                                  tutti_variable_get("WORKDIR", ".")));
 
     /* RCCL's script builds in build/TYPE. CMake gets a folder that nobody else would use. */
     const char *script = tutti_path_from(runner->workdir, "install.sh");

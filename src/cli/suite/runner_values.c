@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/suite/paths.h"
 #include "cli/suite/runner.h"
 
 enum { MOST_DEFAULT_DEPTH = 10, MOST_EXTENDS_DEPTH = 64 };

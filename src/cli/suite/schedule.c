@@ -1,5 +1,5 @@
-/* Starts tests in their order, as far as there is room, and collects them. */
-#include <ctype.h>
+#include "cli/suite/schedule.h"
+
 #include <errno.h>
 #include <malloc.h>
 #include <signal.h>
@@ -12,8 +12,9 @@
 #include "cli/children.h"
 #include "cli/cores.h"
 #include "cli/suite/console.h"
-
-enum { MOST_NAME_BYTES = 80 };
+#include "cli/suite/paths.h"
+#include "cli/suite/verdict.h"
+#include "cli/variables.h"
 
 struct slot {
     struct tutti_result *result; /* NULL while it is free */
@@ -27,7 +28,7 @@ static struct {
     struct slot *slots; /* one for each core, shared with the keepers */
 } machine;
 
-void tutti_run_begin(struct tutti_run *run)
+void tutti_schedule_begin(struct tutti_run *run)
 {
     static const int fatal[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE };
     sigemptyset(&machine.watched);
@@ -51,15 +52,6 @@ void tutti_run_begin(struct tutti_run *run)
         tutti_die("cannot map memory: %s", strerror(errno));
     malloc_trim(0); /* or every fork would copy what the parser has freed */
     run->started = time(NULL);
-}
-
-const char *tutti_run_stem(const struct tutti_run *run, size_t number, const char *name)
-{
-    char *safe = tutti_text("%.*s", MOST_NAME_BYTES, tutti_shown_text(name));
-    for (char *at = safe; *at; at++)
-        if (!isalnum((unsigned char)*at) && !strchr(".-", *at))
-            *at = '_';
-    return tutti_text("%s/logs/%04zu_%s", run->folder, number, safe);
 }
 
 /* A benchmark gets the machine to itself. */
@@ -172,7 +164,7 @@ static void await_event(struct tutti_run *run, struct tutti_progress *progress, 
 static void run_all(struct tutti_run *run, struct tutti_result **results, size_t count, bool are_steps)
 {
     struct tutti_progress progress = tutti_progress_begin(run, results, count, are_steps);
-    const char *stop_file = tutti_text_variable("MPITEST_STOPTEST", NULL);
+    const char *stop_file = tutti_variable_get("MPITEST_STOPTEST", NULL);
     for (size_t next = 0; progress.done < count;) {
         struct slot *slot = next < count ? slot_for(run, results[next]->test) : NULL;
         if (!slot) {
@@ -208,7 +200,7 @@ static void record(struct tutti_run *run, struct tutti_result *result)
     run->results[run->count++] = result;
 }
 
-void tutti_run_tests(struct tutti_run *run)
+void tutti_schedule_tests(struct tutti_run *run)
 {
     size_t first = run->count;
     for (size_t i = 0; i < run->suite->tests.count; i++)
@@ -217,7 +209,7 @@ void tutti_run_tests(struct tutti_run *run)
         run_all(run, run->results + first, run->count - first, false);
 }
 
-bool tutti_run_steps(struct tutti_run *run, struct tutti_suite_tests steps)
+bool tutti_schedule_steps(struct tutti_run *run, struct tutti_suite_tests steps)
 {
     for (size_t i = 0; i < steps.count; i++) {
         struct tutti_result *result = result_of(run, steps.items[i], 0);

@@ -2,7 +2,7 @@
 #include <fnmatch.h>
 
 #include "cli/args.h"
-#include "cli/suite/model.h"
+#include "cli/suite/load.h"
 
 /* Only * and ? are special. */
 static bool glob_matches_any(const char *glob, struct tutti_words names)

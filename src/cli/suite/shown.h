@@ -15,9 +15,4 @@ const char *tutti_shown_environment(const struct tutti_command *command);
 /* The whole log, or whole lines from its start and its end. It has no control character but LF and tab. */
 const char *tutti_shown_log(const char *path, size_t most_bytes);
 
-/* Writes text for an element or an attribute of XML or HTML. Bytes that are not UTF-8 become U+FFFD. */
-void tutti_markup_write(FILE *out, const char *text);
-/* As fprintf(), but with %s alone, and with the strings escaped. */
-TUTTI_PRINTF(2) void tutti_markup_print(FILE *out, const char *format, ...);
-
 #endif

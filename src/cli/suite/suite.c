@@ -2,18 +2,21 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
-#include "cli/args.h"
 #include "cli/commands.h"
 #include "cli/drop_in.h"
+#include "cli/suite/build_folder.h"
 #include "cli/suite/console.h"
+#include "cli/suite/coverage.h"
+#include "cli/suite/files.h"
+#include "cli/suite/load.h"
+#include "cli/suite/paths.h"
 #include "cli/suite/report.h"
+#include "cli/suite/schedule.h"
 #include "cli/suite/secrets.h"
 
 #define RESULTS_FOLDER "suite-results"
-#define BUILD_MARK ".tutti-suite"
 
 static int gpu_count = -1;
 
@@ -23,15 +26,6 @@ static int count_gpus(void)
     if (gpu_count < 0)
         gpu_count = tutti_drop_in_count_gpus();
     return gpu_count;
-}
-
-static void write_file(const char *folder, const char *name, const char *text)
-{
-    tutti_path_create(folder);
-    const char *path = tutti_path_from(folder, name);
-    FILE *file = fopen(path, "we");
-    if (!file || (fputs(text, file) < 0) | fclose(file))
-        tutti_die("cannot write %s: %s", path, strerror(errno));
 }
 
 static const char *default_folder(const struct tutti_suite_options *options)
@@ -49,7 +43,7 @@ static void create_folders(struct tutti_run *run)
 {
     if (!run->suite->options->output_folder) {
         if (!tutti_path_exists(RESULTS_FOLDER))
-            write_file(RESULTS_FOLDER, ".gitignore", "*\n");
+            tutti_file_write(RESULTS_FOLDER, ".gitignore", "*\n");
         const char *stem = run->folder;
         for (int number = 2; mkdir(run->folder, ACCESSPERMS) && errno == EEXIST; number++)
             run->folder = tutti_text("%s_%d", stem, number);
@@ -58,28 +52,6 @@ static void create_folders(struct tutti_run *run)
     for (size_t i = 0; i < run->suite->tests.count; i++)
         if (run->suite->tests.items[i]->needed_folder)
             tutti_path_create(run->suite->tests.items[i]->needed_folder);
-}
-
-bool tutti_build_is_ours(const char *folder)
-{
-    return tutti_path_exists(tutti_path_from(folder, BUILD_MARK));
-}
-
-static void check_build_folders(struct tutti_words folders)
-{
-    for (size_t i = 0; i < folders.count; i++)
-        if (!tutti_build_is_ours(folders.items[i]) && tutti_path_find(folders.items[i], "").count)
-            tutti_die_of_usage(
-                "the build step would change %s, which it did not make; move that away, or test it as "
-                "it is with --no-build",
-                tutti_shown_text(folders.items[i]));
-}
-
-static void mark_build_folders(struct tutti_words folders)
-{
-    for (size_t i = 0; i < folders.count; i++)
-        write_file(folders.items[i], BUILD_MARK,
-                   "`tutti suite --build` made this folder, and may change it.\n");
 }
 
 static void warn_if_nothing_compared(const struct tutti_run *run)
@@ -114,19 +86,19 @@ static int run_suite(struct tutti_run *run)
     const struct tutti_suite *suite = run->suite;
     const struct tutti_suite_options *options = suite->options;
     uint64_t start_ns = tutti_now_ns();
-    check_build_folders(suite->claimed_folders);
+    tutti_build_folders_check(suite->claimed_folders);
     create_folders(run);
     if (!options->skips_tests)
         tutti_reports_prepare(run);
-    tutti_run_begin(run);
+    tutti_schedule_begin(run);
 
-    mark_build_folders(suite->claimed_folders);
-    tutti_run_steps(run, suite->steps);
-    mark_build_folders(suite->claimed_folders); /* a script may have started afresh */
+    tutti_build_folders_mark(suite->claimed_folders);
+    tutti_schedule_steps(run, suite->steps);
+    tutti_build_folders_mark(suite->claimed_folders); /* a script may have started afresh */
     if (options->reports_coverage && !options->skips_tests)
         tutti_coverage_begin(run);
     if (!options->skips_tests)
-        tutti_run_tests(run);
+        tutti_schedule_tests(run);
     if (options->reports_coverage && !run->stopped)
         tutti_coverage_report(run);
     run->seconds = (double)(tutti_now_ns() - start_ns) / TUTTI_SECOND_NS;

@@ -1,10 +1,11 @@
 /* Reads MPICH's testlists. As an extension, a line with {one|another} in it stands for a line with each. */
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "cli/args.h"
-#include "cli/suite/model.h"
+#include "cli/suite/load.h"
+#include "cli/suite/paths.h"
+#include "cli/variables.h"
 
 enum { DEFAULT_RANKS = 2, MOST_FOLDER_DEPTH = 32, MOST_LISTS = 10000, MOST_CHOICES = 1000 };
 
@@ -19,12 +20,12 @@ struct list {
 
 static double number_variable(const char *name, const char *otherwise)
 {
-    return tutti_args_number(name, tutti_text_variable(name, otherwise), 0, 1e6);
+    return tutti_args_number(name, tutti_variable_get(name, otherwise), 0, 1e6);
 }
 
 static struct tutti_words words_variable(const char *name)
 {
-    return tutti_words_split(tutti_text_variable(name, ""), TUTTI_BLANKS);
+    return tutti_words_split(tutti_variable_get(name, ""), TUTTI_BLANKS);
 }
 
 static enum tutti_suite_rule rule_named(const char *label, const char *name)
@@ -76,7 +77,7 @@ static void read_key(const struct list *list, struct tutti_suite_test *test, con
 
 static bool has_gpu_kind(const struct tutti_suite_options *options, struct tutti_words wanted)
 {
-    const char *given = options->gpu_kinds ? options->gpu_kinds : tutti_text_variable("MPITEST_HASGPU", "");
+    const char *given = options->gpu_kinds ? options->gpu_kinds : tutti_variable_get("MPITEST_HASGPU", "");
     struct tutti_words kinds = tutti_words_split(given, ",");
     tutti_words_add(&kinds, "any");
     for (size_t i = 0; i < wanted.count; i++)
@@ -105,8 +106,8 @@ static void set_program(const struct list *list, struct tutti_suite_test *test, 
     const char *folder = tutti_path_folder(beside);
     test->product = beside;
     if (suite->options->builds && tutti_path_exists(tutti_path_from(folder, "Makefile")) &&
-        !tutti_map_get(&suite->names, beside)) {
-        tutti_map_put(&suite->names, beside, test);
+        !tutti_map_get(&suite->products, beside)) {
+        tutti_map_put(&suite->products, beside, test);
         tutti_suite_add_step(&suite->steps, list->place, tutti_text("make %s", program), folder,
                              (struct tutti_words){ (const char *[]){ "make", "--", basename(beside) }, 3 })
             ->product = beside;
@@ -118,8 +119,7 @@ static void read_test(const struct list *list, struct tutti_words fields)
     const struct tutti_suite_options *options = list->suite->options;
     const char *name = tutti_text("%s%s", list->prefix, tutti_words_join(fields, " "));
     struct tutti_suite_test *test = tutti_suite_add_test(list->suite, list->place, list->name, name);
-    test->rule =
-        tutti_text_variable("MPITEST_IGNORE_OUTPUT", NULL) ? TUTTI_RULE_STATUS : TUTTI_RULE_NO_ERRORS;
+    test->rule = tutti_variable_get("MPITEST_IGNORE_OUTPUT", NULL) ? TUTTI_RULE_STATUS : TUTTI_RULE_NO_ERRORS;
     test->timeout = number_variable("MPITEST_TIMEOUT", "180");
     test->wrapper = words_variable("MPITEST_PROGRAM_WRAPPER");
     set_program(list, test, fields.items[0]);

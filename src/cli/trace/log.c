@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/json.h"
 #include "cli/args.h"
+#include "cli/printable.h"
 
 enum { MOST_RANKS = 1 << 20, MOST_RUNNING = 1 << 20, MOST_HELD_WORDS = 1 << 23 };
 /* A rank's posted groups are like a stream of their own. No handle has an even digest. */
@@ -19,15 +19,11 @@ struct group {
 static char *copy_text(const struct tutti_event *event)
 {
     const char *text = tutti_event_text(event);
-    unsigned char *copy = memcpy(tutti_allocate(strlen(text) + 1, 1), text, strlen(text));
-    for (unsigned char *at = copy; *at; at++) {
-        int length = tutti_utf8_length(at);
-        if (length && (at[0] != 0xc2 || at[1] >= 0xa0))
-            at += length - 1;
-        else if (*at < ' ' || *at >= 0x7f)
+    char *copy = memcpy(tutti_allocate(strlen(text) + 1, 1), text, strlen(text));
+    for (char *at = copy; *at; at += tutti_printable_bytes(at))
+        if (!tutti_printable_bytes(at))
             *at = '?';
-    }
-    return (char *)copy;
+    return copy;
 }
 
 /* ---- Blocks ---- */
