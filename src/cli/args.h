@@ -22,8 +22,7 @@ void *tutti_allocate(size_t count, size_t element_bytes);
  * option or a missing value is fatal. Writes the option's spelling to `flag`, for messages. */
 enum { TUTTI_FLAG_BYTES = 48 };
 int tutti_args_next(int argc, char **argv, const struct option *options, char flag[TUTTI_FLAG_BYTES]);
-/* The same, going on past operands. It gathers those in `operands`, which may be where the arguments began.
- */
+/* The same, going on past operands. It gathers those in `operands`, which may be the arguments' start. */
 int tutti_args_next_among(int argc, char **argv, const struct option *options, char flag[TUTTI_FLAG_BYTES],
                           char **operands, int *operand_count);
 

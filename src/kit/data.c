@@ -24,8 +24,7 @@ uint64_t tutti_kit_random(uint64_t seed, uint64_t index)
     return mixed ^ mixed >> 31;
 }
 
-/* Factors stay near 1, so that a long product is still a number. Terms spread widely, so that adding rounds.
- */
+/* Factors stay near 1, so a long product is still a number. Terms spread widely, so that adding rounds. */
 static uint64_t ordinary_float(struct tutti_kit_format format, bool is_factor, uint64_t random)
 {
     uint64_t field_of_one = (UINT64_C(1) << (format.exponent_bits - 1)) - 1;
@@ -198,25 +197,4 @@ ncclResult_t tutti_kit_result_check(const struct tutti_kit_call *call, int rank,
         TUTTI_KIT_TRY(compare(&with, operands->recv, block->recv_index, block->count));
     }
     return ncclSuccess;
-}
-
-static ncclResult_t input_check(const struct tutti_kit_call *call, enum role role, int rank,
-                                struct tutti_kit_buffer buffer, struct tutti_kit_verdict *verdict)
-{
-    size_t count = buffer.bytes / tutti_type_bytes(call->type);
-    if (count == 0)
-        return ncclSuccess;
-    struct comparison with = { .type = call->type, .verdict = verdict };
-    pattern_of_inputs(&with.expected, call, role, rank, 0, count);
-    return compare(&with, buffer, 0, count);
-}
-
-ncclResult_t tutti_kit_inputs_check(const struct tutti_kit_call *call, int rank,
-                                    const struct tutti_kit_operands *operands,
-                                    struct tutti_kit_verdict *verdict)
-{
-    *verdict = (struct tutti_kit_verdict){ 0 };
-    if (!call->in_place)
-        TUTTI_KIT_TRY(input_check(call, ROLE_SEND, rank, operands->send, verdict));
-    return input_check(call, ROLE_BIAS, rank, operands->bias, verdict);
 }

@@ -31,9 +31,5 @@ struct tutti_kit_verdict {
 ncclResult_t tutti_kit_result_check(const struct tutti_kit_call *call, int rank,
                                     const struct tutti_kit_operands *operands,
                                     struct tutti_kit_verdict *verdict);
-/* Compares a rank's bias, and out of place its send buffer, with what was written. */
-ncclResult_t tutti_kit_inputs_check(const struct tutti_kit_call *call, int rank,
-                                    const struct tutti_kit_operands *operands,
-                                    struct tutti_kit_verdict *verdict);
 
 #endif

@@ -1,5 +1,4 @@
-/* kernel.h: a program's own GPU kernels, from a fat binary that it embeds. All calls are for the current GPU.
- */
+/* kernel.h: a program's own GPU kernels, from a fat binary that it embeds, on the current GPU. */
 #ifndef TUTTI_KIT_KERNEL_H
 #define TUTTI_KIT_KERNEL_H
 

@@ -17,8 +17,8 @@ ncclResult_t tutti_kit_level_sizes(const struct tutti_level *level, int buffers,
 
 /* How many of `space` inputs the level tries: its share, rounded up, and at least one. */
 uint64_t tutti_kit_level_sample_count(const struct tutti_level *level, uint64_t space);
-/* The space is cut into as many even runs. This is where one starts, and for that count where the last ends.
- */
+/* The space is cut into that many even runs. This is where run `index` starts, or, if `index` is their count,
+ * where the last one ends. */
 uint64_t tutti_kit_level_sample_start(const struct tutti_level *level, uint64_t space, uint64_t index);
 
 #endif

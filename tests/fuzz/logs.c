@@ -1,5 +1,4 @@
 /* libFuzzer's entry point for the readers of recorded logs, and all that `tutti trace` makes of them. */
-#include "cli/trace/timeline.h"
 #include "cli/trace/verdict.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
@@ -25,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         tutti_verdicts_write(out, &job, true);
         tutti_timings_write(out, &job.timings);
     }
-    tutti_timeline_end(&timeline, &job);
+    tutti_timeline_end(&timeline);
     tutti_job_free(&job);
     return 0;
 }

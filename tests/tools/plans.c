@@ -23,8 +23,7 @@ TUTTI_TEST(Faults, FailTheirOwnCasesAndNoOthers,
     failures_check("wait", 5, "GroupCall.Multistream 7 passed, 1 failed, 0 skipped\n");
 }
 
-/* The higher levels take too long to run here. Each test of theirs must at least have its program and cases.
- */
+/* The higher levels take too long to run here. Each of their tests must have its program and cases. */
 TUTTI_TEST(TestPlans, EveryLevelNamesRealTests)
 {
     if (shell_run("tutti suite --help").status != 0)

@@ -1,7 +1,6 @@
 /* waiters.h: lets the culprit of a job with a fault wait until the other ranks are stuck.
  *
- * A failed communicator refuses calls, so a rank that came after the fault would leave no trace of its own.
- */
+ * A failed communicator refuses calls, so a rank that came after the fault would leave no trace. */
 #ifndef TUTTI_TESTS_TOOLS_WAITERS_H
 #define TUTTI_TESTS_TOOLS_WAITERS_H
 

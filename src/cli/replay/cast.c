@@ -50,6 +50,7 @@ void tutti_cast_examine(struct tutti_cast *cast)
     require_peers(cast);
 }
 
+/* Its communicator does not block, so an init, or a split of it, may be under way. */
 static void await_errands(struct tutti_cast *cast, const struct tutti_role *role)
 {
     for (; state_of(cast, role) == ncclInProgress; usleep(POLL_US))

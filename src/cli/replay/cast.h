@@ -37,9 +37,10 @@ struct tutti_cast {
 
 /* Gives up the whole replay, for the kit's reason, unless `result` is ncclSuccess. */
 void tutti_cast_require(struct tutti_cast *cast, ncclResult_t result);
-/* The same if a communicator or another process has failed. For a wait that grows long. */
-void tutti_cast_examine(struct tutti_cast *cast);
+/* The same if this communicator has failed. */
 void tutti_cast_check(struct tutti_cast *cast, const struct tutti_role *role);
+/* The same if any communicator or another process has. For a wait that grows long. */
+void tutti_cast_examine(struct tutti_cast *cast);
 
 /* Follows an event that makes or ends a communicator. */
 void tutti_cast_follow(struct tutti_cast *cast, const struct tutti_event *event,

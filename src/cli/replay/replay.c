@@ -137,7 +137,7 @@ static bool replay(const struct tutti_job *job, bool lists)
         mmap(NULL, stage_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (stage == MAP_FAILED)
         tutti_die("out of memory");
-    static struct process *processes;
+    static struct process *processes; /* the children exit with it, and a leak checker must find it */
     processes = tutti_allocate(job->log_count, sizeof *processes);
     const char *folder = prepare_environment();
     signal(SIGCHLD, SIG_DFL);

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "cli/args.h"
-#include "cli/trace/timeline.h"
 
 /* Of operations that wait for a rank's part, and of communicators and pairs of ranks. */
 #define MOST_WINDOW_BYTES (64 * TUTTI_MIB)
@@ -75,14 +74,14 @@ static void on_noted(void *context, struct tutti_log *log, const struct tutti_ev
 
 /* ---- Operations ---- */
 
-/* Whether a rank that has a log has left its part undone. With `may_recover`, one whose log has more to read.
- */
+/* Whether a rank that has a log has left its part undone. With `may_recover`, only ranks whose logs have more
+ * to read count. */
 static bool has_stalled(const struct tutti_series *series, bool may_recover)
 {
     const struct tutti_operation *operation = tutti_series_front(series);
     for (int member = 0; member < series->members && operation->settled < series->members; member++) {
         const struct tutti_logged_rank *rank = series->comm->members[tutti_series_rank(series, member)].rank;
-        int state = operation->parts[member].state;
+        enum tutti_part_state state = operation->parts[member].state;
         if (rank && (state == TUTTI_PART_RUNNING || state == TUTTI_PART_ABSENT) &&
             !(may_recover && rank->log->is_read))
             return true;
@@ -161,8 +160,7 @@ static void on_ran(void *context, const struct tutti_logged_call *call, uint64_t
 
 /* ---- Merging ---- */
 
-/* The logs that have an event left. The first `active` are a heap, and the rest wait for those to catch up.
- */
+/* The logs that have an event left. The first `active` are a heap; the rest wait for those to catch up. */
 struct merge {
     struct tutti_log **logs;
     size_t active, count;
@@ -247,8 +245,11 @@ static void conclude_logs(struct tutti_job *job)
     enum { WATCH_US = 250000 };
     if (tutti_job_live_logs(job))
         usleep(WATCH_US);
-    for (size_t i = 0; i < job->log_count; i++)
+    for (size_t i = 0; i < job->log_count; i++) {
         tutti_log_conclude(job->logs[i]);
+        if (job->timeline)
+            tutti_timeline_unfinished(job->timeline, job->logs[i], job->end_ns);
+    }
 }
 
 static void merge_logs(struct tutti_job *job)

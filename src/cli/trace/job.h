@@ -2,28 +2,8 @@
 #ifndef TUTTI_CLI_TRACE_JOB_H
 #define TUTTI_CLI_TRACE_JOB_H
 
-#include "cli/trace/series.h"
+#include "cli/trace/timeline.h"
 #include "cli/trace/timing.h"
-
-struct tutti_member_trace {
-    struct tutti_logged_rank *rank; /* NULL if no log has it */
-    struct tutti_lateness_tally lateness;
-    struct tutti_joined_comm *latest; /* in the first of a name: the namesake that this rank joined last */
-};
-
-struct tutti_joined_comm {
-    size_t index;
-    uint64_t name;
-    int ranks, logged_ranks;
-    const char *label;
-    bool has_gpus, has_several_clocks;
-    struct tutti_series *collectives; /* its `next` leads to the pairs' */
-    struct tutti_series **last_series;
-    struct tutti_table pairs;
-    struct tutti_arrivals arrivals;
-    struct tutti_joined_comm *next, *namesake;
-    struct tutti_member_trace members[];
-};
 
 struct tutti_job {
     /* What the caller may set beforehand. */
@@ -52,11 +32,5 @@ void tutti_job_free(struct tutti_job *job);
 
 /* Dies if any of them is no log. */
 void tutti_job_add_files(struct tutti_job *job, char **paths, int count);
-
-/* As in reports on running jobs. */
-static inline uint32_t tutti_short_name(uint64_t name)
-{
-    return (uint32_t)(name >> 16);
-}
 
 #endif

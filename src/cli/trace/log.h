@@ -13,12 +13,12 @@ struct tutti_logged_rank {
     struct tutti_log *log;
     uint32_t number;
     uint8_t origin, ending; /* the codes of the calls that made and ended it, or 0 */
-    bool is_created; /* the rest is known from then on. An init's start gives three, and a grow's two */
+    bool is_created; /* the next four are known from then on, and some from an init's or a grow's start */
     uint64_t name;
     int rank, ranks, device;
     uint64_t meetings[TUTTI_MEETING_COUNT];
     const struct tutti_logged_rank *shrunk; /* what its latest shrink was to make */
-    uint64_t left_after; /* the log's operations before it was ended or shrunk, and 1; or 0 */
+    uint64_t left_after; /* 1 + the log's operations when it was ended or shrunk; 0 until then */
     const struct tutti_logged_call *oldest; /* as the log's, among its own */
     char *label;
     void *owner; /* the listener's */
@@ -69,8 +69,8 @@ struct tutti_log {
     bool is_read;                     /* to its end */
     /* From tutti_log_conclude(). */
     bool has_grown;
-    const struct tutti_logged_call
-        *oldest; /* that never finished, unless the process gave it up and went on */
+    /* The first call that never finished, unless the process gave it up and went on. */
+    const struct tutti_logged_call *oldest;
 };
 
 /* Reads the process's event. tutti_log_close() is due either way, and log->input has any problem. */

@@ -5,8 +5,16 @@
 
 #include "cli/trace/log.h"
 
+enum tutti_part_state {
+    TUTTI_PART_ABSENT,
+    TUTTI_PART_ISSUED, /* and not timed, so the log says no more of it */
+    TUTTI_PART_RUNNING,
+    TUTTI_PART_DONE
+};
+
+/* One member's call. */
 struct tutti_part {
-    enum { TUTTI_PART_ABSENT, TUTTI_PART_ISSUED, TUTTI_PART_RUNNING, TUTTI_PART_DONE } state;
+    enum tutti_part_state state;
     struct tutti_signature signature;
     uint64_t start_ns, ns; /* until it is done: when it was issued, and 0 */
 };

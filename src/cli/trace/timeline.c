@@ -81,7 +81,7 @@ static struct track *track_of(struct tutti_timeline *timeline, const struct tutt
 }
 
 void tutti_timeline_call(struct tutti_timeline *timeline, const struct tutti_logged_call *call,
-                         uint64_t start_ns, uint64_t ns, int state)
+                         uint64_t start_ns, uint64_t ns, enum tutti_part_state state)
 {
     struct track *track = track_of(timeline, call->rank);
     int lane = 0;
@@ -120,17 +120,18 @@ void tutti_timeline_note(struct tutti_timeline *timeline, const struct tutti_log
         fputc('}', timeline->out);
 }
 
-void tutti_timeline_end(struct tutti_timeline *timeline, const struct tutti_job *job)
+void tutti_timeline_unfinished(struct tutti_timeline *timeline, const struct tutti_log *log, uint64_t end_ns)
 {
-    for (size_t i = 0; i < job->log_count; i++) {
-        const struct tutti_table *running = &job->logs[i]->running;
-        for (size_t at = 0; at < running->capacity; at++) {
-            const struct tutti_logged_call *call = running->entries[at].value;
-            if (call)
-                tutti_timeline_call(timeline, call, call->issued_ns, job->end_ns - call->issued_ns,
-                                    TUTTI_PART_RUNNING);
-        }
+    for (size_t at = 0; at < log->running.capacity; at++) {
+        const struct tutti_logged_call *call = log->running.entries[at].value;
+        if (call)
+            tutti_timeline_call(timeline, call, call->issued_ns, end_ns - call->issued_ns,
+                                TUTTI_PART_RUNNING);
     }
+}
+
+void tutti_timeline_end(struct tutti_timeline *timeline)
+{
     fputs("\n]}\n", timeline->out);
     tutti_table_free(&timeline->processes, NULL);
     tutti_table_free(&timeline->tracks, free);

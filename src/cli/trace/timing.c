@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "cli/samples.h"
-#include "cli/trace/job.h"
 
 /* What the parts that are present show. */
 struct span {

@@ -2,18 +2,7 @@
 #ifndef TUTTI_CLI_TRACE_TIMING_H
 #define TUTTI_CLI_TRACE_TIMING_H
 
-#include "cli/trace/series.h"
-
-/* Over the collectives in which every rank waits for every other. A rank is late by its distance from the
- * first. */
-struct tutti_lateness_tally {
-    uint64_t occasions; /* on which it was well behind */
-    double total_ns, worst_ns;
-};
-
-struct tutti_arrivals {
-    uint64_t compared, first_ns, last_ns; /* by the clock of the lowest rank */
-};
+#include "cli/trace/joined.h"
 
 /* By kind, with transfers under TUTTI_SEND, and by the power of two that their size reaches. */
 struct tutti_timings {

@@ -1,4 +1,4 @@
-/* trace.c: `tutti trace`. */
+/* tutti trace */
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -6,7 +6,6 @@
 
 #include "cli/args.h"
 #include "cli/commands.h"
-#include "cli/trace/timeline.h"
 #include "cli/trace/verdict.h"
 
 static const char usage[] =
@@ -81,7 +80,7 @@ static int analyse(const struct options *options)
         tutti_timings_write_heading(job.listing = stdout);
     bool is_read = tutti_job_read(&job, stderr);
     if (options->timeline) {
-        tutti_timeline_end(&timeline, &job);
+        tutti_timeline_end(&timeline);
         if (ferror(timeline.out) || fclose(timeline.out) != 0)
             tutti_die("cannot write %s: %s", options->timeline, strerror(errno));
     }

@@ -73,7 +73,7 @@ static void write_late(FILE *out, const struct tutti_joined_comm *comm)
     bool is_late[TUTTI_MAX_RANKS];
     tutti_timings_find_late(comm, is_late);
     for (int rank = 0; rank < comm->ranks; rank++) {
-        const struct tutti_member_trace *member = &comm->members[rank];
+        const struct tutti_joined_member *member = &comm->members[rank];
         if (!is_late[rank])
             continue;
         fputs("  => ", out);
