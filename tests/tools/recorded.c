@@ -290,8 +290,8 @@ static int in_one_process(bool has_threads)
 
 static void slow(struct rank *self)
 {
-    for (int step = 0; step < 20; step++) {
-        usleep(self->rank == culprit ? 20000 : 0);
+    for (int step = 0; step < 8; step++) {
+        usleep(self->rank == culprit ? 50000 : 0);
         for (int i = 0; i < 4; i++)
             require(sum(self, 100));
         await(self);
