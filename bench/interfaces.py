@@ -117,7 +117,7 @@ def beside_gloo(options: Namespace) -> Timer:
 
     def measure(ranks: int, path: Path) -> Run:
         launch = [options.build / "bin/tutti", "run", "-n", ranks, python]
-        command = [*launch, HERE / "gloo_timer.py", options.seconds, path]
+        command = [*launch, HERE / "torch_cells.py", options.seconds, path]
         return parse_run(
             "gloo", ranks, output_of(f"gloo with {ranks} ranks", command, options.timeout, cache)
         )

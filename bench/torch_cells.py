@@ -1,6 +1,6 @@
 """Times a sweep's cells through torch.distributed, on Tutti and Gloo in the same processes, and prints CSV.
 
-usage: tutti run -n RANKS python gloo_timer.py SECONDS CELLS
+usage: tutti run -n RANKS python torch_cells.py SECONDS CELLS
 A cell's floor is the longer of the same call with no communication, and a copy of what a rank gets.
 """
 
