@@ -100,7 +100,7 @@ def across_machines(options: Namespace) -> Timer:
 
 
 def beside_open_shmem(options: Namespace) -> Timer:
-    shmem_peers.build_peer(options.build)
+    shmem_peers.require_peer()
     turns = 3 if options.seconds else 1
     seconds = options.seconds * options.cells / 2 / turns
     return lambda ranks, path: [partial(shmem_peers.measure, path, ranks, options, turns, seconds)]

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import shutil
+import tempfile
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +15,6 @@ from launching import HERE, PeerError, cpu_count, output_of
 
 # Debian's build crashes at exit with the memory patcher.
 OSHRUN = "oshrun --allow-run-as-root --oversubscribe --mca memory ^patcher"
-PEER_PROGRAM = "bench/shmem_timer_openmpi"
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,19 @@ class Timings:
     floors_us: list[float]
 
 
-def build_peer(build: Path) -> None:
+def require_peer() -> None:
     if not shutil.which("oshcc"):
         raise PeerError("Open MPI's oshcc is not installed")
-    output_of("oshcc", ["oshcc", "-O3", HERE / "shmem_timer.c", "-o", build / PEER_PROGRAM], 120)
 
 
-def peer_command(build: Path, pes: int) -> list[object]:
+@contextmanager
+def peer_command(pes: int, timeout: float) -> Iterator[list[object]]:
+    """Compiles the program for Open MPI, and yields the command that runs it."""
     placing = "--bind-to none --mca mpi_yield_when_idle 1" if pes > cpu_count() else "--bind-to core"
-    return [*OSHRUN.split(), *placing.split(), "-n", pes, build / PEER_PROGRAM]
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "shmem_timer")
+        output_of("oshcc", ["oshcc", "-O3", HERE / "shmem_timer.c", "-o", program], timeout)
+        yield [*OSHRUN.split(), *placing.split(), "-n", pes, program]
 
 
 def best_of(outputs: list[str]) -> Timings:
@@ -49,16 +55,13 @@ def measure(path: Path, pes: int, options: Namespace, turns: int, seconds: float
     lines = [line.split() for line in path.read_text().splitlines()]
     # The timer has two buffers and two work arrays of half their size.
     heap = f"{3 * max(int(size) for _, size, *_ in lines) // 2**20 + 64}M"
-    commands = {
-        "Tutti": [options.build / "bin/tutti", "run", "-n", pes, options.build / "bench/shmem_timer"],
-        "openmpi": peer_command(options.build, pes),
-    }
-    outputs: dict[str, list[str]] = {name: [] for name in commands}
-    for name in [*commands] * turns:
-        command = [*commands[name], seconds, cpu_count(), path]
-        outputs[name].append(
-            output_of(f"{name} with {pes} PEs", command, options.timeout, {"SHMEM_SYMMETRIC_SIZE": heap})
-        )
+    variables = {"SHMEM_SYMMETRIC_SIZE": heap}
+    tutti = [options.build / "bin/tutti", "run", "-n", pes, options.build / "bench/shmem_timer"]
+    outputs: dict[str, list[str]] = {"Tutti": [], "openmpi": []}
+    with peer_command(pes, options.timeout) as open_mpi:
+        for name, launch in [("Tutti", tutti), ("openmpi", open_mpi)] * turns:
+            command = [*launch, seconds, cpu_count(), path]
+            outputs[name].append(output_of(f"{name} with {pes} PEs", command, options.timeout, variables))
     own, peer = map(best_of, outputs.values())
     cells = [
         Cell("openmpi", pes, name, int(size), own_us, peer_us, peer_us / own_us, floor_us, " ".join(traits))

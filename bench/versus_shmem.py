@@ -23,7 +23,7 @@ def main() -> int:
     lines = ["barrier 0", *(f"{operation} {size}" for operation in COLLECTIVES for size in SIZES)]
     if options.pes == 2:
         lines[:0] = [*(f"{operation} {size}" for operation in BETWEEN_TWO for size in SIZES), "fetch-add 8"]
-    shmem_peers.build_peer(options.build)
+    shmem_peers.require_peer()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "cells")
         path.write_text("\n".join(lines))
