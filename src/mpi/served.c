@@ -1,20 +1,15 @@
 #include "mpi/served.h"
 
 #include <dlfcn.h>
-#include <glob.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/process.h"
-#include "comm/group.h"
-#include "comm/id.h"
 #include "exec/cuda/guest.h"
-#include "link/remote.h"
+#include "mpi/founding.h"
 #include "mpi/progress.h"
 
 enum { MOST_COMMS = 256, IS_FOR_OPEN_MPI = sizeof(MPI_Comm) > sizeof(int) };
-/* All ranks have just voted, so a longer set-up between machines means that they cannot reach each other. */
-static const uint64_t APART_TIMEOUT_NS = 15 * TUTTI_SECOND_NS;
 
 TUTTI_MPI_LOCAL struct tutti_mpi_lookup tutti_mpi_lookups[1 << TUTTI_MPI_LOOKUP_BITS];
 _Atomic uint64_t tutti_mpi_era = 1;
@@ -23,7 +18,7 @@ bool tutti_mpi_sees_gpus, tutti_mpi_is_gpu_aware;
 static int keyval = MPI_KEYVAL_INVALID;
 static atomic_size_t live_comms;
 static bool sees_foreign_gpus;
-static atomic_bool network_is_unfit, is_finalizing;
+static atomic_bool is_finalizing;
 
 /* Those that this thread is freeing. The program's callbacks may still use them, before or after forget(). */
 static TUTTI_MPI_LOCAL struct dying {
@@ -90,77 +85,6 @@ static bool has_too_many(void)
     return live_comms >= tutti_min((size_t)sysconf(_SC_OPEN_MAX) / 8, MOST_COMMS);
 }
 
-/* Ranks join these with a bitwise or. */
-struct ballot {
-    struct tutti_team_key key; /* rank 0's */
-    uint64_t machine_ones, machine_zeros, objects, objects_if_apart, lacks_gpus, has_not_started_cuda;
-};
-
-static bool all_agree(MPI_Comm handle, struct ballot *ballot)
-{
-    return PMPI_Allreduce(MPI_IN_PLACE, ballot, sizeof *ballot / sizeof(uint64_t), MPI_UINT64_T, MPI_BOR,
-                          handle) == MPI_SUCCESS &&
-           !ballot->objects;
-}
-
-/* The MPI underneath would use an adapter that libfabric does not. */
-static bool wastes_adapters(const struct tutti_team *team)
-{
-    glob_t adapters;
-    if (!team->remote || !team->remote->contacts[team->rank].endpoint.runs_on_sockets ||
-        glob("/sys/class/infiniband/*", 0, NULL, &adapters) != 0)
-        return false;
-    globfree(&adapters);
-    return true;
-}
-
-static bool share_root(MPI_Comm handle, struct tutti_comm_request *request)
-{
-    struct tutti_id id = { .magic = { 0 } };
-    if (request->rank == 0 && tutti_id_make(&id) != ncclSuccess)
-        id.magic[0] = 0;
-    if (PMPI_Bcast(&id, sizeof id, MPI_BYTE, 0, handle) != MPI_SUCCESS || !tutti_id_is_valid(&id))
-        return false;
-    request->key = id.key, request->root = id.root;
-    if (!tutti_setting_chosen(TUTTI_SETTING_TIMEOUT))
-        request->settings.values[TUTTI_SETTING_TIMEOUT] = APART_TIMEOUT_NS;
-    return true;
-}
-
-/* Gives a communicator on all ranks or on none. */
-static ncclComm_t comm_create(MPI_Comm handle, int device, struct ballot *ballot)
-{
-    ncclComm_t comm = NULL;
-    struct tutti_comm_request request = { "the MPI layer", &comm, tutti_group_thread(), .is_blocking = true,
-                                          .device = device };
-    PMPI_Comm_size(handle, &request.size);
-    PMPI_Comm_rank(handle, &request.rank);
-    ballot->machine_ones = tutti_machine_id(), ballot->machine_zeros = ~tutti_machine_id();
-    ballot->objects_if_apart |= network_is_unfit;
-    ballot->objects |=
-        tutti_settings_read(&request.settings) != ncclSuccess ||
-        (request.rank == 0 && tutti_random_fill(&ballot->key, sizeof ballot->key) != ncclSuccess);
-    if (!all_agree(handle, ballot))
-        return NULL;
-    request.key = ballot->key;
-    bool is_apart = ballot->machine_ones & ballot->machine_zeros;
-    if (is_apart && (ballot->objects_if_apart || !share_root(handle, &request)))
-        return NULL;
-    tutti_comm_request_record(&request);
-    ballot->objects = tutti_comms_create(&request, 1) != ncclSuccess || wastes_adapters(&comm->team);
-    if (!all_agree(handle, ballot)) {
-        network_is_unfit |= is_apart;
-        if (comm)
-            ncclCommAbort(comm);
-        return NULL;
-    }
-    if (!comm->team.timeout_is_chosen) {
-        comm->team.timeout_ns = 0;
-        comm->team.lateness_logged = true;
-    }
-    return comm;
-}
-
 static struct tutti_mpi_served *set_up(MPI_Comm handle)
 {
     int is_inter = 1, ranks = 0;
@@ -170,11 +94,12 @@ static struct tutti_mpi_served *set_up(MPI_Comm handle)
         return NULL;
 
     struct tutti_mpi_served *served = malloc(sizeof *served);
-    struct ballot ballot = { .objects = !served || sees_foreign_gpus || has_too_many(),
-                             .objects_if_apart = tutti_mpi_is_gpu_aware,
-                             .lacks_gpus = !tutti_mpi_sees_gpus,
-                             .has_not_started_cuda = !tutti_mpi_sees_gpus || !tutti_guest_is_started() };
-    ncclComm_t comm = comm_create(handle, TUTTI_HOST_DEVICE, &ballot);
+    struct tutti_mpi_ballot ballot = { .objects = !served || sees_foreign_gpus || has_too_many(),
+                                       .objects_if_apart = tutti_mpi_is_gpu_aware,
+                                       .lacks_gpus = !tutti_mpi_sees_gpus,
+                                       .has_not_started_cuda =
+                                           !tutti_mpi_sees_gpus || !tutti_guest_is_started() };
+    ncclComm_t comm = tutti_mpi_comm_found(handle, TUTTI_HOST_DEVICE, &ballot);
     if (!comm || !served) {
         free(served);
         return NULL;
@@ -252,9 +177,9 @@ struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, const struct tutti_m
 
 void tutti_mpi_twin_create(struct tutti_mpi_served *served, int device)
 {
-    struct ballot ballot = { .objects =
-                                 tutti_guest_stream_create(device, &served->twin_stream) != ncclSuccess };
-    served->twin = comm_create(served->handle, device, &ballot);
+    struct tutti_mpi_ballot ballot = { .objects = tutti_guest_stream_create(device, &served->twin_stream) !=
+                                                  ncclSuccess };
+    served->twin = tutti_mpi_comm_found(served->handle, device, &ballot);
     served->may_use_gpus = served->twin != NULL;
 }
 
