@@ -66,16 +66,6 @@ TUTTI_INLINE ncclResult_t take_side(struct tutti_arguments given, struct side si
                  : ncclSuccess;
 }
 
-static struct tutti_extent hull_of(const struct tutti_extent *extents, int ranks)
-{
-    size_t start = SIZE_MAX, end = 0;
-    for (const struct tutti_extent *extent = extents; extent < extents + ranks; extent++) {
-        start = extent->bytes ? tutti_min(start, extent->offset_bytes) : start;
-        end = tutti_max(end, extent->offset_bytes + extent->bytes);
-    }
-    return end ? (struct tutti_extent){ start, end - start } : (struct tutti_extent){ 0 };
-}
-
 static bool blocks_overlap(const struct tutti_call *call, struct tutti_extent sent,
                            struct tutti_extent received)
 {
@@ -84,15 +74,44 @@ static bool blocks_overlap(const struct tutti_call *call, struct tutti_extent se
                          (const char *)call->recv + received.offset_bytes, received.bytes);
 }
 
-/* Only the two blocks for one peer may overlap, and only if they start together. */
-static ncclResult_t check_uneven_overlap(const char *function, const struct tutti_call *call, int ranks)
+/* Spares an all-to-all a look at every pair, if its two sides lie wholly apart or are the same. */
+static bool is_plainly_sound(const struct tutti_call *call, int ranks)
+{
+    struct tutti_extent hulls[2];
+    for (int side = 0; side < 2; side++) {
+        size_t start = SIZE_MAX, end = 0;
+        for (const struct tutti_extent *extent = call->extents + side * ranks;
+             extent < call->extents + (side + 1) * ranks; extent++) {
+            start = extent->bytes ? tutti_min(start, extent->offset_bytes) : start;
+            end = tutti_max(end, extent->offset_bytes + extent->bytes);
+        }
+        hulls[side] = (struct tutti_extent){ start, end - start };
+    }
+    return !blocks_overlap(call, hulls[0], hulls[1]) ||
+           (call->send == call->recv &&
+            memcmp(call->extents, call->extents + ranks, (size_t)ranks * sizeof *call->extents) == 0);
+}
+
+/* The peers for which a side may have a block. */
+TUTTI_INLINE int first_peer(struct side side)
+{
+    return side.counts_name ? 0 : side.peer;
+}
+
+TUTTI_INLINE int end_peer(struct side side, int ranks)
+{
+    return side.counts_name ? ranks : side.peer + 1;
+}
+
+/* Only the two blocks for one peer may overlap, and only if they start together. Neither side is empty. */
+TUTTI_INLINE ncclResult_t check_overlap(const char *function, const struct tutti_call *call, struct side send,
+                                        struct side recv, int ranks)
 {
     const struct tutti_extent *sent = call->extents, *received = sent + ranks;
-    if (!blocks_overlap(call, hull_of(sent, ranks), hull_of(received, ranks)) ||
-        (call->send == call->recv && memcmp(sent, received, (size_t)ranks * sizeof *sent) == 0))
+    if (send.counts_name && recv.counts_name && is_plainly_sound(call, ranks))
         return ncclSuccess;
-    for (int to = 0; to < ranks; to++)
-        for (int from = 0; from < ranks; from++)
+    for (int to = first_peer(send); to < end_peer(send, ranks); to++)
+        for (int from = first_peer(recv); from < end_peer(recv, ranks); from++)
             if (blocks_overlap(call, sent[to], received[from]) &&
                 (to != from || (uintptr_t)call->send + sent[to].offset_bytes !=
                                    (uintptr_t)call->recv + received[from].offset_bytes))
@@ -139,7 +158,7 @@ TUTTI_INLINE ncclResult_t build(struct tutti_arguments given, struct side send, 
     call->recv = (void *)recvbuff;
     call->extents = extents;
     if (call->send && call->recv && tutti_overlap(call->send, send_bytes, call->recv, recv_bytes))
-        TUTTI_TRY(check_uneven_overlap(given.function, call, ranks));
+        TUTTI_TRY(check_overlap(given.function, call, send, recv, ranks));
     if (is_listed)
         sign_lengths(call, extents + (gathers ? ranks : 0), extents + (gathers ? 0 : ranks));
     return ncclSuccess;

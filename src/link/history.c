@@ -86,8 +86,7 @@ bool tutti_team_extends_run(const struct tutti_team *team, struct tutti_signatur
     struct tutti_witness own = witness_of(team, team->rank);
     uint64_t entries = entries_of(own);
     struct tutti_past_call last, before;
-    return tutti_signature_is_empty(signature) && recall(own, entries, &last) &&
-           tutti_signature_is_empty(last.signature) &&
+    return recall(own, entries, &last) && tutti_signature_is_empty(last.signature) &&
            (tutti_signature_equal(signature, last.signature) ||
             (recall(own, entries - 1, &before) && tutti_signature_is_empty(before.signature)));
 }

@@ -117,7 +117,7 @@ ncclResult_t tutti_team_agree(struct tutti_team *team, ncclResult_t mine);
 
 /* ---- The sequence of calls ---- */
 
-/* Whether a call adds to the history's last entry. */
+/* Whether an empty call adds to the history's last entry. */
 bool tutti_team_extends_run(const struct tutti_team *team, struct tutti_signature signature);
 
 /* Publishes this rank's next collective and returns its stamp: a hash of the team's secret and of every
@@ -128,7 +128,7 @@ static inline uint64_t tutti_team_announce(struct tutti_team *team, struct tutti
     uint64_t stamp =
         tutti_hash_chain(tutti_hash_chain(team->stamp, signature.count), tutti_signature_form(signature));
     uint64_t calls = atomic_load_explicit(&seat->calls, memory_order_relaxed) + 1;
-    if (TUTTI_LIKELY(signature.count) || !tutti_team_extends_run(team, signature)) {
+    if (!tutti_signature_is_empty(signature) || !tutti_team_extends_run(team, signature)) {
         uint64_t entries = atomic_load_explicit(&seat->entries, memory_order_relaxed);
         struct tutti_history_entry *entry = &seat->history[entries % TUTTI_HISTORY_ENTRIES];
         /* Release: whoever sees part of the new entry also sees that the old one has expired. */

@@ -273,17 +273,13 @@ static bool after_sizes(struct tutti_collective *collective, const struct tutti_
 
 static bool start_ragged(struct tutti_collective *collective, const struct tutti_call *call)
 {
-    if (collective->cluster) {
-        start_sizes(collective, call);
-        return true;
-    }
     collective->stage = TUTTI_STAGE_RAGGED;
     collective->is_paced = call->signature.kind == TUTTI_ALL_TO_ALL_V;
     return tutti_ragged_start(&collective->ragged, call, collective->runner.stamp);
 }
 
-static enum tutti_progress advance_ragged(struct tutti_collective *collective, const struct tutti_call *call,
-                                          int spins)
+TUTTI_INLINE enum tutti_progress advance_ragged(struct tutti_collective *collective,
+                                                const struct tutti_call *call, int spins)
 {
     struct tutti_runner *runner = &collective->runner;
     collective->is_paced =
@@ -337,9 +333,9 @@ static bool start_first_stage(struct tutti_collective *collective, const struct 
 {
     enum tutti_form form = tutti_shape_of(call->signature.kind).form;
     bool offers = large && form == TUTTI_FORM_EVEN;
-    if (form == TUTTI_FORM_RAGGED)
-        return start_ragged(collective, call);
-    if (form == TUTTI_FORM_BARE) /* a tour needs something to carry */
+    if (form == TUTTI_FORM_RAGGED) /* between machines */
+        start_sizes(collective, call);
+    else if (form == TUTTI_FORM_BARE) /* a tour needs something to carry */
         start_records(collective, TUTTI_STAGE_LAST, TUTTI_ALL_GATHER, collective->mapped,
                       collective->cluster != NULL);
     else if (collective->cluster)
@@ -368,6 +364,8 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
     }
     if (tutti_signature_is_empty(signature))
         return TUTTI_DONE;
+    if (tutti_shape_of(signature.kind).form == TUTTI_FORM_RAGGED && !collective->cluster)
+        return start_ragged(collective, call) ? advance_ragged(collective, call, spins) : TUTTI_FAILED;
     return start_first_stage(collective, call, large) ? tutti_collective_advance(collective, call, spins)
                                                       : TUTTI_FAILED;
 }

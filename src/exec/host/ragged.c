@@ -37,6 +37,11 @@ static void refuse(const struct tutti_call *call, int sender, uint64_t sent_byte
                         sender, team->rank, tutti_signature_describe(call->signature).text);
 }
 
+static char *block_at(const void *buffer, struct tutti_extent extent)
+{
+    return extent.bytes ? (char *)buffer + extent.offset_bytes : NULL;
+}
+
 /* Lists the peers on one side of this rank's blocks. It has none unless it is on the other side itself.
  * Ranks start with different peers, so that they don't all queue for the same one. */
 TUTTI_INLINE int list_peers(const struct tutti_call *call, enum tutti_side own, enum tutti_side theirs,
@@ -61,18 +66,14 @@ bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *ca
     int rank = call->team->rank, ranks = call->team->size;
     struct tutti_shape shape = tutti_shape_of(call->signature.kind);
     ragged->stamp = stamp;
-    ragged->own_done_bytes = 0;
     ragged->put_count = list_peers(call, shape.sources, shape.dests, 1, ragged->puts);
     ragged->take_count = list_peers(call, shape.dests, shape.sources, -1, ragged->takes);
-    if (call->extents[rank].bytes == call->extents[ranks + rank].bytes)
+    struct tutti_extent sent = call->extents[rank], received = call->extents[ranks + rank];
+    ragged->own_done_bytes = block_at(call->send, sent) == block_at(call->recv, received) ? sent.bytes : 0;
+    if (sent.bytes == received.bytes)
         return true;
-    refuse(call, rank, call->extents[rank].bytes);
+    refuse(call, rank, sent.bytes);
     return false;
-}
-
-static char *block_at(const void *buffer, struct tutti_extent extent)
-{
-    return extent.bytes ? (char *)buffer + extent.offset_bytes : NULL;
 }
 
 /* Each of these gives TUTTI_MOVED for anything that it got done. */
