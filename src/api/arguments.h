@@ -49,16 +49,12 @@ TUTTI_INLINE ncclResult_t tutti_begin_call(struct tutti_arguments given, struct 
     TUTTI_TRY(tutti_check_elements(given.function, given.count_name, given.count, given.datatype));
     if (given.stream)
         TUTTI_TRY(tutti_check_stream(given.function, given.comm, given.stream));
-    *call = (struct tutti_call){
-        .signature = { .count = given.count,
-                       .root = given.root,
-                       .kind = given.kind,
-                       .type = (uint8_t)given.datatype },
-        .team = &given.comm->team,
-        .host = given.comm->host,
-        .cuda = given.comm->cuda,
-        .stream = given.stream,
-    };
+    tutti_call_init(
+        call, (struct tutti_signature){ given.count, given.root, given.kind, (uint8_t)given.datatype, 0 });
+    call->team = &given.comm->team;
+    call->host = given.comm->host;
+    call->cuda = given.comm->cuda;
+    call->stream = given.stream;
     if (!tutti_kind_is_collective(given.kind))
         return ncclSuccess;
     struct tutti_shape shape = tutti_shape_of(given.kind);

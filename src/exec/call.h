@@ -39,6 +39,15 @@ struct tutti_call {
     struct tutti_observed observed;
 };
 
+/* In parts, since GCC clears a larger struct with a string instruction, which is slow to start. */
+TUTTI_INLINE void tutti_call_init(struct tutti_call *call, struct tutti_signature signature)
+{
+    enum { HALF_BYTES = sizeof *call / 2 };
+    memset(call, 0, HALF_BYTES);
+    memset((char *)call + HALF_BYTES, 0, sizeof *call - HALF_BYTES);
+    call->signature = signature;
+}
+
 /* A PreMulSum's scalar as it is now. Its address must be in host memory. */
 static inline uint64_t tutti_call_scalar(const struct tutti_call *call)
 {
