@@ -1,7 +1,8 @@
 """Times a sweep's cells through torch.distributed, on Tutti and Gloo in the same processes, and prints CSV.
 
 usage: tutti run -n RANKS python torch_cells.py SECONDS CELLS
-A cell's floor is the longer of the same call with no communication, and a copy of what a rank gets.
+A cell's floor is the longer of a copy of what a rank gets, and the same call on PyTorch's backend that does
+not communicate. That one returns a work object for every call, so Tutti may be below it.
 """
 
 from __future__ import annotations
