@@ -5,7 +5,6 @@ from steps import Case, Step, save, shell
 # Every case starts with these. Those that are about GPUs say so.
 VARIABLES = {
     "TUTTI_DEVICE": "none",
-    "PYTHONDONTWRITEBYTECODE": "1",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
