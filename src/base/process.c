@@ -36,15 +36,7 @@ void tutti_lock_wait(enum tutti_lock lock, pthread_cond_t *condition)
 void tutti_lock_wait_for(enum tutti_lock lock, pthread_cond_t *condition, uint64_t ns)
 {
     struct timespec end = tutti_timespec_of(tutti_now_ns() + ns);
-    pthread_cond_timedwait(condition, &locks[lock], &end);
-}
-
-void tutti_condition_init(pthread_cond_t *condition)
-{
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(condition, &monotonic);
+    pthread_cond_clockwait(condition, &locks[lock], CLOCK_MONOTONIC, &end);
 }
 
 void tutti_process_guard_fork(void (*before)(void), void (*after)(bool is_child))

@@ -32,10 +32,8 @@ bool tutti_lock_within(enum tutti_lock lock, uint64_t ns);
 void tutti_unlock(enum tutti_lock lock);
 /* pthread_cond_wait() on a lock that the caller holds. */
 void tutti_lock_wait(enum tutti_lock lock, pthread_cond_t *condition);
-/* The same for at most `ns`, on a condition from tutti_condition_init(). */
+/* The same for at most `ns`. */
 void tutti_lock_wait_for(enum tutti_lock lock, pthread_cond_t *condition, uint64_t ns);
-/* Its timed waits go by the clock of tutti_now_ns(). */
-void tutti_condition_init(pthread_cond_t *condition);
 
 /* Has the two called round each fork(), with all locks held: after the program's own handlers have prepared,
  * and before they resume. There is one such pair, and the caller holds a lock. */

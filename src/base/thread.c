@@ -1,10 +1,10 @@
 #include "base/thread.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/yield.h"
 
 sigset_t tutti_signals_block(void)
 {
@@ -44,14 +44,14 @@ int tutti_poll_descriptors(struct pollfd *descriptors, nfds_t count, uint64_t wa
 {
     int ready = poll(descriptors, count, waited_ns < YOUNG_NS ? 0 : most_ms);
     if (ready == 0 && waited_ns < YOUNG_NS)
-        sched_yield();
+        tutti_yield();
     return ready;
 }
 
 void tutti_poll_pause(uint64_t waited_ns)
 {
     if (waited_ns < YOUNG_NS)
-        sched_yield();
+        tutti_yield();
     else
         usleep((useconds_t)(tutti_min(waited_ns / 16, 10 * TUTTI_MS_NS) / TUTTI_US_NS));
 }

@@ -1,17 +1,19 @@
 #include "link/idle.h"
 
 #include <linux/futex.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/yield.h"
+
 enum {
-    SPINS = 256,          /* a few microseconds: about what a sleep and a wake would cost */
-    UNTIMED_YIELDS = 8,   /* most waits on a shared core end within these, without reading the clock */
-    YIELDS_TO_LISTEN = 4, /* between signing up and sleeping */
+    SPINS = 256,      /* a few microseconds: about what a sleep and a wake would cost */
+    EARLY_YIELDS = 8, /* most waits on a shared core end within these */
 };
 static const uint64_t AWAKE_NS = 2 * TUTTI_MS_NS, RATIONED_AWAKE_NS = 50 * TUTTI_US_NS;
-static const uint64_t SLEEP_NS = 20 * TUTTI_MS_NS;
+/* Between signing up and sleeping. */
+static const uint64_t LISTEN_NS = TUTTI_US_NS;
+static const uint64_t FIRST_SLEEP_NS = TUTTI_MS_NS, SLEEP_NS = 20 * TUTTI_MS_NS;
 
 void tutti_doorbell_wake(struct tutti_team *team, uint32_t rings)
 {
@@ -29,11 +31,11 @@ static void doze(struct tutti_idle *idle, struct tutti_team *team, uint32_t ring
         idle->doorbell = atomic_load(&control->doorbell);
         atomic_fetch_or(&control->sleepers, rings);
         idle->listening = true;
-        for (int i = 0; i < YIELDS_TO_LISTEN; i++)
-            sched_yield();
+        for (uint64_t end_ns = tutti_now_ns() + LISTEN_NS; tutti_now_ns() < end_ns;)
+            tutti_cpu_relax();
         return;
     }
-    uint64_t end_ns = idle->waited.ticked_ns + SLEEP_NS;
+    uint64_t end_ns = idle->waited.ticked_ns + tutti_min(FIRST_SLEEP_NS + idle->waited.ns, SLEEP_NS);
     struct timespec end = tutti_timespec_of(end_ns);
     syscall(SYS_futex, &control->doorbell, FUTEX_WAIT_BITSET, idle->doorbell, &end, NULL, rings);
     idle->listening = atomic_load(&control->doorbell) == idle->doorbell;
@@ -48,12 +50,13 @@ uint64_t tutti_idle_examination_ns(const struct tutti_team *team)
 bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t rings)
 {
     uint32_t spins = team->cores.crowded ? 0 : SPINS;
-    if (idle->pauses < spins + UNTIMED_YIELDS) {
-        if (idle->pauses++ < spins)
+    if (idle->pauses < spins + EARLY_YIELDS) {
+        if (idle->pauses++ < spins) {
             tutti_cpu_relax();
-        else
-            sched_yield();
-        return false;
+            return false;
+        }
+        if (tutti_try_yield())
+            return false;
     }
     if (tutti_team_is_interrupted(team))
         return true;
@@ -66,12 +69,14 @@ bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t
         return true;
     }
 
-    if (team->while_waiting || waited_ns < (team->cores.rationed ? RATIONED_AWAKE_NS : AWAKE_NS))
-        sched_yield();
-    else if (rings)
+    bool stays_awake =
+        team->while_waiting || waited_ns < (team->cores.rationed ? RATIONED_AWAKE_NS : AWAKE_NS);
+    if (stays_awake && tutti_try_yield())
+        return false;
+    if (rings && !team->while_waiting)
         doze(idle, team, rings);
     else /* No one doorbell will do, so it naps for a fraction of the wait's length. */
-        usleep((useconds_t)(tutti_min(SLEEP_NS, waited_ns / 16) / TUTTI_US_NS));
+        usleep(stays_awake ? 1 : (useconds_t)(tutti_min(SLEEP_NS, waited_ns / 16) / TUTTI_US_NS));
     return false;
 }
 

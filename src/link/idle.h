@@ -60,8 +60,8 @@ void tutti_doorbell_wake(struct tutti_team *team, uint32_t rings);
 /* Call after each store that a peer may be waiting for.
  *
  * No fence orders that store before this load, since it would stall every send. Instead a sleeper
- * polls for a while after it has signed up, far longer than a store takes to become visible, and never
- * sleeps for more than a few milliseconds: a missed ring can cost time but cannot hang. */
+ * polls for a while after it has signed up, longer than a store takes to become visible, and never
+ * sleeps for much longer than it has waited: a missed ring can cost time but cannot hang. */
 static inline void tutti_doorbell_ring(struct tutti_team *team, uint32_t rings)
 {
     if (TUTTI_UNLIKELY(atomic_load_explicit(&team->control->sleepers, memory_order_relaxed) & rings))

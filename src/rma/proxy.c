@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "base/yield.h"
 #include "link/remote.h"
 #include "rma/vigil.h"
 
@@ -191,7 +192,7 @@ static void rest(struct tutti_rma *rma, uint64_t idle_ns)
     bool carries = rma->view.state->has_proxy && !rma->view.port->failure;
     if (carries && idle_ns < AWAKE_NS) {
         pthread_mutex_unlock(&rma->mutex);
-        sched_yield();
+        tutti_yield();
         pthread_mutex_lock(&rma->mutex);
         return;
     }

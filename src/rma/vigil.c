@@ -1,9 +1,9 @@
 #include "rma/vigil.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <unistd.h>
 
+#include "base/yield.h"
 #include "link/lateness.h"
 #include "link/watch.h"
 #include "rma/proxy.h"
@@ -147,7 +147,7 @@ void tutti_host_gin_idle(struct tutti_rma *owner, struct tutti_gin_wait *wait)
         tutti_gin_report(&owner->view, wait, tutti_now_ns());
     uint64_t waited_ns = wait->reported_ns - wait->started_ns;
     if (waited_ns < AWAKE_NS)
-        sched_yield();
+        tutti_yield();
     else
         usleep((useconds_t)(tutti_min(waited_ns / 32, LONGEST_NAP_NS) / TUTTI_US_NS));
 }

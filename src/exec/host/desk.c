@@ -222,7 +222,7 @@ static void *help(void *argument)
         } else if (ticks++ < TICKS_BEFORE_SLEEP || (has_pending(desk) && !desk->waiters)) {
             struct timespec end = tutti_timespec_of(tutti_now_ns() + TICK_NS);
             seen_visits = desk->visits;
-            pthread_cond_timedwait(&desk->nudged, &desk->mutex, &end);
+            pthread_cond_clockwait(&desk->nudged, &desk->mutex, CLOCK_MONOTONIC, &end);
         } else {
             desk->helper = ASLEEP;
             pthread_cond_wait(&desk->nudged, &desk->mutex);
@@ -267,8 +267,8 @@ struct tutti_desk *tutti_desk_open(struct tutti_host *host, char *area)
     struct tutti_desk *desk = malloc(sizeof *desk);
     if (!desk)
         return NULL;
-    *desk = (struct tutti_desk){ PTHREAD_MUTEX_INITIALIZER, .process = tutti_process_id(), 1, host };
-    tutti_condition_init(&desk->nudged);
+    *desk = (struct tutti_desk){ PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+                                 .process = tutti_process_id(), 1, host };
     TAILQ_INIT(&desk->groups);
     TAILQ_INIT(&desk->due);
     if (tutti_tagged_init(&desk->tagged, host->team, area, host->channels.copy, host->channels.cached_bytes))

@@ -137,8 +137,9 @@ ncclResult_t tutti_stream_create(cudaStream_t *stream)
     struct host_stream *queue = malloc(sizeof *queue);
     if (!queue)
         return TUTTI_FAIL_ERRNO(ENOMEM, "create a host stream");
-    *queue = (struct host_stream){ .emptied = PTHREAD_COND_INITIALIZER, .process = tutti_process_id() };
-    tutti_condition_init(&queue->pushed);
+    *queue = (struct host_stream){ .pushed = PTHREAD_COND_INITIALIZER,
+                                   .emptied = PTHREAD_COND_INITIALIZER,
+                                   .process = tutti_process_id() };
     ncclResult_t result = tutti_thread_start(&queue->thread, "tutti-stream", serve, queue);
     if (result != ncclSuccess) {
         free(queue);
