@@ -15,6 +15,7 @@ fi
 
 # At its default of 32 MiB for each peer, the matrix is a benchmark that keeps two cores busy for minutes.
 export TUTTI_DEVICE=none MSG_SIZE=${MSG_SIZE:-1048576}
+export OMPI_MCA_pml=${OMPI_MCA_pml:-ob1} # as in run_tests.py
 passed=0 failed=0 skipped=0
 log=$(mktemp) || exit
 trap 'rm -f "$log"' EXIT

@@ -30,7 +30,8 @@ bool tutti_try_yield(void)
     sched_yield();
     uint64_t lost_ns = tutti_now_ns() - started_ns, calm_ns = started_ns - own.resumed_ns;
     if (lost_ns >= SLICE_NS) {
-        own.break_ns = calm_ns > lost_ns ? 0 : tutti_min(tutti_max(2 * own.break_ns, LEAST_BREAK_NS), MOST_BREAK_NS);
+        own.break_ns =
+            calm_ns > lost_ns ? 0 : tutti_min(tutti_max(2 * own.break_ns, LEAST_BREAK_NS), MOST_BREAK_NS);
         own.resumed_ns = started_ns + lost_ns + own.break_ns;
     } else if (calm_ns > LEAST_BREAK_NS) {
         own.trusted = TRUSTED_YIELDS;

@@ -1,4 +1,8 @@
 /* Random calls in random settings, against the reference. TUTTI_TEST_SEED chooses others. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
 #include "support/batch.h"
 
 #define EITHER_CORES .variants = { "TUTTI_CORES=dedicated", "TUTTI_CORES=shared" }
@@ -45,6 +49,26 @@ TUTTI_TEST_RANKS(Properties, RandomBatches, SWEEP)
 TUTTI_TEST_RANKS(Properties, RandomBatchesWithEitherCores, .min_ranks = 2, .max_ranks = 5, HOST, EITHER_CORES)
 {
     random_batches_run(self, seed_for(self, 100), 6);
+}
+
+static void *spin_until(void *is_over)
+{
+    while (!*(atomic_bool *)is_over)
+        continue;
+    return NULL;
+}
+
+/* Waiters then sleep at once, and depend on every ring of the doorbell. */
+TUTTI_TEST_RANKS(Properties, RandomBatchesBesideBusyThreads, EXACTLY(3), .layouts = TUTTI_TEST_PROCESSES,
+                 HOST)
+{
+    atomic_bool *is_over = calloc(1, sizeof *is_over);
+    pthread_t busy;
+    TUTTI_ASSERT(is_over && pthread_create(&busy, NULL, spin_until, is_over) == 0);
+    random_batch_run(self, (struct batch_options){ .misaligned = true }, seed_for(self, 104), 200, 16);
+    *is_over = true;
+    pthread_join(busy, NULL);
+    free((void *)is_over);
 }
 
 TUTTI_TEST_RANKS(Properties, RandomGraphs, SPARSE, GPU)

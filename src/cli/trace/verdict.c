@@ -182,8 +182,9 @@ static bool was_killed_whole(const struct tutti_job *job)
 bool tutti_verdicts_write(FILE *out, const struct tutti_job *job, bool names_late_ranks)
 {
     bool has_finding = false;
-    fprintf(out, "%zu log%s, with %" PRIu64 " calls in %.3f s\n", job->log_count,
-            job->log_count == 1 ? "" : "s", job->calls, (double)job->end_ns / 1e9);
+    fprintf(out, "%zu log%s, with %" PRIu64 " call%s in %.3f s\n", job->log_count,
+            job->log_count == 1 ? "" : "s", job->calls, job->calls == 1 ? "" : "s",
+            (double)job->end_ns / 1e9);
     size_t live = tutti_job_live_logs(job);
     if (live)
         fprintf(out, "the job is running, and still writes %zu of them\n", live);
