@@ -238,7 +238,7 @@ TUTTI_TEST(Logs, DoNotTakeThePlaceOfAClosedStream, ON_HOST)
 {
     ASSERT_PRINTS(0, "2\n",
                   TOOLS "RCCL_REPLAY_FILE=log $BUILD/test/recorded prints >&- && tutti trace log.* >said &&\n"
-                        "grep -c 'with 1 calls\\|agree on every' said");
+                        "grep -c 'with 1 call in\\|agree on every' said");
 }
 
 TUTTI_TEST(Logs, LetASignalHandlerExit, ON_HOST)
