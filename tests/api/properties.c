@@ -65,7 +65,7 @@ TUTTI_TEST_RANKS(Properties, RandomBatchesBesideBusyThreads, EXACTLY(3), .layout
     atomic_bool *is_over = calloc(1, sizeof *is_over);
     pthread_t busy;
     TUTTI_ASSERT(is_over && pthread_create(&busy, NULL, spin_until, is_over) == 0);
-    random_batch_run(self, (struct batch_options){ .misaligned = true }, seed_for(self, 104), 200, 16);
+    random_batch_run(self, (struct batch_options){ .misaligned = true }, seed_for(self, 105), 200, 16);
     *is_over = true;
     pthread_join(busy, NULL);
     free((void *)is_over);
