@@ -20,11 +20,6 @@ TUTTI_INLINE bool tutti_parts_are_halves(ncclDataType_t type)
 #endif
 }
 
-TUTTI_INLINE struct tutti_minifloat tutti_float8_format(ncclDataType_t type)
-{
-    return type == ncclFloat8e4m3 ? tutti_e4m3 : tutti_e5m2;
-}
-
 /* `count` is at most TUTTI_FLOAT_LANES, here and in the next. */
 TUTTI_INLINE void tutti_lanes_widen(ncclDataType_t type, const char *elements, float *values, size_t count)
 {
@@ -56,10 +51,11 @@ TUTTI_INLINE void tutti_lanes_narrow(ncclDataType_t type, const float *values, c
     memcpy(&given, values, count * sizeof *values);
     struct tutti_minifloat format = tutti_float8_format(type);
     tutti_f32s scaled = given * (1 / tutti_float8_excess(format));
-    tutti_vector placed = type == ncclBfloat16 ? tutti_bfloat16s_narrow(given, given)
-                          : type == ncclFloat16
-                              ? tutti_float16s_narrow(given, given)
-                              : (tutti_vector)tutti_float8s_narrow_pair(format, scaled, scaled);
+    tutti_vector placed =
+        type == ncclBfloat16 ? tutti_bfloat16s_narrow(given, given)
+        : type == ncclFloat16
+            ? tutti_float16s_narrow(given, given)
+            : tutti_float8s_narrow(format, (tutti_f32s[]){ scaled, scaled, scaled, scaled });
     tutti_codes codes;
     if (tutti_parts_are_halves(type))
         memcpy(&codes, &placed, sizeof codes);

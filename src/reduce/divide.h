@@ -9,8 +9,6 @@
 
 #include "reduce/vector.h"
 
-#include <stdbool.h>
-
 struct tutti_divisor {
     uint64_t fraction; /* 0 for a power of two */
     int shift;
@@ -32,40 +30,35 @@ TUTTI_INLINE struct tutti_divisor tutti_divisor_prepare(size_t width, int diviso
     return (struct tutti_divisor){ ((high << 32 | low) >> (64 - 8 * width)) + 1, shift };
 }
 
-/* 32-bit numbers are divided in 64-bit lanes, where nothing overflows. */
-TUTTI_INLINE tutti_u64s tutti_words_divide(tutti_u64s x, struct tutti_divisor by)
+/* The high halves of the products, in lanes of 2, 4 or 8 bytes. */
+TUTTI_INLINE tutti_vector tutti_vector_multiply_high(size_t width, tutti_vector values, uint64_t factor)
 {
-    return (x + (tutti_vector_multiply_halves(x, (tutti_u64s){ 0 } + by.fraction) >> 32)) >> by.shift;
-}
-
-/* The high halves of the 128-bit products. */
-TUTTI_INLINE tutti_u64s tutti_u64s_multiply_high(tutti_u64s a, tutti_u64s b)
-{
-    tutti_u64s first = tutti_vector_multiply_halves(a >> 32, b) + (tutti_vector_multiply_halves(a, b) >> 32);
-    tutti_u64s second = tutti_vector_multiply_halves(a, b >> 32) + (first & UINT32_MAX);
-    return tutti_vector_multiply_halves(a >> 32, b >> 32) + (first >> 32) + (second >> 32);
-}
-
-TUTTI_INLINE tutti_vector tutti_unsigned_divide(size_t width, tutti_vector dividends, struct tutti_divisor by)
-{
-    tutti_u64s x = (tutti_u64s)dividends;
-    if (by.fraction == 0)
-        return (tutti_vector)(x >> by.shift) &
-               tutti_vector_splat(width, UINT64_MAX >> (64 - 8 * width) >> by.shift);
-    tutti_u16s shorts = (tutti_u16s)dividends;
-    if (width == 1)
-        return (tutti_vector)(tutti_u16s_multiply_high(shorts & 0xff, (uint16_t)by.fraction) |
-                              tutti_u16s_multiply_high(shorts >> 8, (uint16_t)by.fraction) << 8);
+    if (width == 2)
+        return (tutti_vector)tutti_u16s_multiply_high((tutti_u16s)values, (uint16_t)factor);
+    tutti_u64s a = (tutti_u64s)values, b = (tutti_u64s){ 0 } + factor;
+    tutti_u64s low = tutti_vector_multiply_halves(a, b), middle = tutti_vector_multiply_halves(a >> 32, b);
     if (width == 4)
-        return (tutti_vector)(tutti_words_divide(x & UINT32_MAX, by) | tutti_words_divide(x >> 32, by) << 32);
+        return tutti_vector_weave(4, true, (tutti_vector)low, (tutti_vector)middle);
+    tutti_u64s first = middle + (low >> 32);
+    tutti_u64s second = tutti_vector_multiply_halves(a, b >> 32) + (first & UINT32_MAX);
+    return (tutti_vector)(tutti_vector_multiply_halves(a >> 32, b >> 32) + (first >> 32) + (second >> 32));
+}
 
-    /* x + product could overflow, but their mean cannot. */
-    if (width == 2) {
-        tutti_u16s product = tutti_u16s_multiply_high(shorts, (uint16_t)by.fraction);
-        return (tutti_vector)((product + ((shorts - product) >> 1)) >> (by.shift - 1));
+TUTTI_INLINE tutti_vector tutti_unsigned_divide(size_t width, tutti_vector x, struct tutti_divisor by)
+{
+    if (by.fraction == 0) /* the shift may be wider than a lane */
+        return TUTTI_SHIFT(8, x, >>, by.shift) &
+               tutti_vector_splat(width, UINT64_MAX >> (64 - 8 * width) >> by.shift);
+    if (width == 1) {
+        tutti_vector even = tutti_vector_multiply_high(2, x & tutti_vector_splat(2, 0xff), by.fraction);
+        tutti_vector odd = tutti_vector_multiply_high(2, TUTTI_SHIFT(2, x, >>, 8), by.fraction);
+        return even | TUTTI_SHIFT(2, odd, <<, 8);
     }
-    tutti_u64s product = tutti_u64s_multiply_high(x, (tutti_u64s){ 0 } + by.fraction);
-    return (tutti_vector)((product + ((x - product) >> 1)) >> (by.shift - 1));
+    /* x + product could overflow, but their mean cannot. */
+    tutti_vector product = tutti_vector_multiply_high(width, x, by.fraction);
+    tutti_vector gap = tutti_vector_subtract(width, x, product);
+    tutti_vector mean = tutti_vector_add(width, product, TUTTI_SHIFT(width, gap, >>, 1));
+    return TUTTI_SHIFT(width, mean, >>, by.shift - 1);
 }
 
 TUTTI_INLINE tutti_vector tutti_vector_divide(size_t width, bool is_signed, tutti_vector dividends,

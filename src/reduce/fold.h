@@ -36,7 +36,8 @@ struct tutti_fold_kernels {
     /* Moves the bytes of one source unchanged, at any alignment. Skips a destination that is the source. */
     tutti_fold_fn copy;
     tutti_fold_fn reduce[TUTTI_TYPE_LIMIT][TUTTI_OP_COUNT]; /* NULL where a type does not take an operator */
-    /* From a type narrower than float32 to that, and back. They need the default floating-point mode. */
+    /* From a type narrower than float32 to that, and back. They need the default floating-point mode, and
+     * a NaN that is narrowed has no more payload than the type can hold. */
     void (*widen)(ncclDataType_t type, const void *elements, float *values, size_t count);
     void (*narrow)(ncclDataType_t type, const float *values, void *elements, size_t count);
 };

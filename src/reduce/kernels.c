@@ -33,9 +33,9 @@ enum { TUTTI_TYPES(TYPE_ID) };
     {                                                                                       \
         return tutti_rule_widen((struct tutti_rule){ BARE_RULE(T, OP) }, elements, part);   \
     }                                                                                       \
-    TUTTI_INLINE tutti_vector combine_##T##_##OP(tutti_vector a, tutti_vector b)            \
+    TUTTI_INLINE tutti_vector combine_##T##_##OP(tutti_vector a, tutti_vector b, int part)  \
     {                                                                                       \
-        return tutti_rule_combine((struct tutti_rule){ BARE_RULE(T, OP) }, a, b);           \
+        return tutti_rule_combine((struct tutti_rule){ BARE_RULE(T, OP) }, a, b, part);     \
     }                                                                                       \
     TUTTI_INLINE tutti_vector narrow_##T##_##OP(const tutti_vector *parts)                  \
     {                                                                                       \

@@ -7,9 +7,10 @@
 
 #include "reduce/fold.h"
 #include "reduce/operators.h"
+#include "reduce/scaling.h"
 
 /* The bulk of a block goes by strips of several vectors, and its ends by pieces of at most one. */
-enum { TUTTI_STRIP_VECTORS = 4, TUTTI_MOST_ACCUMULATORS = TUTTI_VECTOR_BYTES == 64 ? 8 : 4 };
+enum { TUTTI_STRIP_VECTORS = 4, TUTTI_MOST_ACCUMULATORS = TUTTI_VECTOR_BYTES > 16 ? 8 : 4 };
 
 TUTTI_INLINE int tutti_strip_vectors(struct tutti_rule rule)
 {
@@ -23,11 +24,21 @@ struct tutti_stretch {
     size_t bytes;
 };
 
+/* Hidden from the compiler, which would otherwise spend a register on the offset of each vector. */
+TUTTI_INLINE const char *tutti_stretch_start(struct tutti_stretch at, const void *block)
+{
+    const char *start = (const char *)block + at.offset;
+    if (at.vectors > 1)
+        __asm__("" : "+r"(start));
+    return start;
+}
+
 TUTTI_INLINE void tutti_stretch_load(struct tutti_stretch at, const void *block, tutti_vector *elements)
 {
+    const char *from = tutti_stretch_start(at, block);
     TUTTI_UNROLLED
     for (int v = 0; v < at.vectors; v++)
-        elements[v] = tutti_vector_load((const char *)block + at.offset + v * at.bytes, at.bytes);
+        elements[v] = tutti_vector_load(from + v * at.bytes, at.bytes);
 }
 
 /* Strips start on a line of the first destination. One that is too far out of step is not streamed. */
@@ -55,16 +66,16 @@ TUTTI_INLINE void tutti_stretch_widen(struct tutti_rule rule, struct tutti_stret
                                       tutti_vector *terms)
 {
     const int parts = tutti_rule_parts(rule);
-    tutti_vector elements[TUTTI_MOST_ACCUMULATORS];
-    /* AVX2 converts float16 faster from memory than from the upper half of a register. */
-    if (TUTTI_VECTOR_BYTES == 32 && rule.type == ncclFloat16 && parts > 1 && at.vectors > 1) {
-        tutti_stretch_load((struct tutti_stretch){ at.offset, 2 * at.vectors, at.bytes / 2 }, block,
-                           elements);
+#if TUTTI_VECTOR_BYTES == 32
+    if (rule.type == ncclFloat16 && tutti_rule_converts(rule) && at.vectors > 1) {
+        const char *from = tutti_stretch_start(at, block);
         TUTTI_UNROLLED
         for (int i = 0; i < at.vectors * parts; i++)
-            terms[i] = (tutti_vector)tutti_float16s_widen(elements[i], 0);
+            terms[i] = (tutti_vector)tutti_float16s_load(from + i * at.bytes / parts);
         return;
     }
+#endif
+    tutti_vector elements[TUTTI_STRIP_VECTORS];
     tutti_stretch_load(at, block, elements);
     TUTTI_UNROLLED
     for (int i = 0; i < at.vectors * parts; i++)
@@ -79,8 +90,13 @@ TUTTI_INLINE void tutti_totals_add(struct tutti_rule rule, struct tutti_stretch 
     tutti_stretch_widen(rule, at, source, terms);
     TUTTI_UNROLLED
     for (int i = 0; i < at.vectors * tutti_rule_parts(rule); i++) {
-        tutti_vector term = tutti_rule_weighs(rule) ? tutti_rule_multiply(rule, terms[i], weight) : terms[i];
-        totals[i] = first ? term : rule.combine(totals[i], term);
+        if (first)
+            totals[i] = tutti_rule_weigh(rule, terms[i], weight);
+        else if (tutti_rule_weighs_exactly(rule))
+            totals[i] = tutti_floats_add_exact_product(totals[i], terms[i], weight);
+        else
+            totals[i] =
+                rule.combine(totals[i], tutti_rule_weigh(rule, terms[i], weight), i % tutti_rule_parts(rule));
     }
 }
 
@@ -92,25 +108,26 @@ TUTTI_INLINE void tutti_totals_finish(struct tutti_rule rule, int vectors, tutti
         totals[i] = tutti_rule_finish(rule, totals[i], scaling);
 }
 
-/* Narrows the totals for destination `dest`, with its bias if there are any. */
-TUTTI_INLINE void tutti_totals_narrow(struct tutti_rule rule, struct tutti_stretch at,
-                                      const tutti_vector *totals, const void *const *biases, int dest,
-                                      tutti_vector *results)
+/* Folds in the bias of destination `dest`. The totals wait for later destinations in memory, `unbiased`, so
+ * that no fold needs registers for them while it narrows. */
+TUTTI_INLINE void tutti_totals_bias(struct tutti_rule rule, struct tutti_stretch at, tutti_vector *totals,
+                                    volatile tutti_vector *unbiased, struct tutti_fold fold, int dest)
 {
-    const int parts = tutti_rule_parts(rule);
-    tutti_vector biased[TUTTI_MOST_ACCUMULATORS];
-    TUTTI_UNROLLED
-    for (int i = 0; i < at.vectors * parts; i++)
-        biased[i] = totals[i];
-    if (TUTTI_UNLIKELY(biases)) {
-        tutti_stretch_widen(rule, at, biases[dest], biased);
+    const int count = at.vectors * tutti_rule_parts(rule);
+    if (dest > 0) {
         TUTTI_UNROLLED
-        for (int i = 0; i < at.vectors * parts; i++)
-            biased[i] = rule.combine(totals[i], biased[i]);
+        for (int i = 0; i < count; i++)
+            totals[i] = unbiased[i];
+    } else if (fold.dest_count > 1) {
+        TUTTI_UNROLLED
+        for (int i = 0; i < count; i++)
+            unbiased[i] = totals[i];
     }
+    tutti_vector terms[TUTTI_MOST_ACCUMULATORS];
+    tutti_stretch_widen(rule, at, fold.biases[dest], terms);
     TUTTI_UNROLLED
-    for (int v = 0; v < at.vectors; v++)
-        results[v] = rule.narrow(&biased[v * parts]);
+    for (int i = 0; i < count; i++)
+        totals[i] = rule.combine(totals[i], terms[i], i % tutti_rule_parts(rule));
 }
 
 /* `fold` is a copy, which no store can alias: its fields stay in registers too. */
@@ -128,20 +145,25 @@ TUTTI_INLINE void tutti_stretch_fold(struct tutti_rule rule, struct tutti_stretc
     tutti_totals_finish(rule, at.vectors, totals, scaling);
 
     /* Without biases, one narrowing serves every destination. */
+    volatile tutti_vector unbiased[TUTTI_MOST_ACCUMULATORS];
     int d = 0;
     do {
-        tutti_totals_narrow(rule, at, totals, fold.biases, d, results);
+        if (TUTTI_UNLIKELY(fold.biases))
+            tutti_totals_bias(rule, at, totals, unbiased, fold, d);
+        TUTTI_UNROLLED
+        for (int v = 0; v < at.vectors; v++)
+            results[v] = rule.narrow(&totals[v * tutti_rule_parts(rule)]);
         do
             tutti_stretch_store(at, fold.dests[d], results, d < fold.streamed_dests);
         while (++d < fold.dest_count && !fold.biases);
-    } while (d < fold.dest_count);
+    } while (fold.biases && d < fold.dest_count);
 }
 
 /* Folds from `offset` to `end`, a whole number of strips. */
 TUTTI_INLINE void tutti_fold_strips(struct tutti_rule rule, struct tutti_fold fold, size_t offset, size_t end)
 {
     struct tutti_scaling scaling = tutti_scaling_prepare(rule, fold.source_count);
-    const bool widens_scalars = rule.op == TUTTI_OP_PREMULSUM && tutti_rule_parts(rule) > 1;
+    const bool widens_scalars = rule.op == TUTTI_OP_PREMULSUM && tutti_rule_converts(rule);
     float weights[widens_scalars ? fold.source_count : 1];
     if (widens_scalars) {
         for (int s = 0; s < fold.source_count; s++)

@@ -13,15 +13,69 @@ TUTTI_INLINE tutti_f32s tutti_bfloat16s_widen(tutti_vector elements, int part)
     return (tutti_f32s)(part ? (tutti_u32s)elements & 0xffff0000 : (tutti_u32s)elements << 16);
 }
 
+/* Weaves the upper halves, each rounded to nearest even by its lower half. That carries if the lower half
+ * has its top bit, and still has it after an even upper half has taken 1 away. */
+TUTTI_INLINE tutti_vector tutti_upper_halves_round(size_t width, tutti_vector even, tutti_vector odd)
+{
+    tutti_vector upper = tutti_vector_weave(width, true, even, odd);
+    tutti_vector lower = tutti_vector_weave(width, false, even, odd);
+    lower = tutti_vector_excess(width, lower, ~upper & tutti_vector_splat(width, 1));
+    return tutti_vector_subtract(width, upper, tutti_vector_negative(width, lower));
+}
+
 /* A NaN needs no care: its payload comes from a bfloat16 or is the default one, so its low half is zero
  * and rounding leaves it alone. The AVX512_BF16 instruction is of no use, as it flushes subnormals. */
 TUTTI_INLINE tutti_vector tutti_bfloat16s_narrow(tutti_f32s even, tutti_f32s odd)
 {
-    return (tutti_vector)(TUTTI_SHIFT_ROUNDING((tutti_u32s)even, 16) |
-                          TUTTI_SHIFT_ROUNDING((tutti_u32s)odd, 16) << 16);
+    return tutti_upper_halves_round(2, (tutti_vector)even, (tutti_vector)odd);
 }
 
-#ifndef TUTTI_VECTOR_CONVERTS_FLOAT16
+/* Conversions between one vector of float16 and two of float32, where there are instructions for them. */
+#if TUTTI_VECTOR_BYTES == 64
+#define TUTTI_VECTOR_CONVERTS_FLOAT16
+
+TUTTI_INLINE tutti_f32s tutti_float16s_widen(tutti_vector halves, int part)
+{
+    return _mm512_cvtph_ps(part ? _mm512_extracti64x4_epi64(halves, 1) : _mm512_castsi512_si256(halves));
+}
+
+TUTTI_INLINE tutti_vector tutti_float16s_narrow(tutti_f32s first, tutti_f32s second)
+{
+    return _mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvtps_ph(first, _MM_FROUND_TO_NEAREST_INT)),
+                              _mm512_cvtps_ph(second, _MM_FROUND_TO_NEAREST_INT), 1);
+}
+#elif TUTTI_VECTOR_BYTES == 32
+#define TUTTI_VECTOR_CONVERTS_FLOAT16
+
+TUTTI_INLINE tutti_f32s tutti_float16s_widen(tutti_vector halves, int part)
+{
+    return _mm256_cvtph_ps(part ? _mm256_extracti128_si256(halves, 1) : _mm256_castsi256_si128(halves));
+}
+
+/* One part, straight from memory: AVX2 is faster at that than from a register. */
+TUTTI_INLINE tutti_f32s tutti_float16s_load(const char *from)
+{
+    return _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+}
+
+TUTTI_INLINE tutti_vector tutti_float16s_narrow(tutti_f32s first, tutti_f32s second)
+{
+    return _mm256_setr_m128i(_mm256_cvtps_ph(first, _MM_FROUND_TO_NEAREST_INT),
+                             _mm256_cvtps_ph(second, _MM_FROUND_TO_NEAREST_INT));
+}
+#elif defined(__aarch64__)
+#define TUTTI_VECTOR_CONVERTS_FLOAT16
+
+TUTTI_INLINE tutti_f32s tutti_float16s_widen(tutti_vector halves, int part)
+{
+    return part ? vcvt_high_f32_f16((float16x8_t)halves) : vcvt_f32_f16(vget_low_f16((float16x8_t)halves));
+}
+
+TUTTI_INLINE tutti_vector tutti_float16s_narrow(tutti_f32s first, tutti_f32s second)
+{
+    return (tutti_vector)vcvt_high_f16_f32(vcvt_f16_f32(first), second);
+}
+#else
 TUTTI_INLINE tutti_f32s tutti_float16s_widen(tutti_vector halves, int part)
 {
     tutti_i32s on_top = (tutti_i32s)tutti_bfloat16s_widen(halves, part);
@@ -55,6 +109,11 @@ TUTTI_INLINE tutti_vector tutti_float16s_narrow(tutti_f32s even, tutti_f32s odd)
 }
 #endif
 
+TUTTI_INLINE struct tutti_minifloat tutti_float8_format(ncclDataType_t type)
+{
+    return type == ncclFloat8e4m3 ? tutti_e4m3 : tutti_e5m2;
+}
+
 /* fp8 goes by way of float16. With their exponent fields lined up, an e5m2 code is the float16 of the
  * same value, and an e4m3 code that of 1/256 of its value, subnormals included. */
 TUTTI_INLINE float tutti_float8_excess(struct tutti_minifloat format)
@@ -83,28 +142,32 @@ TUTTI_INLINE tutti_f32s tutti_floats_round_to_odd(tutti_f32s values)
     return (tutti_f32s)((bits | ((bits & dropped) + dropped)) & ~dropped);
 }
 
-/* Gives one code in each 16-bit lane. */
-TUTTI_INLINE tutti_u16s tutti_float8s_narrow_pair(struct tutti_minifloat format, tutti_f32s first,
-                                                  tutti_f32s second)
+/* The code before infinity is the largest finite one. */
+TUTTI_INLINE tutti_vector tutti_e5m2s_saturate(tutti_vector codes)
 {
-    const int dropped = tutti_float16.fraction_bits - format.fraction_bits;
-
-    tutti_u16s halves = (tutti_u16s)tutti_float16s_narrow(tutti_floats_round_to_odd(first),
-                                                          tutti_floats_round_to_odd(second));
-    tutti_i16s magnitude = (tutti_i16s)halves & INT16_MAX;
-    tutti_u16s nan = (tutti_u16s)(magnitude > (int16_t)tutti_float16.overflow);
-    tutti_u16s clamped = (tutti_u16s)tutti_vector_extreme(2, false, (tutti_vector)magnitude,
-                                                          tutti_vector_splat(2, format.largest << dropped));
-    tutti_u16s code = (clamped + (clamped >> dropped & 1) + (uint16_t)((1U << (dropped - 1)) - 1)) >> dropped;
-    return (tutti_u16s)tutti_vector_select(tutti_vector_splat(2, 0x7f), (tutti_vector)(code | nan),
-                                           (tutti_vector)(halves >> 8));
+    tutti_i8s infinite = ((tutti_i8s)codes & INT8_MAX) == (int8_t)(tutti_e5m2.largest + 1);
+    return tutti_vector_add(1, codes, (tutti_vector)infinite);
 }
 
-/* Takes four parts, divided by tutti_float8_excess(). */
+/* Takes four parts, divided by tutti_float8_excess(). As in bfloat16, rounding leaves a NaN alone. */
 TUTTI_INLINE tutti_vector tutti_float8s_narrow(struct tutti_minifloat format, const tutti_f32s *parts)
 {
-    return (tutti_vector)(tutti_float8s_narrow_pair(format, parts[0], parts[1]) |
-                          tutti_float8s_narrow_pair(format, parts[2], parts[3]) << 8);
+    tutti_vector even =
+        tutti_float16s_narrow(tutti_floats_round_to_odd(parts[0]), tutti_floats_round_to_odd(parts[1]));
+    tutti_vector odd =
+        tutti_float16s_narrow(tutti_floats_round_to_odd(parts[2]), tutti_floats_round_to_odd(parts[3]));
+    if (format.has_infinity)
+        return tutti_e5m2s_saturate(tutti_upper_halves_round(1, even, odd));
+
+    /* Without its sign, a byte has room for all of float16's exponent. Only NaN lies beyond infinity. */
+    const uint8_t infinity = (uint8_t)(tutti_float16.overflow >> 7);
+    tutti_vector magnitudes =
+        tutti_upper_halves_round(1, tutti_vector_add(2, even, even), tutti_vector_add(2, odd, odd));
+    tutti_vector beyond = tutti_vector_excess(1, magnitudes, tutti_vector_splat(1, infinity));
+    tutti_vector limits =
+        tutti_vector_add(1, tutti_vector_zero(1, beyond), tutti_vector_splat(1, format.largest + 1));
+    return tutti_vector_extreme(1, false, false, magnitudes, limits) |
+           (tutti_vector_weave(1, true, even, odd) & tutti_vector_splat(1, 0x80));
 }
 
 #endif

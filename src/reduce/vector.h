@@ -180,6 +180,12 @@ TUTTI_INLINE tutti_vector tutti_vector_splat(size_t width, uint64_t value)
     ((width) == 8 ? (tutti_vector)((tutti_f64s)(a) operator(tutti_f64s)(b)) \
                   : (tutti_vector)((tutti_f32s)(a) operator(tutti_f32s)(b)))
 
+/* A shift of unsigned lanes of 2, 4 or 8 bytes, by fewer bits than they have. */
+#define TUTTI_SHIFT(width, value, operator, bits)                        \
+    ((width) == 2   ? (tutti_vector)((tutti_u16s)(value) operator(bits)) \
+     : (width) == 4 ? (tutti_vector)((tutti_u32s)(value) operator(bits)) \
+                    : (tutti_vector)((tutti_u64s)(value) operator(bits)))
+
 TUTTI_INLINE tutti_vector tutti_vector_add(size_t width, tutti_vector a, tutti_vector b)
 {
     return TUTTI_LANEWISE(u, width, a, +, b);
@@ -250,75 +256,95 @@ TUTTI_INLINE tutti_vector tutti_vector_negative(size_t width, tutti_vector value
     }
 }
 
+/* Each byte of `mask` is all ones or 0. */
 TUTTI_INLINE tutti_vector tutti_vector_select(tutti_vector mask, tutti_vector if_set, tutti_vector if_clear)
 {
+#if TUTTI_VECTOR_BYTES == 32
+    return _mm256_blendv_epi8(if_clear, if_set, mask);
+#else
     return (mask & if_set) | (~mask & if_clear);
+#endif
 }
 
-/* The larger or the smaller of signed lanes. */
-TUTTI_INLINE tutti_vector tutti_vector_extreme(size_t width, bool larger, tutti_vector a, tutti_vector b)
+/* a - b, or 0 where b is larger, on unsigned lanes of 1 or 2 bytes. */
+TUTTI_INLINE tutti_vector tutti_vector_excess(size_t width, tutti_vector a, tutti_vector b)
 {
-#define TUTTI_EXTREME(lanes) (larger ? TUTTI_X86(max_##lanes)(a, b) : TUTTI_X86(min_##lanes)(a, b))
 #ifdef __x86_64__
-    if (width == 2)
-        return TUTTI_EXTREME(epi16);
+    return width == 1 ? TUTTI_X86(subs_epu8)(a, b) : TUTTI_X86(subs_epu16)(a, b);
 #else
-    if (width == 2)
-        return (tutti_vector)(larger ? vmaxq_s16((tutti_i16s)a, (tutti_i16s)b)
-                                     : vminq_s16((tutti_i16s)a, (tutti_i16s)b));
+    return width == 1 ? (tutti_vector)vqsubq_u8((tutti_u8s)a, (tutti_u8s)b)
+                      : (tutti_vector)vqsubq_u16((tutti_u16s)a, (tutti_u16s)b);
 #endif
-#if TUTTI_VECTOR_BYTES > 16
-    if (width == 1)
-        return TUTTI_EXTREME(epi8);
+}
+
+/* Whether one instruction gives the larger or the smaller of unsigned lanes. */
+TUTTI_INLINE bool tutti_vector_orders_unsigned(size_t width)
+{
+#if TUTTI_VECTOR_BYTES == 16 && defined(__x86_64__)
+    return width == 1;
+#else
+    return width < 8 || TUTTI_VECTOR_BYTES == 64;
+#endif
+}
+
+#ifdef __x86_64__
+#define TUTTI_EXTREME(name, sign, bits, a, b) TUTTI_X86(name##_ep##sign##bits)(a, b)
+#else
+#define TUTTI_NEON_i(name, bits) v##name##q_s##bits
+#define TUTTI_NEON_u(name, bits) v##name##q_u##bits
+#define TUTTI_EXTREME(name, sign, bits, a, b) \
+    (tutti_vector) TUTTI_NEON_##sign(name, bits)((tutti_##sign##bits##s)(a), (tutti_##sign##bits##s)(b))
+#endif
+
+/* The larger or the smaller in each lane. Unsigned lanes need tutti_vector_orders_unsigned(). */
+TUTTI_INLINE tutti_vector tutti_vector_extreme(size_t width, bool is_signed, bool larger, tutti_vector a,
+                                               tutti_vector b)
+{
+#define TUTTI_EITHER(sign, bits) \
+    (larger ? TUTTI_EXTREME(max, sign, bits, a, b) : TUTTI_EXTREME(min, sign, bits, a, b))
+    if (width == 1 && !is_signed)
+        return TUTTI_EITHER(u, 8);
+    if (width == 2 && is_signed)
+        return TUTTI_EITHER(i, 16);
+#if TUTTI_VECTOR_BYTES > 16 || !defined(__x86_64__)
+    if (width <= 2)
+        return is_signed ? TUTTI_EITHER(i, 8) : TUTTI_EITHER(u, 16);
     if (width == 4)
-        return TUTTI_EXTREME(epi32);
+        return is_signed ? TUTTI_EITHER(i, 32) : TUTTI_EITHER(u, 32);
 #endif
-#if TUTTI_VECTOR_BYTES > 32
-    return TUTTI_EXTREME(epi64);
+#if TUTTI_VECTOR_BYTES == 64
+    return is_signed ? TUTTI_EITHER(i, 64) : TUTTI_EITHER(u, 64);
 #else
     return tutti_vector_select(tutti_vector_greater(width, a, b), larger ? a : b, larger ? b : a);
 #endif
 }
 
-/* Conversions between one vector of float16 and two of float32, where there are instructions for them. */
-#if TUTTI_VECTOR_BYTES == 64
-#define TUTTI_VECTOR_CONVERTS_FLOAT16
-
-TUTTI_INLINE tutti_f32s tutti_float16s_widen(tutti_vector halves, int part)
+/* Lanes of 1, 2 or 4 bytes, taken in turn from the upper or the lower halves of two vectors' wider lanes. */
+TUTTI_INLINE tutti_vector tutti_vector_weave(size_t width, bool upper, tutti_vector even, tutti_vector odd)
 {
-    return _mm512_cvtph_ps(part ? _mm512_extracti64x4_epi64(halves, 1) : _mm512_castsi512_si256(halves));
-}
-
-TUTTI_INLINE tutti_vector tutti_float16s_narrow(tutti_f32s first, tutti_f32s second)
-{
-    return _mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvtps_ph(first, _MM_FROUND_TO_NEAREST_INT)),
-                              _mm512_cvtps_ph(second, _MM_FROUND_TO_NEAREST_INT), 1);
-}
-#elif TUTTI_VECTOR_BYTES == 32
-#define TUTTI_VECTOR_CONVERTS_FLOAT16
-
-TUTTI_INLINE tutti_f32s tutti_float16s_widen(tutti_vector halves, int part)
-{
-    return _mm256_cvtph_ps(part ? _mm256_extracti128_si256(halves, 1) : _mm256_castsi256_si128(halves));
-}
-
-TUTTI_INLINE tutti_vector tutti_float16s_narrow(tutti_f32s first, tutti_f32s second)
-{
-    return _mm256_setr_m128i(_mm256_cvtps_ph(first, _MM_FROUND_TO_NEAREST_INT),
-                             _mm256_cvtps_ph(second, _MM_FROUND_TO_NEAREST_INT));
-}
-#elif defined(__aarch64__)
-#define TUTTI_VECTOR_CONVERTS_FLOAT16
-
-TUTTI_INLINE tutti_f32s tutti_float16s_widen(tutti_vector halves, int part)
-{
-    return part ? vcvt_high_f32_f16((float16x8_t)halves) : vcvt_f32_f16(vget_low_f16((float16x8_t)halves));
-}
-
-TUTTI_INLINE tutti_vector tutti_float16s_narrow(tutti_f32s first, tutti_f32s second)
-{
-    return (tutti_vector)vcvt_high_f16_f32(vcvt_f16_f32(first), second);
-}
+    const int bits = 8 * (int)width;
+    if (upper)
+        even = TUTTI_SHIFT(2 * width, even, >>, bits);
+    else
+        odd = TUTTI_SHIFT(2 * width, odd, <<, bits);
+#if TUTTI_VECTOR_BYTES == 32
+    if (width > 1)
+        return width == 2 ? _mm256_blend_epi16(even, odd, 0xaa) : _mm256_blend_epi32(even, odd, 0xaa);
 #endif
+    tutti_vector lower_halves = tutti_vector_splat(2 * width, (UINT64_C(1) << bits) - 1);
+    return upper ? even | (odd & ~lower_halves) : (even & lower_halves) | odd;
+}
+
+/* `total` + `a` * `b` in float32. The products must be exact, so that fusing the two changes no bit. */
+TUTTI_INLINE tutti_vector tutti_floats_add_exact_product(tutti_vector total, tutti_vector a, tutti_vector b)
+{
+#if TUTTI_VECTOR_BYTES > 16
+    return (tutti_vector)TUTTI_X86(fmadd_ps)((tutti_f32s)a, (tutti_f32s)b, (tutti_f32s)total);
+#elif defined(__x86_64__)
+    return (tutti_vector)((tutti_f32s)total + (tutti_f32s)a * (tutti_f32s)b);
+#else
+    return (tutti_vector)vfmaq_f32((tutti_f32s)total, (tutti_f32s)a, (tutti_f32s)b);
+#endif
+}
 
 #endif

@@ -54,6 +54,8 @@ static const struct answer {
     ANSWER("unsigned order", Uint32, MAX, 2, 0x80000000, { 1, 0x80000000 }),
     ANSWER("no FMA: (1 + 2^-12)^2 twice, of either sign", Float32, PREMULSUM, 2, 0,
            { 0x3f800800, 0xbf800800 }, .scalars = { 0x3f800800, 0x3f800800 }),
+    ANSWER("nor where a product overflows: -max + 2 max", Bfloat16, PREMULSUM, 2, 0x7f80, { 0xff7f, 0x7f7f },
+           .scalars = { 0x3f80, 0x4000 }),
     ANSWER("the bias comes before narrowing", Float16, SUM, 2, 0x6801, { 0x6800, 0x3c00, 0x3c00 },
            .biased = true),
     ANSWER("the bias is not averaged", Int32, AVG, 2, 13, { 2, 4, 10 }, .biased = true),
@@ -111,6 +113,39 @@ TUTTI_TEST(Fold, EveryPairOfBytesAndEvery16BitValue)
                     .dests = 1,
                     .seed = op,
                     .input = counting_input,
+                };
+                fold_trial_run(&trial);
+            }
+}
+
+enum { EDGES = 16 };
+
+/* Each block takes one digit of the index: a sign, and a place where the order of floats changes its rule. */
+static uint64_t edge_input(const struct fold_trial *trial, int block, size_t index)
+{
+    uint64_t sign = UINT64_C(1) << (8 * tutti_type_bytes(trial->type) - 1);
+    uint64_t infinity = sign - (UINT64_C(1) << fold_format_of(trial->type).mantissa_bits);
+    const uint64_t magnitudes[EDGES / 2] = {
+        0, 1, sign / 2, infinity - 1, infinity, infinity + 1, sign - 2, sign - 1
+    };
+    for (int earlier = 0; earlier < block; earlier++)
+        index /= EDGES;
+    return index % 2 * sign | magnitudes[index % EDGES / 2];
+}
+
+TUTTI_TEST(Fold, EveryTripleOfEdges)
+{
+    FOR_EACH_TYPE (type)
+        FOR_EACH_OP (op, type)
+            for (int sources = 2; sources <= 3 && fold_format_of(type).exponent_bits; sources++) {
+                struct fold_trial trial = {
+                    .type = type,
+                    .op = op,
+                    .count = (size_t)EDGES * EDGES * EDGES,
+                    .sources = sources,
+                    .dests = 1,
+                    .biased = sources == 2,
+                    .input = edge_input,
                 };
                 fold_trial_run(&trial);
             }
