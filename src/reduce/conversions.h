@@ -3,98 +3,137 @@
 #ifndef TUTTI_REDUCE_CONVERSIONS_H
 #define TUTTI_REDUCE_CONVERSIONS_H
 
+#include "reduce/fold.h"
 #include "reduce/minifloats.h"
 
-enum { TUTTI_FLOAT_LANES = TUTTI_VECTOR_BYTES / sizeof(float) };
-typedef uint8_t tutti_byte_codes __attribute__((vector_size(TUTTI_FLOAT_LANES)));
-typedef uint16_t tutti_codes __attribute__((vector_size(2 * TUTTI_FLOAT_LANES)));
-
-/* Whether a vector's first part comes from its first half, rather than from its even lanes. */
-TUTTI_INLINE bool tutti_parts_are_halves(ncclDataType_t type)
+TUTTI_INLINE int tutti_parts_of(ncclDataType_t type)
 {
-#ifdef TUTTI_VECTOR_CONVERTS_FLOAT16
-    return type != ncclBfloat16;
-#else
-    (void)type;
-    return false;
-#endif
+    return (int)(sizeof(float) / tutti_type_bytes(type));
 }
 
-/* `count` is at most TUTTI_FLOAT_LANES, here and in the next. */
-TUTTI_INLINE void tutti_lanes_widen(ncclDataType_t type, const char *elements, float *values, size_t count)
+/* Whether 16-bit lanes widen to their even and odd ones, rather than to their first and second half. */
+TUTTI_INLINE bool tutti_parts_alternate(ncclDataType_t type)
 {
-    tutti_codes codes = { 0 };
-    if (tutti_type_bytes(type) == 1) {
-        tutti_byte_codes bytes = { 0 };
-        memcpy(&bytes, elements, count);
-        codes = __builtin_convertvector(bytes, tutti_codes);
-    } else {
-        memcpy(&codes, elements, 2 * count);
+    return type == ncclBfloat16 || !TUTTI_VECTOR_CONVERTS_FLOAT16;
+}
+
+/* Takes lanes from the two in turn, or undoes that. */
+TUTTI_INLINE void tutti_floats_zip(bool undoes, tutti_f32s *first, tutti_f32s *second)
+{
+#define TUTTI_ZIPPED(lane, half) ((lane) % 2 * TUTTI_WORD_LANES + ((half)*TUTTI_WORD_LANES + (lane)) / 2)
+#define TUTTI_UNZIPPED(lane, odd) (2 * (lane) + (odd))
+    tutti_f32s a = *first, b = *second;
+    *first = undoes ? TUTTI_PICK(a, b, TUTTI_UNZIPPED, 0) : TUTTI_PICK(a, b, TUTTI_ZIPPED, 0);
+    *second = undoes ? TUTTI_PICK(a, b, TUTTI_UNZIPPED, 1) : TUTTI_PICK(a, b, TUTTI_ZIPPED, 1);
+}
+
+TUTTI_INLINE void tutti_parts_zip(int count, bool undoes, tutti_f32s *parts)
+{
+    TUTTI_UNROLLED
+    for (int part = 0; part < count; part += 2)
+        tutti_floats_zip(undoes, &parts[part], &parts[part + 1]);
+}
+
+TUTTI_INLINE void tutti_middle_parts_swap(tutti_f32s *parts)
+{
+    tutti_f32s second = parts[1];
+    parts[1] = parts[2];
+    parts[2] = second;
+}
+
+/* From the lanes that minifloats.h chooses to the order of the elements. */
+TUTTI_INLINE void tutti_parts_sort(ncclDataType_t type, tutti_f32s *parts)
+{
+    if (tutti_parts_alternate(type))
+        tutti_parts_zip(tutti_parts_of(type), false, parts);
+    if (tutti_parts_of(type) == 4) {
+        tutti_middle_parts_swap(parts);
+        tutti_parts_zip(4, false, parts);
     }
-    tutti_vector placed = { 0 };
-    if (tutti_parts_are_halves(type))
-        memcpy(&placed, &codes, sizeof codes);
-    else
-        placed = (tutti_vector) __builtin_convertvector(codes, tutti_u32s);
-
-    struct tutti_minifloat format = tutti_float8_format(type);
-    tutti_f32s widened = type == ncclBfloat16 ? tutti_bfloat16s_widen(placed, 0)
-                         : type == ncclFloat16
-                             ? tutti_float16s_widen(placed, 0)
-                             : tutti_float8s_widen(format, placed, 0) * tutti_float8_excess(format);
-    memcpy(values, &widened, count * sizeof *values);
 }
 
-TUTTI_INLINE void tutti_lanes_narrow(ncclDataType_t type, const float *values, char *elements, size_t count)
+TUTTI_INLINE void tutti_parts_unsort(ncclDataType_t type, tutti_f32s *parts)
 {
-    tutti_f32s given = { 0 };
-    memcpy(&given, values, count * sizeof *values);
-    struct tutti_minifloat format = tutti_float8_format(type);
-    tutti_f32s scaled = given * (1 / tutti_float8_excess(format));
-    tutti_vector placed =
-        type == ncclBfloat16 ? tutti_bfloat16s_narrow(given, given)
-        : type == ncclFloat16
-            ? tutti_float16s_narrow(given, given)
-            : tutti_float8s_narrow(format, (tutti_f32s[]){ scaled, scaled, scaled, scaled });
-    tutti_codes codes;
-    if (tutti_parts_are_halves(type))
-        memcpy(&codes, &placed, sizeof codes);
-    else
-        codes = __builtin_convertvector((tutti_u32s)placed, tutti_codes);
-    tutti_byte_codes bytes = __builtin_convertvector(codes, tutti_byte_codes);
-    memcpy(elements, tutti_type_bytes(type) == 1 ? (const void *)&bytes : &codes,
-           count * tutti_type_bytes(type));
+    if (tutti_parts_of(type) == 4) {
+        tutti_parts_zip(4, true, parts);
+        tutti_middle_parts_swap(parts);
+    }
+    if (tutti_parts_alternate(type))
+        tutti_parts_zip(tutti_parts_of(type), true, parts);
 }
 
-#define TUTTI_CONVERT_RUN(type, convert_lanes)                               \
-    case type:                                                               \
-        for (; count - done >= TUTTI_FLOAT_LANES; done += TUTTI_FLOAT_LANES) \
-            convert_lanes(type, TUTTI_FLOAT_LANES);                          \
-        convert_lanes(type, count - done);                                   \
+/* Starts the totals with one source's piece if it is the `first`, or else folds it into them. */
+TUTTI_INLINE void tutti_piece_add(ncclDataType_t type, struct tutti_widening run, int source, bool first,
+                                  size_t offset, size_t bytes, tutti_f32s *totals)
+{
+    tutti_vector elements = tutti_vector_load((const char *)run.sources[source] + offset, bytes);
+    float weight = tutti_float_from_bits((uint32_t)run.weights[source]) * tutti_minifloat_excess(type);
+    TUTTI_UNROLLED
+    for (int part = 0; part < tutti_parts_of(type); part++) {
+        tutti_f32s term = tutti_minifloats_widen(type, elements, part) * weight;
+        totals[part] = first                            ? term
+                       : TUTTI_UNLIKELY(run.multiplies) ? totals[part] * term
+                                                        : totals[part] + term;
+    }
+}
+
+/* A piece is `bytes` of narrow elements, `offset` into their block. */
+TUTTI_INLINE void tutti_piece_widen(ncclDataType_t type, size_t offset, size_t bytes,
+                                    struct tutti_widening run, float *totals)
+{
+    tutti_f32s parts[TUTTI_MOST_PARTS];
+    tutti_piece_add(type, run, 0, true, offset, bytes, parts);
+    for (int source = 1; source < run.source_count; source++)
+        tutti_piece_add(type, run, source, false, offset, bytes, parts);
+    tutti_parts_sort(type, parts);
+    const size_t count = (size_t)tutti_parts_of(type);
+    TUTTI_UNROLLED
+    for (size_t part = 0; part < count; part++)
+        if (part * TUTTI_VECTOR_BYTES < bytes * count)
+            tutti_vector_store((char *)totals + offset * count + part * TUTTI_VECTOR_BYTES,
+                               (tutti_vector)parts[part], tutti_piece_bytes(bytes * count));
+}
+
+TUTTI_INLINE void tutti_piece_narrow(ncclDataType_t type, size_t offset, size_t bytes, const float *totals,
+                                     char *elements)
+{
+    tutti_f32s parts[TUTTI_MOST_PARTS] = { 0 };
+    const size_t count = (size_t)tutti_parts_of(type);
+    TUTTI_UNROLLED
+    for (size_t part = 0; part < count; part++)
+        if (part * TUTTI_VECTOR_BYTES < bytes * count)
+            parts[part] = (tutti_f32s)tutti_vector_load((const char *)totals + offset * count +
+                                                            part * TUTTI_VECTOR_BYTES,
+                                                        tutti_piece_bytes(bytes * count)) /
+                          tutti_minifloat_excess(type);
+    tutti_parts_unsort(type, parts);
+    tutti_vector_store(elements + offset, tutti_minifloats_narrow(type, parts), bytes);
+}
+
+/* Calls `convert` on each piece of `count` elements, with a constant type. */
+#define TUTTI_CONVERT_AS(type, count, convert, ...)                                   \
+    case type:                                                                        \
+        TUTTI_FOR_PIECES((count)*tutti_type_bytes(type), convert, type, __VA_ARGS__); \
         break;
-#define TUTTI_CONVERT(convert_lanes)                     \
-    size_t done = 0;                                     \
-    switch (type) {                                      \
-        TUTTI_CONVERT_RUN(ncclBfloat16, convert_lanes)   \
-        TUTTI_CONVERT_RUN(ncclFloat16, convert_lanes)    \
-        TUTTI_CONVERT_RUN(ncclFloat8e4m3, convert_lanes) \
-        TUTTI_CONVERT_RUN(ncclFloat8e5m2, convert_lanes) \
-    default:                                             \
-        break;                                           \
+#define TUTTI_CONVERT(type, ...)                      \
+    switch (type) {                                   \
+        TUTTI_CONVERT_AS(ncclBfloat16, __VA_ARGS__)   \
+        TUTTI_CONVERT_AS(ncclFloat16, __VA_ARGS__)    \
+        TUTTI_CONVERT_AS(ncclFloat8e4m3, __VA_ARGS__) \
+        TUTTI_CONVERT_AS(ncclFloat8e5m2, __VA_ARGS__) \
+    default:                                          \
+        break;                                        \
     }
 
-static void tutti_run_widen(ncclDataType_t type, const void *elements, float *values, size_t count)
+static void tutti_run_widen(const struct tutti_widening *widening, float *totals, size_t count)
 {
-#define TUTTI_WIDEN(known, lanes) \
-    tutti_lanes_widen(known, (const char *)elements + done * tutti_type_bytes(known), values + done, lanes)
-    TUTTI_CONVERT(TUTTI_WIDEN)
+    const struct tutti_widening unaliased = *widening;
+    TUTTI_CONVERT(unaliased.type, count, tutti_piece_widen, unaliased, totals)
 }
 
-static void tutti_run_narrow(ncclDataType_t type, const float *values, void *elements, size_t count)
+static void tutti_run_narrow(ncclDataType_t type, const float *totals, void *elements, size_t count)
 {
-#define TUTTI_NARROW(known, lanes) \
-    tutti_lanes_narrow(known, values + done, (char *)elements + done * tutti_type_bytes(known), lanes)
-    TUTTI_CONVERT(TUTTI_NARROW)
+    TUTTI_CONVERT(type, count, tutti_piece_narrow, totals, elements)
 }
 
 #endif

@@ -29,6 +29,15 @@ struct tutti_fold {
 
 typedef void (*tutti_fold_fn)(const struct tutti_fold *fold);
 
+/* The fold of floats narrower than float32 that stops before narrowing. */
+struct tutti_widening {
+    ncclDataType_t type;
+    const void *const *sources;
+    const uint64_t *weights; /* for each source, a float32 in the first bytes */
+    int source_count;
+    bool multiplies; /* the weighted sources, instead of adding them */
+};
+
 enum tutti_cpu_path { TUTTI_CPU_BASELINE, TUTTI_CPU_AVX2, TUTTI_CPU_AVX512 };
 
 struct tutti_fold_kernels {
@@ -36,10 +45,12 @@ struct tutti_fold_kernels {
     /* Moves the bytes of one source unchanged, at any alignment. Skips a destination that is the source. */
     tutti_fold_fn copy;
     tutti_fold_fn reduce[TUTTI_TYPE_LIMIT][TUTTI_OP_COUNT]; /* NULL where a type does not take an operator */
-    /* From a type narrower than float32 to that, and back. They need the default floating-point mode, and
-     * a NaN that is narrowed has no more payload than the type can hold. */
-    void (*widen)(ncclDataType_t type, const void *elements, float *values, size_t count);
-    void (*narrow)(ncclDataType_t type, const float *values, void *elements, size_t count);
+    /* For partial.h. They need the default floating-point mode, and go from the first element to the last. */
+    void (*widen)(const struct tutti_widening *widening, float *totals, size_t count);
+    /* A NaN has no more payload than `type` can hold. */
+    void (*narrow)(ncclDataType_t type, const float *totals, void *elements, size_t count);
+    /* Finishes an average of `ranks`, in a `type` that is its own accumulator. */
+    void (*divide)(ncclDataType_t type, int ranks, const void *totals, void *quotients, size_t count);
 };
 
 /* The widest path that this processor runs. */

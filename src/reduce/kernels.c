@@ -57,6 +57,28 @@ enum { TUTTI_TYPES(TYPE_ID) };
 #define DEFINE_KERNELS(T, id, name, bytes, alignment, family) TUTTI_##family##_OPS(DEFINE_KERNEL, T)
 TUTTI_TYPES(DEFINE_KERNELS)
 
+TUTTI_INLINE void divide_piece(struct tutti_rule rule, size_t offset, size_t bytes,
+                               struct tutti_scaling scaling, const char *totals, char *quotients)
+{
+    tutti_vector total = tutti_vector_load(totals + offset, bytes);
+    tutti_vector_store(quotients + offset, tutti_rule_finish(rule, total, scaling), bytes);
+}
+
+#define DIVIDE(T)                                                                            \
+    if (type == (ncclDataType_t)TYPE_##T) {                                                  \
+        const struct tutti_rule rule = { BARE_RULE(T, AVG) };                                \
+        const struct tutti_scaling scaling = tutti_scaling_prepare(rule, ranks);             \
+        TUTTI_FOR_PIECES(count *rule.width, divide_piece, rule, scaling, totals, quotients); \
+    }
+
+static void divide(ncclDataType_t type, int ranks, const void *totals, void *quotients, size_t count)
+{
+    /* clang-format off */
+    DIVIDE(Int8) DIVIDE(Int16) DIVIDE(Int32) DIVIDE(Int64) DIVIDE(Float32)
+    DIVIDE(Uint8) DIVIDE(Uint16) DIVIDE(Uint32) DIVIDE(Uint64) DIVIDE(Float64)
+    /* clang-format on */
+}
+
 /* Types share a kernel where they give the same bits. Those that the table leaves out are never compiled. */
 #define UNSIGNED_OF_1 Uint8
 #define UNSIGNED_OF_2 Uint16
@@ -87,4 +109,5 @@ const struct tutti_fold_kernels TUTTI_PATH_KERNELS = {
     .reduce = { TUTTI_TYPES(TABLE_ROW) },
     .widen = tutti_run_widen,
     .narrow = tutti_run_narrow,
+    .divide = divide,
 };

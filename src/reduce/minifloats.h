@@ -8,6 +8,8 @@
 #include "reduce/arithmetic.h"
 #include "reduce/vector.h"
 
+enum { TUTTI_MOST_PARTS = 4 };
+
 TUTTI_INLINE tutti_f32s tutti_bfloat16s_widen(tutti_vector elements, int part)
 {
     return (tutti_f32s)(part ? (tutti_u32s)elements & 0xffff0000 : (tutti_u32s)elements << 16);
@@ -30,9 +32,9 @@ TUTTI_INLINE tutti_vector tutti_bfloat16s_narrow(tutti_f32s even, tutti_f32s odd
     return tutti_upper_halves_round(2, (tutti_vector)even, (tutti_vector)odd);
 }
 
-/* Conversions between one vector of float16 and two of float32, where there are instructions for them. */
+/* Where there are instructions for float16, its parts are the halves of the vector. */
 #if TUTTI_VECTOR_BYTES == 64
-#define TUTTI_VECTOR_CONVERTS_FLOAT16
+#define TUTTI_VECTOR_CONVERTS_FLOAT16 true
 
 TUTTI_INLINE tutti_f32s tutti_float16s_widen(tutti_vector halves, int part)
 {
@@ -45,7 +47,7 @@ TUTTI_INLINE tutti_vector tutti_float16s_narrow(tutti_f32s first, tutti_f32s sec
                               _mm512_cvtps_ph(second, _MM_FROUND_TO_NEAREST_INT), 1);
 }
 #elif TUTTI_VECTOR_BYTES == 32
-#define TUTTI_VECTOR_CONVERTS_FLOAT16
+#define TUTTI_VECTOR_CONVERTS_FLOAT16 true
 
 TUTTI_INLINE tutti_f32s tutti_float16s_widen(tutti_vector halves, int part)
 {
@@ -64,7 +66,7 @@ TUTTI_INLINE tutti_vector tutti_float16s_narrow(tutti_f32s first, tutti_f32s sec
                              _mm256_cvtps_ph(second, _MM_FROUND_TO_NEAREST_INT));
 }
 #elif defined(__aarch64__)
-#define TUTTI_VECTOR_CONVERTS_FLOAT16
+#define TUTTI_VECTOR_CONVERTS_FLOAT16 true
 
 TUTTI_INLINE tutti_f32s tutti_float16s_widen(tutti_vector halves, int part)
 {
@@ -76,6 +78,8 @@ TUTTI_INLINE tutti_vector tutti_float16s_narrow(tutti_f32s first, tutti_f32s sec
     return (tutti_vector)vcvt_high_f16_f32(vcvt_f16_f32(first), second);
 }
 #else
+#define TUTTI_VECTOR_CONVERTS_FLOAT16 false
+
 TUTTI_INLINE tutti_f32s tutti_float16s_widen(tutti_vector halves, int part)
 {
     tutti_i32s on_top = (tutti_i32s)tutti_bfloat16s_widen(halves, part);
@@ -109,19 +113,8 @@ TUTTI_INLINE tutti_vector tutti_float16s_narrow(tutti_f32s even, tutti_f32s odd)
 }
 #endif
 
-TUTTI_INLINE struct tutti_minifloat tutti_float8_format(ncclDataType_t type)
-{
-    return type == ncclFloat8e4m3 ? tutti_e4m3 : tutti_e5m2;
-}
-
 /* fp8 goes by way of float16. With their exponent fields lined up, an e5m2 code is the float16 of the
  * same value, and an e4m3 code that of 1/256 of its value, subnormals included. */
-TUTTI_INLINE float tutti_float8_excess(struct tutti_minifloat format)
-{
-    return tutti_power_of_two(tutti_float16.bias - format.bias);
-}
-
-/* Gives the values divided by tutti_float8_excess(). */
 TUTTI_INLINE tutti_f32s tutti_float8s_widen(struct tutti_minifloat format, tutti_vector elements, int part)
 {
     tutti_u16s halves = part / 2 ? (tutti_u16s)elements & 0xff00 : (tutti_u16s)elements << 8;
@@ -149,7 +142,7 @@ TUTTI_INLINE tutti_vector tutti_e5m2s_saturate(tutti_vector codes)
     return tutti_vector_add(1, codes, (tutti_vector)infinite);
 }
 
-/* Takes four parts, divided by tutti_float8_excess(). As in bfloat16, rounding leaves a NaN alone. */
+/* Takes four parts. As in bfloat16, rounding leaves a NaN alone. */
 TUTTI_INLINE tutti_vector tutti_float8s_narrow(struct tutti_minifloat format, const tutti_f32s *parts)
 {
     tutti_vector even =
@@ -168,6 +161,30 @@ TUTTI_INLINE tutti_vector tutti_float8s_narrow(struct tutti_minifloat format, co
         tutti_vector_add(1, tutti_vector_zero(1, beyond), tutti_vector_splat(1, format.largest + 1));
     return tutti_vector_extreme(1, false, false, magnitudes, limits) |
            (tutti_vector_weave(1, true, even, odd) & tutti_vector_splat(1, 0x80));
+}
+
+/* The next two give and take values that are divided by this. */
+TUTTI_INLINE float tutti_minifloat_excess(ncclDataType_t type)
+{
+    return type == ncclFloat8e4m3 ? tutti_power_of_two(tutti_float16.bias - tutti_e4m3.bias) : 1;
+}
+
+TUTTI_INLINE tutti_f32s tutti_minifloats_widen(ncclDataType_t type, tutti_vector elements, int part)
+{
+    if (type == ncclBfloat16)
+        return tutti_bfloat16s_widen(elements, part);
+    if (type == ncclFloat16)
+        return tutti_float16s_widen(elements, part);
+    return tutti_float8s_widen(type == ncclFloat8e4m3 ? tutti_e4m3 : tutti_e5m2, elements, part);
+}
+
+TUTTI_INLINE tutti_vector tutti_minifloats_narrow(ncclDataType_t type, const tutti_f32s *parts)
+{
+    if (type == ncclBfloat16)
+        return tutti_bfloat16s_narrow(parts[0], parts[1]);
+    if (type == ncclFloat16)
+        return tutti_float16s_narrow(parts[0], parts[1]);
+    return tutti_float8s_narrow(type == ncclFloat8e4m3 ? tutti_e4m3 : tutti_e5m2, parts);
 }
 
 #endif

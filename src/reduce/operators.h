@@ -20,12 +20,8 @@ TUTTI_INLINE tutti_vector tutti_rule_widen(struct tutti_rule rule, tutti_vector 
         return tutti_contest_enter(rule, elements, part);
     if (!tutti_rule_converts(rule))
         return elements;
-    if (rule.type == ncclBfloat16)
-        return (tutti_vector)tutti_bfloat16s_widen(elements, part);
-    if (rule.type == ncclFloat16)
-        return (tutti_vector)tutti_float16s_widen(elements, part);
-    tutti_f32s values = tutti_float8s_widen(tutti_float8_format(rule.type), elements, part);
-    return (tutti_vector)(tutti_rule_rescales(rule) ? values * tutti_float8_excess(tutti_e4m3) : values);
+    tutti_f32s values = tutti_minifloats_widen(rule.type, elements, part);
+    return (tutti_vector)(tutti_rule_rescales(rule) ? values * tutti_minifloat_excess(rule.type) : values);
 }
 
 TUTTI_INLINE tutti_vector tutti_rule_narrow(struct tutti_rule rule, const tutti_vector *parts)
@@ -34,19 +30,14 @@ TUTTI_INLINE tutti_vector tutti_rule_narrow(struct tutti_rule rule, const tutti_
         return tutti_contests_decide(rule, parts);
     if (!tutti_rule_converts(rule))
         return parts[0];
-    if (rule.type == ncclBfloat16)
-        return tutti_bfloat16s_narrow((tutti_f32s)parts[0], (tutti_f32s)parts[1]);
-    if (rule.type == ncclFloat16)
-        return tutti_float16s_narrow((tutti_f32s)parts[0], (tutti_f32s)parts[1]);
-
-    tutti_f32s values[4];
+    tutti_f32s values[TUTTI_MOST_PARTS];
     TUTTI_UNROLLED
-    for (int part = 0; part < 4; part++) {
+    for (int part = 0; part < tutti_rule_parts(rule); part++) {
         values[part] = (tutti_f32s)parts[part];
         if (tutti_rule_rescales(rule))
-            values[part] /= tutti_float8_excess(tutti_e4m3);
+            values[part] /= tutti_minifloat_excess(rule.type);
     }
-    return tutti_float8s_narrow(tutti_float8_format(rule.type), values);
+    return tutti_minifloats_narrow(rule.type, values);
 }
 
 TUTTI_INLINE tutti_vector tutti_rule_multiply(struct tutti_rule rule, tutti_vector a, tutti_vector b)

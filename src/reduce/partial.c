@@ -11,102 +11,84 @@ static bool is_widened(const struct tutti_partial *partial)
     return tutti_accumulator_type(partial->type) != partial->type;
 }
 
-static void fold(const struct tutti_partial *partial, enum tutti_op op, struct tutti_fold blocks, void *dest,
-                 size_t count)
+static void fold(const struct tutti_partial *partial, ncclDataType_t type, enum tutti_op op,
+                 struct tutti_fold blocks, void *dest, size_t count)
 {
-    ncclDataType_t type = tutti_accumulator_type(partial->type);
     blocks.dests = &dest;
     blocks.dest_count = 1;
     blocks.bytes = count * tutti_type_bytes(type);
     partial->kernels->reduce[type][op](&blocks);
 }
 
-/* Turns scalars into weights of the accumulator's type, and gives the operator that applies them. */
-static enum tutti_op weigh(const struct tutti_partial *partial, uint64_t *scalars, int count)
+static void widen(const struct tutti_partial *partial, const void *elements, float *values, size_t count)
 {
-    ncclDataType_t type = tutti_accumulator_type(partial->type);
-    if (!tutti_op_scales(partial->op))
-        return partial->op;
-    if (partial->op == TUTTI_OP_AVG && type != ncclFloat32 && type != ncclFloat64)
-        return TUTTI_OP_SUM;
-    for (int i = 0; i < count && (partial->op == TUTTI_OP_AVG || is_widened(partial)); i++) {
-        float weight = tutti_average_scale(partial->ranks);
+    const uint64_t one = tutti_float_bits(1);
+    partial->kernels->widen(&(struct tutti_widening){ partial->type, &elements, &one, 1, false }, values,
+                            count);
+}
+
+/* Min and max pick their elements first, into the end of `totals`, from where widening spreads them. */
+static void begin_widened(const struct tutti_partial *partial, const void *const *sources, uint64_t *scalars,
+                          int source_count, float *totals, size_t count)
+{
+    if (partial->op == TUTTI_OP_MAX || partial->op == TUTTI_OP_MIN) {
+        void *picked = (char *)(totals + count) - count * tutti_type_bytes(partial->type);
+        fold(partial, partial->type, partial->op,
+             (struct tutti_fold){ sources, .source_count = source_count }, picked, count);
+        widen(partial, picked, totals, count);
+        return;
+    }
+    for (int s = 0; s < source_count; s++) {
+        float weight = partial->op == TUTTI_OP_AVG ? tutti_average_scale(partial->ranks) : 1;
         if (partial->op == TUTTI_OP_PREMULSUM)
-            partial->kernels->widen(partial->type, &scalars[i], &weight, 1);
-        scalars[i] = tutti_float_bits(weight);
-        if (type == ncclFloat64)
-            memcpy(&scalars[i], &(double){ weight }, sizeof(double));
+            widen(partial, &scalars[s], &weight, 1);
+        scalars[s] = tutti_float_bits(weight);
     }
-    return TUTTI_OP_PREMULSUM;
+    struct tutti_widening widening = { partial->type, sources, scalars, source_count,
+                                       partial->op == TUTTI_OP_PROD };
+    partial->kernels->widen(&widening, totals, count);
 }
 
-static void begin_widened(const struct tutti_partial *partial, enum tutti_op op, const void *const *sources,
-                          const uint64_t *weights, int source_count, float *totals, size_t count)
+/* The sources of an average are summed, if they are floats with its scale for a weight. */
+static void begin_unwidened(const struct tutti_partial *partial, const void *const *sources,
+                            uint64_t *scalars, int source_count, void *totals, size_t count)
 {
-    float terms[STRIP_ELEMENTS];
-    for (size_t done = 0; done < count; done += STRIP_ELEMENTS) {
-        size_t length = tutti_min(count - done, STRIP_ELEMENTS),
-               offset = done * tutti_type_bytes(partial->type);
-        const void *pair[] = { totals + done, terms };
-        for (int s = 0; s < source_count; s++) {
-            uint64_t pair_weights[] = { s ? tutti_float_bits(1) : weights[0], weights[s] };
-            partial->kernels->widen(partial->type, (const char *)sources[s] + offset,
-                                    s ? terms : totals + done, length);
-            if (s || op == TUTTI_OP_PREMULSUM)
-                fold(partial, op,
-                     (struct tutti_fold){ pair, .scalars = pair_weights, .source_count = s ? 2 : 1 },
-                     totals + done, length);
-        }
+    enum tutti_op op = partial->op;
+    if (op == TUTTI_OP_AVG)
+        op = partial->type == ncclFloat32 || partial->type == ncclFloat64 ? TUTTI_OP_PREMULSUM : TUTTI_OP_SUM;
+    for (int s = 0; s < source_count && partial->op == TUTTI_OP_AVG; s++) {
+        float scale = tutti_average_scale(partial->ranks);
+        scalars[s] = tutti_float_bits(scale);
+        if (partial->type == ncclFloat64)
+            memcpy(&scalars[s], &(double){ scale }, sizeof(double));
     }
-}
-
-/* Not inlined, here and below, so that no arithmetic moves across a change of mode. */
-static __attribute__((noinline)) void begin(const struct tutti_partial *partial, const void *const *sources,
-                                            uint64_t *scalars, int source_count, void *totals, size_t count)
-{
-    enum tutti_op op = weigh(partial, scalars, source_count);
-    if (is_widened(partial))
-        begin_widened(partial, op, sources, scalars, source_count, totals, count);
-    else
-        fold(partial, op, (struct tutti_fold){ sources, .scalars = scalars, .source_count = source_count },
-             totals, count);
+    fold(partial, partial->type, op,
+         (struct tutti_fold){ sources, .scalars = scalars, .source_count = source_count }, totals, count);
 }
 
 void tutti_partial_begin(const struct tutti_partial *partial, const void *const *sources, uint64_t *scalars,
                          int source_count, void *totals, size_t count)
 {
     tutti_float_mode callers = tutti_float_mode_enter_default();
-    begin(partial, sources, scalars, source_count, totals, count);
+    if (is_widened(partial))
+        begin_widened(partial, sources, scalars, source_count, totals, count);
+    else
+        begin_unwidened(partial, sources, scalars, source_count, totals, count);
     tutti_float_mode_restore(callers);
 }
 
 void tutti_partial_merge(const struct tutti_partial *partial, const void *left, const void *right,
                          void *totals, size_t count)
 {
-    fold(partial, tutti_op_scales(partial->op) ? TUTTI_OP_SUM : partial->op,
+    fold(partial, tutti_accumulator_type(partial->type),
+         tutti_op_scales(partial->op) ? TUTTI_OP_SUM : partial->op,
          (struct tutti_fold){ (const void *[]){ left, right }, .source_count = 2 }, totals, count);
 }
 
-static void divide(const struct tutti_partial *partial, const void *totals, void *quotients, size_t count)
+static void end(const struct tutti_partial *partial, const char *totals, const char *bias, char *results,
+                size_t count)
 {
-#define DIVIDE(T, id, ...)                                                                             \
-    case (int)(id):                                                                                    \
-        for (size_t i = 0; i < count; i++)                                                             \
-            ((tutti_##T##_accumulator *)quotients)[i] =                                                \
-                tutti_##T##_finish(TUTTI_OP_AVG, ((const tutti_##T##_accumulator *)totals)[i], ranks); \
-        break;
-    const int ranks = partial->ranks;
-    switch ((int)partial->type) {
-        TUTTI_TYPES(DIVIDE) /* NOLINT(bugprone-branch-clone): some types have the same accumulator */
-    default:
-        break;
-    }
-}
-
-static __attribute__((noinline)) void end(const struct tutti_partial *partial, const char *totals,
-                                          const char *bias, char *results, size_t count)
-{
-    union {
+    _Alignas(TUTTI_LINE_BYTES) union {
         tutti_Complex128_element widest[STRIP_ELEMENTS];
         float floats[2][STRIP_ELEMENTS];
     } strip;
@@ -116,13 +98,14 @@ static __attribute__((noinline)) void end(const struct tutti_partial *partial, c
         size_t length = tutti_min(count - done, STRIP_ELEMENTS);
         const void *values = totals + done * total_bytes;
         if (partial->op == TUTTI_OP_AVG) {
-            divide(partial, values, &strip, length);
+            partial->kernels->divide(tutti_accumulator_type(partial->type), partial->ranks, values, &strip,
+                                     length);
             values = &strip;
         }
         if (bias) {
             const void *terms = bias + done * element_bytes;
             if (is_widened(partial))
-                partial->kernels->widen(partial->type, terms, strip.floats[1], length);
+                widen(partial, terms, strip.floats[1], length);
             tutti_partial_merge(partial, values, is_widened(partial) ? strip.floats[1] : terms, &strip,
                                 length);
             values = &strip;

@@ -1,5 +1,6 @@
 /* partial.h: a reduction in three steps, for sources that are on several machines. Totals are in the
- * accumulator's type. Counts are of elements, and a destination may be the very same block as a source. */
+ * accumulator's type. Counts are of elements. A destination may be the very same block as a source, unless
+ * the step widens. */
 #ifndef TUTTI_REDUCE_PARTIAL_H
 #define TUTTI_REDUCE_PARTIAL_H
 

@@ -20,8 +20,6 @@ struct tutti_rule {
     tutti_vector (*narrow)(const tutti_vector *parts);
 };
 
-enum { TUTTI_MOST_PARTS = 4 };
-
 TUTTI_INLINE bool tutti_rule_is_integer(struct tutti_rule rule)
 {
     return rule.type <= ncclUint64 || (rule.type >= TUTTI_INT16 && rule.type <= TUTTI_BOOL);

@@ -73,7 +73,7 @@ TUTTI_INLINE tutti_vector tutti_rule_weight(struct tutti_rule rule, struct tutti
         return tutti_rule_splat(rule, scaling.weights[source]);
     tutti_vector weight = rule.widen(tutti_vector_splat(rule.width, scalars[source]), 0);
     if (rule.type == ncclFloat8e4m3)
-        return (tutti_vector)((tutti_f32s)weight * tutti_float8_excess(tutti_e4m3));
+        return (tutti_vector)((tutti_f32s)weight * tutti_minifloat_excess(rule.type));
     return weight;
 }
 

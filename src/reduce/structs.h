@@ -8,14 +8,10 @@
 #include "reduce/vector.h"
 
 /* Rearranges the four 32-bit lanes of every 16 bytes. */
-#define TUTTI_ORDER_16(at, a, b, c, d) (at) + (a), (at) + (b), (at) + (c), (at) + (d)
-#define TUTTI_ORDER_32(at, ...) TUTTI_ORDER_16(at, __VA_ARGS__), TUTTI_ORDER_16((at) + 4, __VA_ARGS__)
-#define TUTTI_ORDER_64(at, ...) TUTTI_ORDER_32(at, __VA_ARGS__), TUTTI_ORDER_32((at) + 8, __VA_ARGS__)
-#define TUTTI_ORDER_OF(bytes) TUTTI_ORDER_##bytes
-#define TUTTI_ORDER(bytes) TUTTI_ORDER_OF(bytes)
-#define TUTTI_SHUFFLE(vector, ...)                                                     \
-    ((tutti_vector)__builtin_shufflevector((tutti_i32s)(vector), (tutti_i32s)(vector), \
-                                           TUTTI_ORDER(TUTTI_VECTOR_BYTES)(0, __VA_ARGS__)))
+#define TUTTI_ONE_OF_FOUR(lane, a, b, c, d) \
+    ((lane) / 4 * 4 + (((a) | (b) << 2 | (c) << 4 | (d) << 6) >> (lane) % 4 * 2 & 3))
+#define TUTTI_SHUFFLE(vector, ...) \
+    ((tutti_vector)TUTTI_PICK((tutti_i32s)(vector), (tutti_i32s)(vector), TUTTI_ONE_OF_FOUR, __VA_ARGS__))
 
 TUTTI_INLINE tutti_vector tutti_halves_first_twice(size_t half, tutti_vector elements)
 {
@@ -29,7 +25,7 @@ TUTTI_INLINE tutti_vector tutti_halves_swap(size_t half, tutti_vector elements)
 
 TUTTI_INLINE tutti_vector tutti_complex_multiply(size_t half, tutti_vector a, tutti_vector b)
 {
-    const tutti_i32s lanes = { TUTTI_ORDER(TUTTI_VECTOR_BYTES)(0, 0, 1, 2, 3) };
+    const tutti_i32s lanes = { TUTTI_EACH_WORD(TUTTI_ONE_OF_FOUR, 0, 1, 2, 3) };
     tutti_i32s real_signs = (half == 4 ? (lanes & 1) == 0 : (lanes & 3) == 1) & INT32_MIN;
 
     tutti_vector real = tutti_halves_first_twice(half, a);

@@ -38,6 +38,19 @@ typedef uint64_t tutti_u64s TUTTI_LANES;
 typedef float tutti_f32s TUTTI_LANES;
 typedef double tutti_f64s TUTTI_LANES;
 
+/* Lists F(lane, ...) for each 32-bit lane. */
+enum { TUTTI_WORD_LANES = TUTTI_VECTOR_BYTES / sizeof(uint32_t) };
+#define TUTTI_EACH_16(at, F, ...) \
+    F((at), __VA_ARGS__), F((at) + 1, __VA_ARGS__), F((at) + 2, __VA_ARGS__), F((at) + 3, __VA_ARGS__)
+#define TUTTI_EACH_32(at, ...) TUTTI_EACH_16(at, __VA_ARGS__), TUTTI_EACH_16((at) + 4, __VA_ARGS__)
+#define TUTTI_EACH_64(at, ...) TUTTI_EACH_32(at, __VA_ARGS__), TUTTI_EACH_32((at) + 8, __VA_ARGS__)
+#define TUTTI_EACH_OF(bytes) TUTTI_EACH_##bytes
+#define TUTTI_EACH_IN(bytes) TUTTI_EACH_OF(bytes)
+#define TUTTI_EACH_WORD(...) TUTTI_EACH_IN(TUTTI_VECTOR_BYTES)(0, __VA_ARGS__)
+
+/* Fills each 32-bit lane from the one that F(lane, ...) names, counting through `a` and then `b`. */
+#define TUTTI_PICK(a, b, ...) __builtin_shufflevector(a, b, TUTTI_EACH_WORD(__VA_ARGS__))
+
 /* Arrays of vectors stay in registers only if every loop over them is unrolled. */
 #ifdef __clang__
 #define TUTTI_UNROLLED _Pragma("clang loop unroll(full)")
@@ -51,6 +64,17 @@ TUTTI_INLINE size_t tutti_piece_bytes(size_t bytes)
 {
     return bytes >= TUTTI_VECTOR_BYTES ? TUTTI_VECTOR_BYTES : bytes & -bytes;
 }
+
+/* Calls step(first, offset, piece_bytes, ...) on each piece of `bytes`. Whole vectors get a loop of their
+ * own. */
+#define TUTTI_FOR_PIECES(bytes, step, first, ...)                           \
+    do {                                                                    \
+        size_t at_ = 0, end_ = (bytes);                                     \
+        for (; end_ - at_ >= TUTTI_VECTOR_BYTES; at_ += TUTTI_VECTOR_BYTES) \
+            step(first, at_, TUTTI_VECTOR_BYTES, __VA_ARGS__);              \
+        for (; at_ < end_; at_ += tutti_piece_bytes(end_ - at_))            \
+            step(first, at_, tutti_piece_bytes(end_ - at_), __VA_ARGS__);   \
+    } while (0)
 
 /* Loads one piece into the first lanes, and zero into the others. Masked moves would take any length,
  * but reach into the next cache line and cannot be forwarded from a store to a load. */

@@ -54,6 +54,20 @@ TUTTI_TEST(Fold, RandomShapes)
             }
 }
 
+TUTTI_TEST(Fold, RandomShapesInPartialSteps)
+{
+    uint64_t seed = tutti_test_seed();
+    FOR_EACH_TYPE (type)
+        FOR_EACH_OP (op, type)
+            for (int round = 0; round < 12; round++) {
+                struct fold_trial trial = trial_draw(seed++, round < 10 ? 200 : 3000, 1);
+                trial.type = type;
+                trial.op = op;
+                trial.is_partial = true;
+                fold_trial_run(&trial);
+            }
+}
+
 TUTTI_TEST(Fold, LongPairs)
 {
     FOR_EACH_TYPE (type)

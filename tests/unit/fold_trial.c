@@ -4,6 +4,7 @@
 #include "kit/data.h"
 #include "kit/reference.h"
 #include "reduce/arithmetic.h"
+#include "reduce/partial.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -169,6 +170,20 @@ static void arena_fold_by_element(const struct fold_trial *trial, const struct l
     }
 }
 
+static void fold_by_steps(const struct tutti_partial *partial, const struct tutti_fold *fold,
+                          uint64_t *scalars, size_t count)
+{
+    size_t total_bytes = count * tutti_type_bytes(tutti_accumulator_type(partial->type));
+    unsigned char *totals = malloc(total_bytes + 1);
+    TUTTI_ASSERT(totals != NULL);
+    totals[total_bytes] = GUARD_BYTE;
+    tutti_partial_begin(partial, fold->sources, scalars, fold->source_count, totals, count);
+    for (int d = 0; d < fold->dest_count; d++)
+        tutti_partial_end(partial, totals, fold->biases ? fold->biases[d] : NULL, fold->dests[d], count);
+    TUTTI_ASSERT_EQ(totals[total_bytes], GUARD_BYTE);
+    free(totals);
+}
+
 static void arena_fold_by_kernel(const struct fold_trial *trial, const struct layout *layout, char *arena,
                                  const struct tutti_fold_kernels *kernels)
 {
@@ -196,7 +211,10 @@ static void arena_fold_by_kernel(const struct fold_trial *trial, const struct la
         .streamed_dests = trial->streamed_dests,
     };
     tutti_fold_fn kernel = trial->copies ? kernels->copy : kernels->reduce[trial->type][trial->op];
-    if (trial->call)
+    if (trial->is_partial)
+        fold_by_steps(&(struct tutti_partial){ kernels, trial->type, trial->op, trial->sources }, &fold,
+                      scalars, trial->count);
+    else if (trial->call)
         trial->call(trial, kernel, &fold);
     else
         kernel(&fold);
@@ -224,11 +242,11 @@ static void arena_compare(const struct fold_trial *trial, const struct layout *l
 
 static void trial_note(const struct fold_trial *trial, const char *implementation)
 {
-    tutti_test_note("%s, %s %s, %zu elements, %d sources, %d destinations (%d streamed)%s%s, seed %" PRIu64,
+    tutti_test_note("%s, %s %s, %zu elements, %d sources, %d destinations (%d streamed)%s%s%s, seed %" PRIu64,
                     implementation, tutti_type_name(trial->type),
                     trial->copies ? "copy" : tutti_op_name(trial->op), trial->count, trial->sources,
                     trial->dests, trial->streamed_dests, trial->biased ? ", biased" : "",
-                    trial->in_place ? ", in place" : "", trial->seed);
+                    trial->in_place ? ", in place" : "", trial->is_partial ? ", partial" : "", trial->seed);
 }
 
 void fold_trial_run(const struct fold_trial *trial)

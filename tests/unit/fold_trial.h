@@ -14,8 +14,9 @@ struct fold_trial {
     size_t count;
     int sources, dests, streamed_dests;
     bool biased;
-    bool in_place; /* each destination may be a source or its own bias, as the seed decides */
-    uint64_t seed; /* also decides alignments, and whatever is not given below */
+    bool in_place;   /* each destination may be a source or its own bias, as the seed decides */
+    bool is_partial; /* it takes the steps of partial.h, as on one of several machines */
+    uint64_t seed;   /* also decides alignments, and whatever is not given below */
 
     /* Optional. Gives the elements: the biases are the blocks after the sources. */
     uint64_t (*input)(const struct fold_trial *trial, int block, size_t index);

@@ -89,6 +89,8 @@ TUTTI_TEST(Fold, KnownAnswers)
             .scalars = (uint64_t[4]){ answer->scalars[0], answer->scalars[1] },
         };
         fold_trial_run(&trial);
+        trial.is_partial = true;
+        fold_trial_run(&trial);
     }
 }
 
@@ -115,6 +117,10 @@ TUTTI_TEST(Fold, EveryPairOfBytesAndEvery16BitValue)
                     .input = counting_input,
                 };
                 fold_trial_run(&trial);
+                trial.is_partial =
+                    sources == 3 && (op == TUTTI_OP_AVG || tutti_accumulator_type(type) != type);
+                if (trial.is_partial)
+                    fold_trial_run(&trial);
             }
 }
 
@@ -148,6 +154,8 @@ TUTTI_TEST(Fold, EveryTripleOfEdges)
                     .input = edge_input,
                 };
                 fold_trial_run(&trial);
+                trial.is_partial = true;
+                fold_trial_run(&trial);
             }
 }
 
@@ -177,6 +185,8 @@ TUTTI_TEST(Fold, EveryRoundingTie)
             .input = tie_input,
             .scalars = (uint64_t[]){ half, half, 1 },
         };
+        fold_trial_run(&trial);
+        trial.is_partial = true;
         fold_trial_run(&trial);
     }
 }
