@@ -3,11 +3,13 @@
  *     fold short    nanoseconds for a call on a few bytes
  *     fold types    every type and operator beside a copy: GB/s read and written, and ns for short calls
  *     fold shapes   GB/s for float32 sums and copies, by size and number of blocks, beside memcpy
+ *     fold steps    GB/s of results for the first and last steps of a reduction between machines
  *     fold shared   nanoseconds for a call on lines that another core has just written
  *
  * A CPU path's name may follow; the default is the widest. */
 #include "reduce/fold.h"
 #include "base/util.h"
+#include "reduce/partial.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -192,6 +194,48 @@ static void report_shapes(const struct tutti_fold_kernels *kernels)
     }
 }
 
+/* The steps of partial.h as kernels: `fold` has the blocks, and this the rest. */
+static struct tutti_partial stepping;
+
+static void step_begin(const struct tutti_fold *fold)
+{
+    uint64_t scalars[MOST_BLOCKS];
+    tutti_partial_begin(&stepping, fold->sources, scalars, fold->source_count, fold->dests[0],
+                        fold->bytes / tutti_type_bytes(tutti_accumulator_type(stepping.type)));
+}
+
+static void step_end(const struct tutti_fold *fold)
+{
+    tutti_partial_end(&stepping, fold->sources[0], NULL, fold->dests[0],
+                      fold->bytes / tutti_type_bytes(tutti_accumulator_type(stepping.type)));
+}
+
+static void step_cell(tutti_fold_fn step, int sources, int ranks)
+{
+    const size_t count = 64 * TUTTI_KIB / tutti_type_bytes(stepping.type);
+    struct shape shape = { count * tutti_type_bytes(tutti_accumulator_type(stepping.type)), sources,
+                           .dests = 1 };
+    stepping.ranks = ranks;
+    printf("%10.1f", 64 * TUTTI_KIB / fold_time(step, shape));
+}
+
+static void report_steps(const struct tutti_fold_kernels *kernels)
+{
+    printf("GB/s of results, on blocks of 64 KiB\n"
+           "                 begin, 1  begin, 4 end, of 8 end, of 6\n");
+    for (ncclDataType_t type = 0; type < ncclNumTypes; type++) {
+        for (enum tutti_op op = 0; op <= TUTTI_OP_AVG; op++) {
+            stepping = (struct tutti_partial){ kernels, type, .op = op };
+            printf("%-10s%-5s", tutti_type_name(type), tutti_op_name(op));
+            step_cell(step_begin, 1, 8);
+            step_cell(step_begin, 4, 8);
+            step_cell(step_end, 1, 8);
+            step_cell(step_end, 1, 6);
+            printf("\n");
+        }
+    }
+}
+
 /* Two threads take turns on one shared block. Each also has an input and an output of its own. */
 enum turn { TURN_SEND, TURN_RECEIVE, TURN_SUM, TURN_SUM_IN_PLACE };
 
@@ -296,6 +340,7 @@ int main(int argc, char **argv)
     } reports[] = { { "short", report_short },
                     { "types", report_types },
                     { "shapes", report_shapes },
+                    { "steps", report_steps },
                     { "shared", report_shared } };
 
     const struct tutti_fold_kernels *kernels = NULL;
@@ -315,6 +360,6 @@ int main(int argc, char **argv)
         free(arena);
         return 0;
     }
-    fprintf(stderr, "usage: fold short|types|shapes|shared [baseline|avx2|avx512]\n");
+    fprintf(stderr, "usage: fold short|types|shapes|steps|shared [baseline|avx2|avx512]\n");
     return 2;
 }

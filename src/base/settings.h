@@ -1,4 +1,4 @@
-/* settings.h: every environment variable that the library reads, in one table. */
+/* settings.h: the library's own environment variables, in one table. */
 #ifndef TUTTI_BASE_SETTINGS_H
 #define TUTTI_BASE_SETTINGS_H
 

@@ -1,4 +1,4 @@
-/* thread.h: the library's own threads. */
+/* thread.h: the library's own threads, and how a thread pauses while it polls. */
 #ifndef TUTTI_BASE_THREAD_H
 #define TUTTI_BASE_THREAD_H
 

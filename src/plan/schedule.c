@@ -69,8 +69,7 @@ static struct tutti_operand in_buffer(const struct builder *builder, int rank, e
 {
     int base =
         rank == builder->request->rank ? TUTTI_BASE_OWN + (int)buffer : tutti_base_of_peer(rank, buffer);
-    return (
-        struct tutti_operand){ .offsets = { offset, offset, offset, offset }, .base = base, .peer = rank };
+    return (struct tutti_operand){ { offset, offset, offset, offset }, .base = base, .peer = rank };
 }
 
 static struct tutti_operand own(const struct builder *builder, enum tutti_buffer buffer, size_t offset)

@@ -267,9 +267,9 @@ struct tutti_hop tutti_tour_hop(const struct tutti_tour *tour, size_t chunk_leng
     return builder.hop;
 }
 
-/* ---- Predicting. No machine has more hops or bytes than the root's, and later rounds hide their latency
- * ---- */
+/* ---- Predicting ---- */
 
+/* No machine has more hops or bytes than the root's, and later rounds hide their latency. */
 double tutti_tour_predict_us(const struct tutti_machines *machines, struct tutti_signature call,
                              struct tutti_link_model link)
 {

@@ -7,7 +7,7 @@
 #ifndef TUTTI_REDUCE_DIVIDE_H
 #define TUTTI_REDUCE_DIVIDE_H
 
-#include "reduce/vector.h"
+#include "reduce/lanes.h"
 
 struct tutti_divisor {
     uint64_t fraction; /* 0 for a power of two */

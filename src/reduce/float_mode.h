@@ -36,23 +36,23 @@ TUTTI_INLINE void tutti_float_mode_set(tutti_float_mode mode)
     TUTTI_FLOAT_MODE_WRITE(mode);
 }
 
-TUTTI_INLINE bool tutti_float_mode_is_default(void)
+TUTTI_INLINE bool tutti_float_mode_is_default(tutti_float_mode mode)
 {
-    return (tutti_float_mode_get() & ~(tutti_float_mode)TUTTI_FLOAT_MODE_IGNORED) == TUTTI_FLOAT_MODE_DEFAULT;
+    return (mode & ~(tutti_float_mode)TUTTI_FLOAT_MODE_IGNORED) == TUTTI_FLOAT_MODE_DEFAULT;
 }
 
 /* Gives the mode to restore. */
 TUTTI_INLINE tutti_float_mode tutti_float_mode_enter_default(void)
 {
     tutti_float_mode callers = tutti_float_mode_get();
-    if (!tutti_float_mode_is_default())
+    if (!tutti_float_mode_is_default(callers))
         tutti_float_mode_set(TUTTI_FLOAT_MODE_DEFAULT);
     return callers;
 }
 
 TUTTI_INLINE void tutti_float_mode_restore(tutti_float_mode callers)
 {
-    if ((callers & ~(tutti_float_mode)TUTTI_FLOAT_MODE_IGNORED) != TUTTI_FLOAT_MODE_DEFAULT)
+    if (!tutti_float_mode_is_default(callers))
         tutti_float_mode_set(callers);
 }
 

@@ -2,8 +2,6 @@
 #ifndef TUTTI_REDUCE_FOLD_H
 #define TUTTI_REDUCE_FOLD_H
 
-#include <stdbool.h>
-
 #include "base/types.h"
 
 /* For every i below `bytes` / element size, and every destination d:

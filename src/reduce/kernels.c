@@ -1,5 +1,4 @@
-/* kernels.c: a fold for every type and operator. Built once for each CPU path, which TUTTI_PATH_NAME names.
- */
+/* kernels.c: a fold for every type and operator. Built once for each CPU path. */
 #include "reduce/conversions.h"
 #include "reduce/float_mode.h"
 #include "reduce/pair.h"
@@ -12,7 +11,7 @@ TUTTI_INLINE void reduce(struct tutti_rule rule, const struct tutti_fold *fold, 
     if (TUTTI_LIKELY(is_short_pair) && TUTTI_LIKELY(tutti_pair_try_in_any_mode(rule, fold)))
         return;
 
-    if (tutti_rule_rounds(rule) && TUTTI_UNLIKELY(!tutti_float_mode_is_default()))
+    if (tutti_rule_rounds(rule) && TUTTI_UNLIKELY(!tutti_float_mode_is_default(tutti_float_mode_get())))
         tutti_fold_in_default_mode(fold, self);
     else if (TUTTI_LIKELY(is_short_pair))
         tutti_fold_short_pair(rule, fold);

@@ -24,11 +24,12 @@ struct tutti_stretch {
     size_t bytes;
 };
 
-/* Hidden from the compiler, which would otherwise spend a register on the offset of each vector. */
+/* Hidden from the compiler, which would otherwise spend a register on the offset of each vector. AVX-512
+ * reads main memory faster without that. */
 TUTTI_INLINE const char *tutti_stretch_start(struct tutti_stretch at, const void *block)
 {
     const char *start = (const char *)block + at.offset;
-    if (at.vectors > 1)
+    if (TUTTI_VECTOR_BYTES < 64 && at.vectors > 1)
         __asm__("" : "+r"(start));
     return start;
 }

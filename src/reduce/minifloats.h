@@ -6,7 +6,7 @@
 #define TUTTI_REDUCE_MINIFLOATS_H
 
 #include "reduce/arithmetic.h"
-#include "reduce/vector.h"
+#include "reduce/lanes.h"
 
 enum { TUTTI_MOST_PARTS = 4 };
 

@@ -49,7 +49,7 @@ static void begin_widened(const struct tutti_partial *partial, const void *const
     partial->kernels->widen(&widening, totals, count);
 }
 
-/* The sources of an average are summed, if they are floats with its scale for a weight. */
+/* An average begins as a sum, in which floats have its scale for a weight. */
 static void begin_unwidened(const struct tutti_partial *partial, const void *const *sources,
                             uint64_t *scalars, int source_count, void *totals, size_t count)
 {

@@ -8,9 +8,8 @@
 #include "base/types.h"
 #include "reduce/vector.h"
 
-/* Loops reach the larger functions of operators.h through the pointers, which lead to copies
- * that have shrunk already. That gives the same code, and spares the compiler shrinking them at every call.
- */
+/* Loops reach the larger functions of operators.h through the pointers, which lead to copies that have shrunk
+ * already. That gives the same code, and spares the compiler shrinking them at every call. */
 struct tutti_rule {
     ncclDataType_t type;
     size_t width; /* of an element */
@@ -66,7 +65,7 @@ TUTTI_INLINE int tutti_rule_parts(struct tutti_rule rule)
 {
     if (tutti_rule_compares(rule))
         return tutti_rule_is_integer(rule) ? 1 : 2;
-    return tutti_rule_converts(rule) ? (int)(sizeof(float) / rule.width) : 1;
+    return !tutti_rule_converts(rule) ? 1 : rule.width == 2 ? 2 : 4;
 }
 
 #endif

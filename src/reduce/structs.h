@@ -5,7 +5,7 @@
 #define TUTTI_REDUCE_STRUCTS_H
 
 #include "base/types.h"
-#include "reduce/vector.h"
+#include "reduce/lanes.h"
 
 /* Rearranges the four 32-bit lanes of every 16 bytes. */
 #define TUTTI_ONE_OF_FOUR(lane, a, b, c, d) \
@@ -44,7 +44,7 @@ TUTTI_INLINE tutti_vector tutti_pairs_beat(ncclDataType_t type, size_t half, enu
         return ~TUTTI_FLOATWISE(half, high, <=, low) & TUTTI_FLOATWISE(half, a, ==, a);
     if (type == TUTTI_INT16_INDEX)
         return (tutti_vector)((tutti_i32s)((tutti_u32s)high << 16) > (tutti_i32s)((tutti_u32s)low << 16));
-    return tutti_vector_greater(half, high, low);
+    return TUTTI_LANEWISE(i, half, high, >, low);
 }
 
 TUTTI_INLINE tutti_vector tutti_pairs_choose(ncclDataType_t type, size_t half, enum tutti_op op,

@@ -70,8 +70,7 @@ static bool carry(struct tutti_rma *rma)
     return proxy->carried != first;
 }
 
-/* ---- Inward. Whatever has to wait is held, without limit, so that no sender waits for this rank's program
- * ---- */
+/* ---- Inward ---- */
 
 static bool try_to_deliver(struct tutti_rma *rma, const struct tutti_gin_message *message,
                            const char *payload)
@@ -86,6 +85,7 @@ static bool try_to_deliver(struct tutti_rma *rma, const struct tutti_gin_message
     return true;
 }
 
+/* Whatever has to wait is held, without limit, so that no sender waits for this rank's program. */
 static void take_in(struct tutti_rma *rma, const struct tutti_gin_slot *slot)
 {
     struct tutti_proxy *proxy = rma->proxy;

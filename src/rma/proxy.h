@@ -35,8 +35,8 @@ struct tutti_proxy {
     struct tutti_proxy_line *lines; /* by peer; NULL on one machine */
     struct tutti_parcel parcel;     /* of the outward ring's oldest message */
     bool is_sending;
+    int blocked_on;      /* the peer that has no room for that message, or -1 */
     bool is_catching_up; /* it has delivered held messages since the latest tick */
-    int blocked_on;      /* the peer that has no room for that, or -1 */
 
     pthread_t thread;
     pthread_cond_t wakes;

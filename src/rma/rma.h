@@ -53,8 +53,8 @@ extern const struct tutti_rma_memory tutti_rma_host_memory;
 
 /* Where a GPU rank's stream is parked for a signal. */
 struct tutti_rma_parking {
-    const _Atomic uint64_t
-        *awaited; /* a serial number, times 2^16, plus the signal's index in the front; or 0 */
+    /* A serial number, times 2^16, plus the signal's index in the front; or 0. */
+    const _Atomic uint64_t *awaited;
     const _Atomic uint64_t *is_signalled;
 };
 
@@ -83,11 +83,8 @@ struct tutti_rma {
     char message[TUTTI_MESSAGE_BYTES]; /* of the port's failure */
 };
 
-/* ---- rma.c ---- */
-
 size_t tutti_rma_area_bytes(int ranks);
-/* A neighbour's, in the team's area. A GPU rank has another front in device memory, and only its list here.
- */
+/* A neighbour's, in the team's area. A GPU rank keeps only `live` here, and its own front on the device. */
 struct tutti_rma_front *tutti_rma_front_of(const struct tutti_rma *rma, int rank);
 struct tutti_rma_inbox *tutti_rma_inbox_of(const struct tutti_rma *rma, int rank);
 

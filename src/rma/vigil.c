@@ -1,11 +1,11 @@
 #include "rma/vigil.h"
 
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "base/yield.h"
 #include "link/lateness.h"
 #include "link/watch.h"
+#include "rma/fault.h"
 #include "rma/proxy.h"
 
 static const uint64_t ASKING_NS = 20 * TUTTI_MS_NS, FORGETTING_NS = 500 * TUTTI_MS_NS;
@@ -14,47 +14,6 @@ static const struct tutti_signature WAIT = { .kind = TUTTI_ONE_SIDED };
 enum { SUSPICIONS = 4 };
 
 /* ---- Faults ---- */
-
-static void describe(const struct tutti_rma *rma, const struct tutti_gin_fault *fault,
-                     char text[TUTTI_MESSAGE_BYTES])
-{
-    ncclWindow_t window = (ncclWindow_t)(uintptr_t)fault->window;
-#define SAY(...) snprintf(text, TUTTI_MESSAGE_BYTES, __VA_ARGS__)
-    if (fault->verdict == TUTTI_GIN_BAD_PEER)
-        SAY("rank %d named peer %d, but the ranks go from 0 to %d", fault->origin, fault->peer,
-            rma->view.ranks - 1);
-    else if (fault->verdict == TUTTI_GIN_STALE_HERE)
-        SAY("rank %d named window %p, which is not registered with this communicator", fault->origin,
-            (void *)window);
-    else if (fault->verdict == TUTTI_GIN_STALE_THERE && window == rma->front)
-        SAY("rank %d signalled rank %d, which has destroyed or aborted its communicator", fault->origin,
-            fault->peer);
-    else if (fault->verdict == TUTTI_GIN_STALE_THERE)
-        SAY("rank %d named window %p, which rank %d has deregistered", fault->origin, (void *)window,
-            fault->peer);
-    else if (fault->verdict == TUTTI_GIN_PAST_THE_END)
-        SAY("rank %d named %" PRIu64 " bytes at offset %" PRIu64 " of window %p, which has %" PRIu64
-            " bytes on rank %d",
-            fault->origin, fault->bytes, fault->offset, (void *)window,
-            tutti_gin_place_of(&rma->view, fault->peer, window)->bytes, fault->peer);
-    else if (fault->verdict == TUTTI_GIN_MISALIGNED)
-        SAY("rank %d named a word of %" PRIu64 " bytes at offset %" PRIu64 ", which is not aligned to it",
-            fault->origin, fault->bytes, fault->offset);
-    else if (fault->verdict == TUTTI_GIN_BAD_SIZE)
-        SAY("rank %d named a value of %" PRIu64 " bytes, which its operation does not take", fault->origin,
-            fault->bytes);
-    else if (fault->verdict == TUTTI_GIN_BAD_SIGNAL)
-        SAY("rank %d named a signal whose op is neither TUTTI_GIN_ADD nor TUTTI_GIN_SET", fault->origin);
-    else if (fault->verdict == TUTTI_GIN_SPOILED)
-        SAY("rank %d has refused an earlier one-sided call", fault->origin);
-    else if (fault->verdict == TUTTI_GIN_FOR_KERNELS)
-        SAY("rank %d is a GPU rank, so only its kernels can make this call; the host has tutti_gin_enqueue",
-            fault->origin);
-    else
-        SAY("rank %d named a context, signal, counter or barrier beyond its device communicator's needs",
-            fault->origin);
-#undef SAY
-}
 
 static bool has_given_up(const struct tutti_team *team, int rank)
 {
@@ -84,7 +43,7 @@ ncclResult_t tutti_host_gin_refuse(struct tutti_rma *owner, const struct tutti_g
     pthread_mutex_unlock(&owner->mutex);
     if (tutti_word_load(&owner->view.port->failure))
         return tutti_host_gin_failure(owner);
-    describe(owner, fault, text);
+    tutti_rma_fault_describe(owner, fault, text);
     return TUTTI_FAIL(ncclInvalidArgument, "%s", text);
 }
 
@@ -114,7 +73,7 @@ void tutti_vigil_check(struct tutti_rma *rma)
         blame_abort(rma, &port->fault);
     if (tutti_word_load(&port->fault.verdict) && !tutti_team_is_interrupted(rma->team)) {
         char text[TUTTI_MESSAGE_BYTES];
-        describe(rma, &port->fault, text);
+        tutti_rma_fault_describe(rma, &port->fault, text);
         tutti_team_fail(rma->team, ncclInvalidArgument, "%s", text);
     }
     ncclResult_t result = tutti_team_interruption(rma->team);

@@ -1,4 +1,4 @@
-/* vigil.h: turning faults into messages, and ending one-sided waits that cannot end by themselves.
+/* vigil.h: ending one-sided waits that cannot end by themselves, after a fault or a failure.
  *
  * Waiters, which may be kernels, only report that they wait and look at the port's failure. */
 #ifndef TUTTI_RMA_VIGIL_H
@@ -20,7 +20,7 @@ void tutti_vigil_keep(struct tutti_rma *rma, struct tutti_vigil *vigil);
 void tutti_vigil_check(struct tutti_rma *rma);
 void tutti_vigil_end_waits(struct tutti_rma *rma, ncclResult_t result, const char *message);
 
-/* The second, for a caller that cannot wait for the next tick. */
+/* tutti_vigil_check() for a caller that has no lock, and cannot wait for the next tick. */
 void tutti_rma_check(struct tutti_rma *rma);
 
 #endif

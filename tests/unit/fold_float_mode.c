@@ -85,7 +85,7 @@ TUTTI_TEST(Fold, ExceptionFlagsAreNotAMode)
 {
     tutti_float_mode original = tutti_float_mode_get();
     tutti_float_mode_set(0x1fbf);
-    bool is_default = tutti_float_mode_is_default();
+    bool is_default = tutti_float_mode_is_default(tutti_float_mode_get());
     tutti_float_mode_set(original);
     TUTTI_ASSERT(is_default);
 }
