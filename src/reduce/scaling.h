@@ -25,8 +25,7 @@ TUTTI_INLINE bool tutti_rule_averages_unscaled(struct tutti_rule rule)
 struct tutti_scaling {
     struct tutti_divisor integer_divisor;
     float count, scale;
-    float divisor;
-    bool divides;         /* unless the count is a power of two */
+    float divisor;        /* 1 for a power of two */
     const float *weights; /* NULL, or PreMulSum's scalars, already widened */
 };
 
@@ -39,7 +38,6 @@ TUTTI_INLINE struct tutti_scaling tutti_scaling_prepare(struct tutti_rule rule, 
         scaling.count = (float)n;
         scaling.scale = tutti_average_scale(n);
         scaling.divisor = tutti_average_divisor(n);
-        scaling.divides = n & (n - 1);
     }
     return scaling;
 }
@@ -85,7 +83,7 @@ TUTTI_INLINE tutti_vector tutti_rule_finish(struct tutti_rule rule, tutti_vector
     if (tutti_rule_is_integer(rule))
         return tutti_vector_divide(rule.width, !tutti_rule_is_unsigned(rule), total, scaling.integer_divisor);
     bool unscaled = tutti_rule_averages_unscaled(rule);
-    if (TUTTI_LIKELY(!scaling.divides))
+    if (TUTTI_LIKELY(scaling.divisor == 1))
         return unscaled ? tutti_rule_multiply(rule, total, tutti_rule_splat(rule, scaling.scale)) : total;
     tutti_vector divisor = tutti_rule_splat(rule, unscaled ? scaling.count : scaling.divisor);
     return TUTTI_FLOATWISE(tutti_rule_float_width(rule), total, /, divisor);
