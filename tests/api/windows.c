@@ -145,8 +145,9 @@ TUTTI_TEST_RANKS(Windows, AWaitHoldsItsStreamUntilEnoughSignalsOfItsOwn, EXACTLY
         for (int index = 2; index <= 3 && self->rank == 1; index++)
             TUTTI_ASSERT_OK(ncclSignal(0, index, 0, 0, self->comm, stream.handle));
         sleep_us(20000);
-        TUTTI_ASSERT_RESULT(tutti_kit_stream_query(stream),
-                            self->rank ? tutti_kit_stream_synchronize(stream) : ncclInProgress);
+        if (self->rank == 1)
+            ASSERT_KIT(tutti_kit_stream_synchronize(stream));
+        TUTTI_ASSERT_RESULT(tutti_kit_stream_query(stream), self->rank ? ncclSuccess : ncclInProgress);
         tutti_test_barrier();
         if (self->rank == 1)
             TUTTI_ASSERT_OK(ncclSignal(0, 3, 0, 0, self->comm, stream.handle));

@@ -6,21 +6,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "kit/stream.h"
 #include "support/comms.h"
 #include "support/system.h"
-
-static void await(const struct tutti_test_rank *self)
-{
-    TUTTI_ASSERT_OK(
-        tutti_kit_stream_synchronize((struct tutti_kit_stream){ self->stream, self->device >= 0 }));
-}
 
 static void sum(const struct tutti_test_rank *self, size_t count)
 {
     int *values = calloc(count, sizeof *values);
     TUTTI_ASSERT_OK(ncclAllReduce(values, values, count, ncclInt, ncclSum, self->comm, self->stream));
-    await(self);
+    ASSERT_KIT(tutti_kit_stream_synchronize(rank_stream(self)));
     free(values);
 }
 
@@ -150,26 +143,12 @@ TUTTI_TEST_ISOLATED(Recorder, VerifyMultithread)
 
 #define PAIR .min_ranks = 2, .max_ranks = 2, .max_nodes = 1, .layouts = TUTTI_TEST_THREADS, .isolated = true
 
-/* The report on this process, once it has `part`, or no longer has it. */
-static char *report_await(const char *part, bool is_wanted)
-{
-    tutti_test_note("waiting for the report to %s '%s'", is_wanted ? "have" : "lose", part);
-    for (;; usleep(2000)) {
-        char *text = NULL;
-        TUTTI_ASSERT_OK(tutti_process_report(getpid(), TUTTI_MOST_REPORTED_CALLS, &text));
-        TUTTI_ASSERT(text);
-        if ((strstr(text, part) != NULL) == is_wanted)
-            return text;
-        free(text);
-    }
-}
-
 static void transfer(const struct tutti_test_rank *self, size_t bytes)
 {
     char *data = calloc(bytes, 1);
     TUTTI_ASSERT_OK(self->rank == 0 ? ncclSend(data, bytes, ncclInt8, 1, self->comm, self->stream)
                                     : ncclRecv(data, bytes, ncclInt8, 0, self->comm, self->stream));
-    await(self);
+    ASSERT_KIT(tutti_kit_stream_synchronize(rank_stream(self)));
     free(data);
 }
 
@@ -178,11 +157,13 @@ TUTTI_TEST_RANKS(ProxyTraceTestFixture, nonEmptySingleton, PAIR)
 {
     sum(self, 3);
     if (self->rank == 1)
-        free(report_await("in flight: collective 2, which needs rank 1, ncclAllReduce(count 4, int32, sum): "
+        free(report_await(getpid(),
+                          "in flight: collective 2, which needs rank 1, ncclAllReduce(count 4, int32, sum): "
                           "steps 1 posted, 0 done",
                           true));
     sum(self, 4);
     free(report_await(
+        getpid(),
         "collective 1: ncclAllReduce(count 3, int32, sum)\n    collective 2: ncclAllReduce(count 4,", true));
 }
 
@@ -192,7 +173,7 @@ TUTTI_TEST_RANKS(ProxyTraceTestFixture, addTraceOp, PAIR)
     sum(self, 1);
     transfer(self, 8);
     tutti_test_barrier();
-    char *text = report_await("communicator", true);
+    char *text = report_await(getpid(), "communicator", true);
     TUTTI_ASSERT_CONTAINS(text, "transfer 1, after collective 0: ncclSend(count 7, int8, peer 1)\n"
                                 "    transfer 2, after collective 1: ncclSend(count 8, int8, peer 1)\n");
     TUTTI_ASSERT_CONTAINS(text, "transfer 2, after collective 1: ncclRecv(count 8, int8, peer 0)\n");
@@ -204,7 +185,7 @@ TUTTI_TEST_RANKS(ProxyTraceTestFixture, getMapSizeMB, PAIR)
 {
     for (size_t bytes = 1; bytes <= 100; bytes++)
         transfer(self, bytes);
-    char *text = report_await("communicator", true);
+    char *text = report_await(getpid(), "communicator", true);
     TUTTI_ASSERT_EQ(text_count(text, self->rank ? "0: ncclRecv" : "0: ncclSend"), 31);
     TUTTI_ASSERT_CONTAINS(text, "transfer 100, after collective 0: nccl");
     TUTTI_ASSERT_CONTAINS(text, self->rank ? "transfer 70, after collective 0: ncclRecv(count 70,"
@@ -218,7 +199,7 @@ TUTTI_TEST_RANKS(ProxyTraceTestFixture, updateTraceOp, PAIR, .kind = TUTTI_RANK_
     static const char flight[] = "in flight: send 2 to rank 1, ncclSend(count 4194304, int8, peer 1): steps ";
     transfer(self, 1);
     if (self->rank == 1) {
-        char *text = report_await(flight, true), *rest;
+        char *text = report_await(getpid(), flight, true), *rest;
         long posted = strtol(strstr(text, flight) + strlen(flight), &rest, 10);
         long sent = strtol(rest + strlen(" posted, "), &rest, 10);
         TUTTI_ASSERT(sent > 0 && sent < posted);
@@ -226,16 +207,17 @@ TUTTI_TEST_RANKS(ProxyTraceTestFixture, updateTraceOp, PAIR, .kind = TUTTI_RANK_
         free(text);
     }
     transfer(self, 4 << 20);
-    free(report_await("in flight", false));
+    free(report_await(getpid(), "in flight", false));
 }
 
 TUTTI_TEST_RANKS(ProxyTraceTestFixture, updateTraceOp2, PAIR)
 {
     if (self->rank == 0)
-        free(report_await("from rank 0, ncclRecv(count 9, int8, peer 0): steps 1 posted, 0 received, 0 done",
+        free(report_await(getpid(),
+                          "from rank 0, ncclRecv(count 9, int8, peer 0): steps 1 posted, 0 received, 0 done",
                           true));
     transfer(self, 9);
-    free(report_await("in flight", false));
+    free(report_await(getpid(), "in flight", false));
 }
 
 /* ---- The latency profiler ---- */
@@ -268,7 +250,7 @@ static void keep_rank_0_waiting(const struct tutti_test_rank *self)
 {
     sum(self, 1);
     if (self->rank == 1) {
-        free(report_await("in flight: collective 2", true));
+        free(report_await(getpid(), "in flight: collective 2", true));
         usleep(300000);
     }
     sum(self, 2);

@@ -5,15 +5,34 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "failures/process.h"
 #include "failures/trial.h"
 
 struct watchdog {
-    ncclComm_t *comm; /* which may still be NULL */
-    unsigned delay_us;
+    ncclComm_t *comm;  /* which may still be NULL */
+    unsigned delay_us; /* from when the caller is under way */
     bool revokes;
     uint64_t acted_ns;
+    pid_t caller;
+    clockid_t caller_clock;
     pthread_t thread;
 };
+
+static uint64_t clock_read_ns(clockid_t clock)
+{
+    struct timespec time;
+    TUTTI_ASSERT_EQ(clock_gettime(clock, &time), 0);
+    return (uint64_t)time.tv_sec * TUTTI_SECOND_NS + (uint64_t)time.tv_nsec;
+}
+
+/* A caller that has neither fallen asleep nor run for a while may be waiting for a core, short of its call.
+ */
+static void caller_await(const struct watchdog *dog)
+{
+    uint64_t due_ns = clock_read_ns(dog->caller_clock) + TUTTI_MS_NS;
+    while (clock_read_ns(dog->caller_clock) < due_ns && !task_is(dog->caller, "sleeping"))
+        sleep_us(100);
+}
 
 static void *watch(void *argument)
 {
@@ -21,6 +40,7 @@ static void *watch(void *argument)
     ncclComm_t comm;
     while (!(comm = __atomic_load_n(dog->comm, __ATOMIC_ACQUIRE)))
         sleep_us(100);
+    caller_await(dog);
     sleep_us(dog->delay_us);
     dog->acted_ns = tutti_now_ns();
     TUTTI_ASSERT_OK(dog->revokes ? ncclCommRevoke(comm, NCCL_REVOKE_DEFAULT) : ncclCommAbort(comm));
@@ -30,6 +50,8 @@ static void *watch(void *argument)
 
 static void watchdog_start(struct watchdog *dog)
 {
+    dog->caller = gettid();
+    TUTTI_ASSERT_EQ(pthread_getcpuclockid(pthread_self(), &dog->caller_clock), 0);
     TUTTI_ASSERT_EQ(pthread_create(&dog->thread, NULL, watch, dog), 0);
 }
 
@@ -70,8 +92,7 @@ TUTTI_TEST_RANKS(Abort, ReleasesACallThatWaits, EXACTLY(2), QUIET)
         /* What the aborted rank had posted may complete one more call. */
         ncclResult_t result = ncclSuccess;
         for (int call = 0; rank->comm && call < 2 && result == ncclSuccess; call++)
-            if ((result = trial_issue(&trial, rank)) == ncclSuccess &&
-                (result = rank_await(rank)) == ncclSuccess)
+            if ((result = call_await(rank, trial_issue(&trial, rank))) == ncclSuccess)
                 trial_check(&trial, rank);
         if (rank->comm) {
             ASSERT_REFUSED(result, ncclRemoteError, "aborted");
@@ -143,8 +164,7 @@ TUTTI_TEST_RANKS(Abort, AStoppedPeerCannotWriteAfterwards, EXACTLY(2), PROCESSES
     ASSERT_KIT(tutti_kit_buffer_create(&buffer, TUTTI_KIT_MEM_ALLOC, bytes, false));
     memset(buffer.data, MARK, bytes);
     char *data = buffer.data + EDGE;
-    pid_t peer = getpid();
-    tutti_test_share(&peer, sizeof peer, 1);
+    pid_t peer = pid_of(1);
     struct tutti_kit_stream stream = { 0 };
     if (self->rank == 0)
         ASSERT_KIT(tutti_kit_stream_create(&stream, false));
@@ -157,6 +177,7 @@ TUTTI_TEST_RANKS(Abort, AStoppedPeerCannotWriteAfterwards, EXACTLY(2), PROCESSES
                 ncclAllReduce(data, data, bytes - 2 * EDGE, ncclInt8, ncclSum, self->comm, stream.handle));
         sleep_us(30000);
         kill(peer, SIGSTOP);
+        process_await_stop(peer);
         sleep_us(100000);
         uint64_t started_ns = tutti_now_ns();
         TUTTI_ASSERT_OK(ncclCommAbort(self->comm));
@@ -177,11 +198,11 @@ TUTTI_TEST_RANKS(Abort, AStoppedPeerCannotWriteAfterwards, EXACTLY(2), PROCESSES
 /* The same peer reads this rank's input, which is reused once the call has timed out. */
 TUTTI_TEST_RANKS(Abort, AStoppedPeerDoesNotSucceedOnReusedInput, EXACTLY(2), PROCESSES, HOST, QUIET)
 {
-    pid_t peer = getpid();
-    tutti_test_share(&peer, sizeof peer, 1);
+    pid_t peer = pid_of(1);
     for (unsigned turn = 0; turn < 12; turn++) {
         struct trial trial = trial_create(self, true);
-        rank_set_timeout(self, "100ms");
+        rank_set_timeout(self, "30s"); /* for the init */
+        TUTTI_ASSERT_OK(tutti_comm_set_timeout(self->comm, 100));
         trial_prepare(&trial, self, CALL(ALL_REDUCE, Int, .count = 1000000));
         tutti_test_barrier();
         timer_t timer = NULL;

@@ -16,6 +16,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "failures/process.h"
 #include "failures/trial.h"
 
 #define CONFINED EXACTLY(3), PROCESSES, HOST, QUIET

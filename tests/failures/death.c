@@ -1,9 +1,8 @@
 /* A rank is killed: the others learn of it within a second, shrink, and carry on. */
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "failures/process.h"
 #include "failures/trial.h"
 
 enum moment { BEFORE_ANY_CALL, BETWEEN_CALLS, WHILE_OTHERS_WAIT, INSIDE_A_CALL };
@@ -157,8 +156,10 @@ TUTTI_TEST_RANKS(Death, AfterItsLastCallFailsNobody, EXACTLY(3), PROCESSES, HOST
 
 TUTTI_TEST_RANKS(Death, OfAnotherRankDuringTheShrink, EXACTLY(4), PROCESSES, HOST, QUIET)
 {
+    pid_t first_victim = pid_of(3);
     if (self->rank == 3)
         tutti_test_die();
+    process_await_end(first_victim);
     if (self->rank == 0)
         die_soon(NULL);
     int failed[4] = { 3 }, count;
@@ -176,19 +177,11 @@ TUTTI_TEST_RANKS(Death, OfAnotherRankDuringTheShrink, EXACTLY(4), PROCESSES, HOS
 
 /* ---- Forks ---- */
 
-static void outlive_parent(struct tutti_test_rank *rank)
-{
-    (void)rank;
-    setsid(); /* out of the harness's reach, so it ends itself */
-    death_schedule(1500000);
-    pause();
-}
-
 TUTTI_TEST_RANKS(Death, IsNotHiddenByAForkedChild, EXACTLY(2), PROCESSES, HOST, QUIET)
 {
     struct trial trial = trial_create(self, false);
     if (self->rank == 0) {
-        child_start(outlive_parent, self);
+        orphan_start();
         die_soon(NULL);
     }
     uint64_t started_ns = tutti_now_ns();

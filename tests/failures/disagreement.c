@@ -109,11 +109,6 @@ TUTTI_TEST_RANKS(Disagreement, OneRanksGroupHasAnInvalidCall, FEW_RANKS)
     refusal_run(self, true);
 }
 
-static ncclResult_t awaited(const struct tutti_test_rank *self, ncclResult_t issued)
-{
-    return issued == ncclSuccess ? rank_await(self) : issued;
-}
-
 TUTTI_TEST_RANKS(Disagreement, OnlyTheSendIsInvalid, EXACTLY(2), PROCESSES, QUIET)
 {
     struct trial trial = trial_create(self, false);
@@ -121,7 +116,7 @@ TUTTI_TEST_RANKS(Disagreement, OnlyTheSendIsInvalid, EXACTLY(2), PROCESSES, QUIE
         TUTTI_ASSERT_RESULT(ncclSend(NULL, 2, ncclInt, 1, self->comm, self->stream), ncclInvalidArgument);
     } else {
         ncclResult_t result = ncclRecv(trial.space.recv.data, 2, ncclInt, 0, self->comm, self->stream);
-        TUTTI_ASSERT_RESULT(awaited(self, result), ncclInvalidUsage);
+        TUTTI_ASSERT_RESULT(call_await(self, result), ncclInvalidUsage);
         message_check_calls("ncclRecv(count 2", "ncclSend(refused");
     }
     tutti_test_barrier();
@@ -137,8 +132,8 @@ TUTTI_TEST_RANKS(Disagreement, BetweenASendAndItsReceive, EXACTLY(2), PROCESSES,
         struct tutti_test_rank *rank = ranks_join_again(self, NULL);
         char *data = trial.space.recv.data;
         ncclResult_t result =
-            awaited(rank, rank->rank ? ncclRecv(data, counts[i][1], ncclInt, 0, rank->comm, rank->stream)
-                                     : ncclSend(data, counts[i][0], ncclInt, 1, rank->comm, rank->stream));
+            call_await(rank, rank->rank ? ncclRecv(data, counts[i][1], ncclInt, 0, rank->comm, rank->stream)
+                                        : ncclSend(data, counts[i][0], ncclInt, 1, rank->comm, rank->stream));
         if (result == ncclSuccess && rank->rank == 0)
             result = trial_run(&trial, rank, MEETING);
         TUTTI_ASSERT_RESULT(result, ncclInvalidUsage);
@@ -154,8 +149,8 @@ TUTTI_TEST_RANKS(Disagreement, BetweenAlltoAllvCounts, EXACTLY(2), PROCESSES, QU
     struct trial trial = trial_create(self, false);
     const size_t places[] = { 0, 2 }, gives[] = { 1, 1 }, takes[] = { 1 + (size_t)self->rank, 1 };
     ncclResult_t result =
-        awaited(self, ncclAlltoAllv(trial.space.send.data, gives, places, trial.space.recv.data, takes,
-                                    places, ncclInt, self->comm, self->stream));
+        call_await(self, ncclAlltoAllv(trial.space.send.data, gives, places, trial.space.recv.data, takes,
+                                       places, ncclInt, self->comm, self->stream));
     if (result == ncclSuccess && self->rank == 0)
         result = trial_run(&trial, self, MEETING);
     TUTTI_ASSERT_RESULT(result, ncclInvalidUsage);
@@ -169,7 +164,7 @@ TUTTI_TEST_RANKS(Disagreement, BetweenAlltoAllvCounts, EXACTLY(2), PROCESSES, QU
 static void uneven_failure_check(struct tutti_test_rank *self, struct trial *trial, ncclResult_t result,
                                  const char *text)
 {
-    result = awaited(self, result);
+    result = call_await(self, result);
     TUTTI_ASSERT_RESULT(result == ncclSuccess ? trial_run(trial, self, MEETING) : result, ncclInvalidUsage);
     TUTTI_ASSERT_CONTAINS(ncclGetLastError(NULL), text);
     broken_comm_end(self, ncclInvalidUsage);
@@ -206,7 +201,7 @@ TUTTI_TEST_RANKS(Disagreement, OnWhichRaggedCall, EXACTLY(2), PROCESSES, QUIET)
     ncclResult_t result =
         self->rank ? tutti_scatter_v(send, counts, places, recv, 1, ncclInt, 1, self->comm, self->stream)
                    : tutti_gather_v(send, 1, recv, counts, places, ncclInt, 0, self->comm, self->stream);
-    TUTTI_ASSERT(self->rank || awaited(self, result) != ncclSuccess);
+    TUTTI_ASSERT(self->rank || call_await(self, result) != ncclSuccess);
     uneven_failure_check(self, &trial, result, "rank 1 called tutti_scatter_v(int32, root 1)");
 }
 
@@ -278,8 +273,9 @@ TUTTI_TEST_RANKS(Disagreement, ARefusedSendIsNotForgotten, EXACTLY(2), PROCESSES
             TUTTI_ASSERT_RESULT(ncclSend(NULL, 2, ncclInt, 1, rank->comm, rank->stream), ncclInvalidArgument);
         if (rank->rank == 0 && sends_again)
             TUTTI_ASSERT_OK(ncclSend(data, 2, ncclInt, 1, rank->comm, rank->stream));
-        TUTTI_ASSERT_RESULT(awaited(rank, ncclRecv(data, 2, ncclInt, !rank->rank, rank->comm, rank->stream)),
-                            ncclInvalidUsage);
+        TUTTI_ASSERT_RESULT(
+            call_await(rank, ncclRecv(data, 2, ncclInt, !rank->rank, rank->comm, rank->stream)),
+            ncclInvalidUsage);
         message_check_calls("rank 1 called ncclRecv(count 2", "rank 0 called ncclSend(refused");
         broken_comm_end(rank, ncclInvalidUsage);
         ranks_destroy(rank);

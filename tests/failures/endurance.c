@@ -4,6 +4,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "failures/holdings.h"
+#include "failures/process.h"
 #include "failures/trial.h"
 
 #define TWO_HOSTS EXACTLY(2), PROCESSES, HOST, .isolated = true, .timeout_s = 300

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "failures/process.h"
 #include "failures/trial.h"
 
 #define THREE_HOSTS EXACTLY(3), PROCESSES, HOST, QUIET
@@ -29,10 +30,12 @@ static void init_check(ncclUniqueId id, int ranks, int rank, ncclResult_t expect
     TUTTI_ASSERT(!comm);
 }
 
-TUTTI_TEST_RANKS(Init, ARankIsAbsent, THREE_HOSTS, .env = { "TUTTI_TIMEOUT=250ms" })
+TUTTI_TEST_RANKS(Init, ARankIsAbsent, THREE_HOSTS)
 {
+    setenv("TUTTI_TIMEOUT", "250ms", 1); /* too short for the init of the case's own communicator */
     init_check(id_for_turn(self, 1), 4, self->rank + (self->rank == 2), ncclRemoteError, "rank 2 is");
     TUTTI_ASSERT_CONTAINS(ncclGetLastError(NULL), "has not joined");
+    unsetenv("TUTTI_TIMEOUT");
 }
 
 TUTTI_TEST_RANKS(Init, ARankNumberIsUsedTwice, THREE_HOSTS)
@@ -110,18 +113,13 @@ TUTTI_TEST_RANKS(Init, OneRankHasABadSetting, THREE_HOSTS)
     }
 }
 
-static void outlive_parent(struct tutti_test_rank *rank)
+/* Once all three have come. A rank on another machine then still has to tell the others. */
+static void *fork_and_die(void *pids)
 {
-    (void)rank;
-    setsid();
-    death_schedule(1500000);
-    pause();
-}
-
-static void *fork_and_die(void *unused)
-{
+    for (int rank = 0; rank < 3; rank++)
+        free(report_await(((pid_t *)pids)[rank], "of 4 ranks", true));
     sleep_us(100000);
-    child_start(outlive_parent, unused);
+    orphan_start();
     tutti_test_die();
 }
 
@@ -129,9 +127,10 @@ static void *fork_and_die(void *unused)
 static void killed_init_run(struct tutti_test_rank *self, int first, int victim)
 {
     pthread_t killer;
+    pid_t pids[] = { pid_of(0), pid_of(1), pid_of(2) };
     ncclUniqueId id = id_for_turn(self, first);
     if (self->rank == victim)
-        TUTTI_ASSERT_EQ(pthread_create(&killer, NULL, fork_and_die, NULL), 0);
+        TUTTI_ASSERT_EQ(pthread_create(&killer, NULL, fork_and_die, pids), 0);
     init_check(id, 4, self->rank, ncclRemoteError, "has exited or been killed");
     message_check_rank(victim, true);
 
@@ -139,6 +138,7 @@ static void killed_init_run(struct tutti_test_rank *self, int first, int victim)
     if (ranks_are_apart())
         return;
     ncclComm_t comm;
+    process_await_end(pids[victim]);
     tutti_test_barrier();
     uint64_t started_ns = tutti_now_ns();
     TUTTI_ASSERT_OK(ncclCommInitRank(&comm, 2, id, self->rank - (self->rank > victim)));
@@ -158,6 +158,7 @@ TUTTI_TEST_RANKS(Init, ALaterRankIsKilled, THREE_HOSTS)
 
 TUTTI_TEST_RANKS(Init, TheFirstRankIsKilledBeforeItAnswers, EXACTLY(2), PROCESSES, HOST, QUIET)
 {
+    pid_t second = pid_of(1);
     ncclUniqueId id = shared_id_create(self);
     if (self->rank == 0) {
         /* A forked child stands in for the rank, since it has to be stopped and then killed. */
@@ -165,9 +166,12 @@ TUTTI_TEST_RANKS(Init, TheFirstRankIsKilledBeforeItAnswers, EXACTLY(2), PROCESSE
         if (first == 0)
             _exit(ncclCommInitRank(&self->comm, 2, id, 0));
         sleep_us(100000);
+        task_await_sleep(first);
         kill(first, SIGSTOP);
+        process_await_stop(first);
         tutti_test_barrier();
         sleep_us(100000);
+        task_await_sleep(second);
         kill(first, SIGKILL);
         TUTTI_ASSERT_EQ(child_wait(first), 128 + SIGKILL);
     } else {

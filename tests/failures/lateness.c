@@ -1,19 +1,13 @@
 /* A rank is stopped, stays away, or waits elsewhere: the message names the one that holds the others up. */
 #include <signal.h>
-#include <sys/resource.h>
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "failures/process.h"
 #include "failures/trial.h"
 
 #define TIMEOUT "500ms"
 #define LATE EXACTLY(3), PROCESSES, QUIET
-
-static pid_t pid_of(int rank)
-{
-    pid_t pid = getpid();
-    tutti_test_share(&pid, sizeof pid, rank);
-    return pid;
-}
 
 static void lateness_check(const struct tutti_test_rank *self, ncclResult_t result, int late,
                            const char *last)
@@ -57,11 +51,15 @@ TUTTI_TEST_RANKS(Lateness, ARankIsStoppedInsideACall, LATE, HOST)
     struct trial trial = trial_create(self, false);
     rank_set_timeout(self, TIMEOUT);
     pid_t stopped = pid_of(2);
-    if (self->rank != 2)
-        sleep_us(100000);
-    if (self->rank == 0)
+    trial_prepare(&trial, self, CALL(ALL_REDUCE, Float, .count = 2000000));
+    tutti_test_barrier();
+    if (self->rank == 0) {
+        free(report_await(stopped, "in ncclAllReduce(count 2000000", true));
         kill(stopped, SIGSTOP);
-    ncclResult_t result = trial_run(&trial, self, CALL(ALL_REDUCE, Float, .count = 2000000));
+    }
+    if (self->rank != 2)
+        process_await_stop(stopped);
+    ncclResult_t result = trial_issue(&trial, self);
     if (self->rank == 0)
         kill(stopped, SIGCONT);
     lateness_check(self, result, 2, stopped_state("last called ncclAllReduce(count 2000000"));
@@ -71,8 +69,7 @@ TUTTI_TEST_RANKS(Lateness, ARankIsStoppedInsideACall, LATE, HOST)
 
 static ncclResult_t receive(const struct tutti_test_rank *rank, const struct trial *trial, int peer)
 {
-    ncclResult_t result = ncclRecv(trial->space.recv.data, 1, ncclInt, peer, rank->comm, rank->stream);
-    return result == ncclSuccess ? rank_await(rank) : result;
+    return call_await(rank, ncclRecv(trial->space.recv.data, 1, ncclInt, peer, rank->comm, rank->stream));
 }
 
 TUTTI_TEST_RANKS(Lateness, IsFollowedAlongAChainOfReceives, LATE)
@@ -85,6 +82,7 @@ TUTTI_TEST_RANKS(Lateness, IsFollowedAlongAChainOfReceives, LATE)
     if (self->rank == 2) {
         raise(SIGSTOP);
     } else {
+        process_await_stop(stopped);
         sleep_us(150000 * (unsigned)self->rank); /* rank 0's deadline comes first */
         lateness_check(self, receive(self, &trial, self->rank + 1), 2, stopped_state("count 9"));
         kill(stopped, SIGCONT);
@@ -156,6 +154,7 @@ TUTTI_TEST_RANKS(Lateness, ARankThatResumesInTimeIsNotFailed, LATE)
     if (self->rank == 0)
         raise(SIGSTOP);
     if (self->rank == 1) {
+        process_await_stop(stopped);
         sleep_us(700000);
         kill(stopped, SIGCONT);
     }
@@ -171,6 +170,7 @@ TUTTI_TEST_RANKS(Lateness, TimeSpentStoppedDoesNotCount, EXACTLY(2), PROCESSES)
     pid_t waiter = pid_of(0);
     if (self->rank == 1) {
         sleep_us(100000);
+        task_await_sleep(waiter);
         kill(waiter, SIGSTOP);
         sleep_us(1100000);
         kill(waiter, SIGCONT);

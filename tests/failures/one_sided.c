@@ -1,6 +1,8 @@
 /* One-sided waits end when they cannot succeed, and bad puts write nothing. */
 #include <stdlib.h>
 
+#include "failures/holdings.h"
+#include "failures/process.h"
 #include "failures/trial.h"
 #include "one_sided/stage.h"
 
@@ -163,7 +165,7 @@ static void stream_wait_fails(struct tutti_test_rank *self, bool dies)
     } else {
         ncclResult_t result =
             ncclWaitSignal(1, &(ncclWaitSignalDesc_t){ 1, 1, 0, 0 }, self->comm, self->stream);
-        ASSERT_REFUSED(result != ncclSuccess ? result : rank_await(self), ncclRemoteError, "rank 1");
+        ASSERT_REFUSED(call_await(self, result), ncclRemoteError, "rank 1");
         broken_comm_end(self, ncclRemoteError);
     }
     window_destroy(self, &window);

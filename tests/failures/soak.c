@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "failures/holdings.h"
+#include "failures/process.h"
 #include "failures/trial.h"
 
 enum { MOST_GROUPED = 3, WARM_EPOCHS = 24 };

@@ -1,10 +1,6 @@
 #include "failures/trial.h"
 
-#include <malloc.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 struct trial trial_create(const struct tutti_test_rank *rank, bool shared)
 {
@@ -53,6 +49,11 @@ ncclResult_t rank_await(const struct tutti_test_rank *rank)
     }
 }
 
+ncclResult_t call_await(const struct tutti_test_rank *rank, ncclResult_t issued)
+{
+    return issued == ncclSuccess ? rank_await(rank) : issued;
+}
+
 void trial_check(const struct trial *trial, const struct tutti_test_rank *rank)
 {
     struct tutti_kit_verdict verdict;
@@ -64,9 +65,7 @@ void trial_check(const struct trial *trial, const struct tutti_test_rank *rank)
 ncclResult_t trial_run(struct trial *trial, const struct tutti_test_rank *rank, struct tutti_kit_call call)
 {
     trial_prepare(trial, rank, call);
-    ncclResult_t result = trial_issue(trial, rank);
-    if (result == ncclSuccess)
-        result = rank_await(rank);
+    ncclResult_t result = call_await(rank, trial_issue(trial, rank));
     if (result == ncclSuccess)
         trial_check(trial, rank);
     return result;
@@ -121,58 +120,4 @@ void rank_set_timeout(struct tutti_test_rank *rank, const char *timeout)
     setenv("TUTTI_TIMEOUT", timeout, 1);
     TUTTI_ASSERT_OK(ncclCommInitRank(&rank->comm, rank->ranks, id, rank->rank));
     unsetenv("TUTTI_TIMEOUT");
-}
-
-void death_schedule(unsigned microseconds)
-{
-    timer_t timer;
-    struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL };
-    struct itimerspec delay = { .it_value = { microseconds / 1000000, microseconds % 1000000 * 1000L + 1 } };
-    TUTTI_ASSERT(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
-                 timer_settime(timer, 0, &delay, NULL) == 0);
-}
-
-pid_t child_start(void (*body)(struct tutti_test_rank *rank), struct tutti_test_rank *rank)
-{
-    pid_t child = fork();
-    TUTTI_ASSERT(child >= 0);
-    if (child == 0) {
-        body(rank);
-        _exit(0);
-    }
-    return child;
-}
-
-int child_wait(pid_t child)
-{
-    int status;
-    TUTTI_ASSERT_EQ(waitpid(child, &status, 0), child);
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-}
-
-struct holdings holdings_get(void)
-{
-    sleep_us(100000); /* for threads that nobody joins */
-    char *maps = file_read("/proc/self/maps");
-    int segments = text_count(maps, "/memfd:");
-    free(maps);
-    malloc_trim(0);
-    return (struct holdings){ folder_size("/proc/self/fd"), folder_size("/proc/self/task"), segments,
-                              mallinfo2().uordblks, process_bytes("status", "VmRSS:") };
-}
-
-void holdings_check_flat(struct holdings before)
-{
-    struct holdings after = holdings_get();
-    TUTTI_ASSERT_EQ(after.descriptors, before.descriptors);
-    TUTTI_ASSERT_EQ(after.threads, before.threads);
-    TUTTI_ASSERT_EQ(after.segments, before.segments);
-    /* A sanitizer keeps freed memory, and looks for leaks itself. */
-#ifndef TESTS_ARE_INSTRUMENTED
-    TUTTI_ASSERT_MSG(after.heap_bytes < before.heap_bytes + 16 * TUTTI_KIB,
-                     "the heap grew from %zu to %zu bytes", before.heap_bytes, after.heap_bytes);
-    TUTTI_ASSERT_MSG(after.resident_bytes < before.resident_bytes + 2 * TUTTI_MIB,
-                     "resident memory grew from %zu to %zu bytes", before.resident_bytes,
-                     after.resident_bytes);
-#endif
 }

@@ -2,8 +2,6 @@
 #ifndef TESTS_FAILURES_TRIAL_H
 #define TESTS_FAILURES_TRIAL_H
 
-#include <sys/types.h>
-
 #include "kit/data.h"
 #include "support/batch.h"
 #include "support/comms.h"
@@ -42,6 +40,8 @@ void trial_prepare(struct trial *trial, const struct tutti_test_rank *rank, stru
 ncclResult_t trial_issue(const struct trial *trial, const struct tutti_test_rank *rank);
 /* Waits for the rank's stream, or for a failure that holds it. */
 ncclResult_t rank_await(const struct tutti_test_rank *rank);
+/* The same after a call that gave `issued`, unless that has failed already. */
+ncclResult_t call_await(const struct tutti_test_rank *rank, ncclResult_t issued);
 void trial_check(const struct trial *trial, const struct tutti_test_rank *rank);
 /* All of those. A call that succeeds must have the right result. */
 ncclResult_t trial_run(struct trial *trial, const struct tutti_test_rank *rank, struct tutti_kit_call call);
@@ -53,20 +53,5 @@ void broken_comm_end(struct tutti_test_rank *rank, ncclResult_t expected);
 void rank_shrink(struct tutti_test_rank *rank, int victim, int flags);
 /* Replaces the case's communicator by one with this TUTTI_TIMEOUT. Ranks must be processes. */
 void rank_set_timeout(struct tutti_test_rank *rank, const char *timeout);
-
-/* Kills this process later, wherever it then is. The verdict is not told, so it suits a forked child. */
-void death_schedule(unsigned microseconds);
-/* Forks, and runs `body` in the child, whose assertions count. */
-pid_t child_start(void (*body)(struct tutti_test_rank *rank), struct tutti_test_rank *rank);
-/* Its exit status, or 128 plus its signal. */
-int child_wait(pid_t child);
-
-/* What a process has to give back. */
-struct holdings {
-    int descriptors, threads, segments;
-    size_t heap_bytes, resident_bytes;
-};
-struct holdings holdings_get(void);
-void holdings_check_flat(struct holdings before);
 
 #endif

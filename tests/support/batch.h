@@ -17,8 +17,7 @@ enum { BATCH_MAX_STREAMS = 3 };
 
 /* Zero is each option's default. */
 struct batch_options {
-    /* Each buffer of each rank draws from these, as far as the rank can use them. By default rank_memory().
-     */
+    /* Each buffer of each rank draws from these, as far as it can use them. By default rank_memory(). */
     unsigned memories;
     bool memory_by_role; /* instead of drawing, send, receive and bias buffers take those kinds in turn */
     bool misaligned;     /* buffers start at any element, rather than on a cache line */

@@ -44,6 +44,19 @@ bool ranks_are_apart(void)
     return machines && *machines;
 }
 
+char *report_await(pid_t process, const char *part, bool is_wanted)
+{
+    tutti_test_note("waiting for the report to %s '%s'", is_wanted ? "have" : "lose", part);
+    for (;; sleep_us(2000)) {
+        char *text = NULL;
+        TUTTI_ASSERT_OK(tutti_process_report(process, TUTTI_MOST_REPORTED_CALLS, &text));
+        TUTTI_ASSERT(text);
+        if ((strstr(text, part) != NULL) == is_wanted)
+            return text;
+        free(text);
+    }
+}
+
 void rank_describe(struct tutti_test_rank *rank)
 {
     TUTTI_ASSERT_OK(ncclCommUserRank(rank->comm, &rank->rank));

@@ -2,6 +2,8 @@
 #ifndef TESTS_SUPPORT_COMMS_H
 #define TESTS_SUPPORT_COMMS_H
 
+#include <sys/types.h>
+
 #include "support/check.h"
 
 /* Sets the rank, the rank count and the device from the communicator. */
@@ -10,6 +12,9 @@ void rank_describe(struct tutti_test_rank *rank);
 /* Whether the case's ranks are on several machines. News then takes a moment, and a stopped rank tells
  * nothing. */
 bool ranks_are_apart(void);
+
+/* The report on a process's communicators, for free(), once it has `part`, or no longer has it. */
+char *report_await(pid_t process, const char *part, bool is_wanted);
 
 /* Each gives an array like `self`, whose ranks have the same streams and another communicator. */
 

@@ -1,0 +1,14 @@
+/* holdings.h: what a process has to give back. */
+#ifndef TESTS_FAILURES_HOLDINGS_H
+#define TESTS_FAILURES_HOLDINGS_H
+
+#include <stddef.h>
+
+struct holdings {
+    int descriptors, threads, segments;
+    size_t heap_bytes, resident_bytes;
+};
+struct holdings holdings_get(void);
+void holdings_check_flat(struct holdings before);
+
+#endif
