@@ -157,7 +157,7 @@ TUTTI_TEST_RANKS(GinDeviceTest, DestroyingOneHoldsUpNoKernelOfAnother, PAIR, .la
         stage_create(&stage, self,
                      (struct play){ SCENE_PUTS, .rounds = 2, .bytes = 100, .scope = TUTTI_BLOCK });
         TUTTI_ASSERT_OK(tutti_dev_comm_destroy(&other));
-        usleep(self->rank == 1 ? 100000 : 0);
+        sleep_us(self->rank == 1 ? 100000 : 0);
         stage_start(&stage);
         TUTTI_ASSERT_EQ(stage_await(&stage).line, 0);
         stage_destroy(&stage);

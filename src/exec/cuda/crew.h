@@ -16,7 +16,7 @@ struct tutti_cuda_mate {
     _Atomic uint64_t (*transfers)[2]; /* for each peer, sends and receives; NULL in a crew of one */
     _Atomic pid_t driver;             /* the thread that last called for it */
     _Atomic uint64_t parked_stream;   /* the id, plus 1, of a stream that was parked on its next call */
-    void *front;                      /* of its one-sided layer, while that is open */
+    void *front;                      /* of its one-sided layer, or NULL; the crew frees it */
     bool is_here;
 };
 

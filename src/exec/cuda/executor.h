@@ -35,8 +35,8 @@ ncclResult_t tutti_cuda_submit(const struct tutti_call *calls, size_t count);
 bool tutti_cuda_is_captured(const struct tutti_call *call);
 /* Once all else in the group is queued: waits for the calls that have to block. */
 ncclResult_t tutti_cuda_complete(const struct tutti_call *calls, size_t count);
-/* With `uses_copy_engines`, puts and gets that go directly take no kernel. */
 struct tutti_rma_call;
+/* With `uses_copy_engines`, the data of puts and gets that go directly is moved by no kernel. */
 ncclResult_t tutti_cuda_submit_one_sided(struct tutti_cuda *cuda, const struct tutti_rma_call *call,
                                          cudaStream_t stream, bool uses_copy_engines);
 /* For a GPU rank's windows. Its `device` is the struct tutti_cuda. */

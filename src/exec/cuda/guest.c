@@ -48,8 +48,7 @@ int tutti_guest_device_of(const void *pointer)
         TUTTI_RETURN_ON_DEVICE(device, work);          \
     } while (0)
 
-/* ---- Pinned memory. It is the pool's own, and so outlives a reset of the device, which only unpins it ----
- */
+/* ---- Pinned memory. It is the pool's own, so a reset of the device only unpins it ---- */
 
 #define MOST_KEPT_BYTES (1024 * TUTTI_MIB)
 

@@ -131,15 +131,16 @@ ncclResult_t tutti_cuda_launch(const struct tutti_cuda *cuda, struct tutti_cuda_
 {
     enum { BLOCKS_PER_CHANNEL = 16 }; /* NCCL's usual 32 channels then fill a large GPU */
     TUTTI_TRY(tutti_cuda_lane_flush(lane));
-    bool blocks = cuda->device->is_sanitized && !cuda->team->one_process && !lane->is_captured;
-    if (blocks) {
+    /* See `is_sanitized`: nothing may be mapped while the kernel runs. */
+    bool runs_alone = cuda->device->is_sanitized && !cuda->team->one_process && !lane->is_captured;
+    if (runs_alone) {
         TUTTI_TRY(TUTTI_CU(cuStreamSynchronize, lane->stream));
         tutti_imports_freeze();
     }
     ncclResult_t result =
         tutti_device_launch(cuda->device, kernel, tutti_min(tiles, BLOCKS_PER_CHANNEL * cuda->channels),
                             shared_bytes, argument, lane->stream);
-    if (blocks) {
+    if (runs_alone) {
         tutti_driver.cuStreamSynchronize(lane->stream);
         tutti_imports_thaw();
     }

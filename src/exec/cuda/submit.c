@@ -290,7 +290,7 @@ static ncclResult_t queue_group(struct tutti_cuda_job *jobs, const struct tutti_
 }
 
 /* So that a program written for host ranks means the same on a machine with a GPU. */
-static bool blocks(const struct tutti_cuda_job *job)
+static bool must_block(const struct tutti_cuda_job *job)
 {
     return !job->call->stream && (job->call->signature.kind == TUTTI_BARRIER ||
                                   job->buffers[TUTTI_ROLE_SEND].kind == TUTTI_MEMORY_PAGEABLE ||
@@ -306,7 +306,7 @@ ncclResult_t tutti_cuda_submit(const struct tutti_call *calls, size_t count)
     if (result != ncclSuccess)
         tutti_calls_fail(calls, count, result);
     for (size_t i = 0; i < count && result == ncclSuccess; i++)
-        jobs[i].cuda->must_drain |= blocks(&jobs[i]);
+        jobs[i].cuda->must_drain |= must_block(&jobs[i]);
     if (jobs != few_jobs)
         free(jobs);
     return result;
@@ -362,5 +362,5 @@ ncclResult_t tutti_cuda_submit_one_sided(struct tutti_cuda *cuda, const struct t
     tutti_device_leave(visit);
     if (result != ncclSuccess)
         tutti_calls_fail(&plain, 1, result);
-    return result == ncclSuccess && blocks(&job) ? tutti_cuda_finish(cuda) : result;
+    return result == ncclSuccess && must_block(&job) ? tutti_cuda_finish(cuda) : result;
 }
