@@ -296,11 +296,12 @@ static bool has_caught_up(void *context)
 
 static ncclResult_t visit_followers(struct tutti_team *team, bool waits)
 {
+    uint32_t rings = team->remote ? 0 : TUTTI_RING_FOR_COLLECTIVES;
     for (struct follower follower = { team, 0, waits }; follower.rank < team->size; follower.rank++) {
         if (has_caught_up(&follower))
             continue;
         struct tutti_awaited awaited = { team, follower.rank, tutti_history_latest(team, team->rank) };
-        TUTTI_TRY(waits ? tutti_idle_until(&awaited, has_caught_up, &follower)
+        TUTTI_TRY(waits ? tutti_idle_until(&awaited, rings, has_caught_up, &follower)
                         : tutti_team_require(&awaited, follower.rank, has_caught_up, &follower));
     }
     return tutti_team_compare_calls(team);

@@ -80,11 +80,12 @@ bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t
     return false;
 }
 
-ncclResult_t tutti_idle_until(const struct tutti_awaited *awaited, bool (*ended)(void *), void *context)
+ncclResult_t tutti_idle_until(const struct tutti_awaited *awaited, uint32_t rings, bool (*ended)(void *),
+                              void *context)
 {
     struct tutti_idle idle = { 0 };
     while (!ended(context))
-        if (tutti_idle_pause(&idle, awaited->team, TUTTI_RING_FOR_COLLECTIVES))
+        if (tutti_idle_pause(&idle, awaited->team, rings))
             TUTTI_TRY(tutti_team_examine(awaited, idle.waited.ns, ended, context));
     return ncclSuccess;
 }

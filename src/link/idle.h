@@ -46,22 +46,23 @@ static inline uint32_t tutti_ring_for_rank(int rank)
 }
 
 /* Call after a poll that found nothing, then poll again. Returns whether it is time for
- * tutti_team_examine(). `rings` is 0 if the wait can also be ended from another team. */
+ * tutti_team_examine(). `rings` is 0 if what ends the wait may not ring this team's doorbell. */
 bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t rings);
 
 /* The time between examinations. */
 uint64_t tutti_idle_examination_ns(const struct tutti_team *team);
 
 /* Polls `ended` until it is true or tutti_team_examine() fails. */
-ncclResult_t tutti_idle_until(const struct tutti_awaited *awaited, bool (*ended)(void *), void *context);
+ncclResult_t tutti_idle_until(const struct tutti_awaited *awaited, uint32_t rings, bool (*ended)(void *),
+                              void *context);
 
 void tutti_doorbell_wake(struct tutti_team *team, uint32_t rings);
 
 /* Call after each store that a peer may be waiting for.
  *
  * No fence orders that store before this load, since it would stall every send. Instead a sleeper
- * polls for a while after it has signed up, longer than a store takes to become visible, and never
- * sleeps for much longer than it has waited: a missed ring can cost time but cannot hang. */
+ * polls for a while after it has signed up, longer than a store takes to become visible, and sleeps
+ * for at most a millisecond longer than it has waited: a missed ring can cost time but cannot hang. */
 static inline void tutti_doorbell_ring(struct tutti_team *team, uint32_t rings)
 {
     if (TUTTI_UNLIKELY(atomic_load_explicit(&team->control->sleepers, memory_order_relaxed) & rings))

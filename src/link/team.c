@@ -43,7 +43,7 @@ static ncclResult_t gather_in_seats(struct tutti_team *team, const void *mine, s
     for (int peer = arrived; peer < team->size; peer++) {
         struct arrival arrival = { &team->control->seats[peer], gathers };
         struct tutti_awaited awaited = { team, peer, { .kind = TUTTI_KIND_COUNT } };
-        TUTTI_TRY(tutti_idle_until(&awaited, has_arrived, &arrival));
+        TUTTI_TRY(tutti_idle_until(&awaited, TUTTI_RING_FOR_COLLECTIVES, has_arrived, &arrival));
     }
     return ncclSuccess;
 }

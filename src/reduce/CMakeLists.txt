@@ -26,6 +26,6 @@ endfunction()
 
 tutti_add_cpu_path(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    tutti_add_cpu_path(avx2 32 -mavx2 -mf16c -mfma)
+    tutti_add_cpu_path(avx2 32 -mavx2 -mf16c)
     tutti_add_cpu_path(avx512 64 -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 endif()

@@ -23,8 +23,7 @@ enum tutti_cpu_path tutti_cpu_path_best(void)
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
         return TUTTI_CPU_AVX512;
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c() ? TUTTI_CPU_AVX2
-                                                                                         : TUTTI_CPU_BASELINE;
+    return __builtin_cpu_supports("avx2") && has_f16c() ? TUTTI_CPU_AVX2 : TUTTI_CPU_BASELINE;
 }
 #else
 enum tutti_cpu_path tutti_cpu_path_best(void)

@@ -195,16 +195,4 @@ TUTTI_INLINE tutti_vector tutti_vector_weave(size_t width, bool upper, tutti_vec
     return upper ? even | (odd & ~lower_halves) : (even & lower_halves) | odd;
 }
 
-/* `total` + `a` * `b` in float32. The products must be exact, so that fusing the two changes no bit. */
-TUTTI_INLINE tutti_vector tutti_floats_add_exact_product(tutti_vector total, tutti_vector a, tutti_vector b)
-{
-#if TUTTI_VECTOR_BYTES > 16
-    return (tutti_vector)TUTTI_X86(fmadd_ps)((tutti_f32s)a, (tutti_f32s)b, (tutti_f32s)total);
-#elif defined(__x86_64__)
-    return (tutti_vector)((tutti_f32s)total + (tutti_f32s)a * (tutti_f32s)b);
-#else
-    return (tutti_vector)vfmaq_f32((tutti_f32s)total, (tutti_f32s)a, (tutti_f32s)b);
-#endif
-}
-
 #endif

@@ -93,8 +93,6 @@ TUTTI_INLINE void tutti_totals_add(struct tutti_rule rule, struct tutti_stretch 
     for (int i = 0; i < at.vectors * tutti_rule_parts(rule); i++) {
         if (first)
             totals[i] = tutti_rule_weigh(rule, terms[i], weight);
-        else if (tutti_rule_weighs_exactly(rule))
-            totals[i] = tutti_floats_add_exact_product(totals[i], terms[i], weight);
         else
             totals[i] =
                 rule.combine(totals[i], tutti_rule_weigh(rule, terms[i], weight), i % tutti_rule_parts(rule));

@@ -73,9 +73,6 @@ TUTTI_INLINE tutti_vector tutti_rule_combine(struct tutti_rule rule, tutti_vecto
         return tutti_rule_multiply(rule, a, b);
     if (tutti_rule_is_integer(rule))
         return tutti_vector_add(rule.width, a, b);
-    /* AMD's conversions from float16 keep its adders busy, and leave its multipliers idle. */
-    if (TUTTI_VECTOR_BYTES > 16 && tutti_rule_converts(rule) && rule.type != ncclBfloat16)
-        return tutti_floats_add_exact_product(a, b, tutti_vector_splat(sizeof(float), tutti_float_bits(1)));
     return TUTTI_FLOATWISE(tutti_rule_float_width(rule), a, +, b);
 }
 

@@ -52,15 +52,6 @@ TUTTI_INLINE tutti_vector tutti_rule_weigh(struct tutti_rule rule, tutti_vector 
     return tutti_rule_weighs(rule) ? tutti_rule_multiply(rule, term, weight) : term;
 }
 
-_Static_assert(TUTTI_MAX_RANKS <= 1 << 16, "an average of bfloat16 scales exactly");
-
-/* Float32 holds any product of two float16 or fp8, and any bfloat16 over a power of two up to 2^16. */
-TUTTI_INLINE bool tutti_rule_weighs_exactly(struct tutti_rule rule)
-{
-    return tutti_rule_weighs(rule) && tutti_rule_converts(rule) &&
-           (rule.type != ncclBfloat16 || rule.op == TUTTI_OP_AVG);
-}
-
 /* The factor for one source. Only PreMulSum reads `scalars`. */
 TUTTI_INLINE tutti_vector tutti_rule_weight(struct tutti_rule rule, struct tutti_scaling scaling,
                                             const uint64_t *scalars, int source)

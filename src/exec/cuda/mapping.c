@@ -108,7 +108,7 @@ ncclResult_t tutti_mappings_await(const struct tutti_mappings *mappings, int num
     struct tutti_awaited awaited = { mappings->team,
                                      mappings->exports[number].importer,
                                      { .kind = TUTTI_KIND_COUNT } };
-    TUTTI_TRY(tutti_idle_until(&awaited, is_answered, made));
+    TUTTI_TRY(tutti_idle_until(&awaited, 0, is_answered, made));
     if (made->error)
         return TUTTI_FAIL(
             ncclUnhandledCudaError,

@@ -57,7 +57,7 @@ ncclResult_t tutti_host_check_sends(struct tutti_host *host, bool waits)
             continue;
         struct tutti_awaited awaited = { host->team, delivery.peer,
                                          tutti_call_read(&host->channels.peers[delivery.peer].last_sent) };
-        TUTTI_TRY(waits ? tutti_idle_until(&awaited, is_delivered, &delivery)
+        TUTTI_TRY(waits ? tutti_idle_until(&awaited, 0, is_delivered, &delivery)
                         : tutti_team_require(&awaited, delivery.peer, is_delivered, &delivery));
     }
     return tutti_team_status(host->team);
