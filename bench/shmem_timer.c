@@ -15,7 +15,13 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-enum { BATCH_NS = 200000, MOST_CELLS = 4096, SLACK_BYTES = 16384, PAGE_BYTES = 4096 };
+enum {
+    BATCH_NS = 200000,
+    TURN_NS = 10 * BATCH_NS,
+    MOST_CELLS = 4096,
+    SLACK_BYTES = 16384,
+    PAGE_BYTES = 4096
+};
 
 struct cell;
 typedef void call_function(const struct cell *cell);
@@ -237,17 +243,21 @@ static double greatest(double value)
     return result;
 }
 
-static void time_batch(const struct cell *cell, call_function *call, double *best_ns)
+/* Batches follow each other for a while, so that a ring's pages have all been touched before the last. */
+static void time_batches(const struct cell *cell, call_function *call, double *best_ns)
 {
-    int calls = *best_ns ? 2 + (int)(BATCH_NS / *best_ns) : 2;
     call(cell);
-    shmem_barrier_all();
-    double start_ns = now_ns();
-    for (int i = 0; i < calls; i++)
-        call(cell);
-    double each_ns = greatest(now_ns() - start_ns) / calls;
-    if (!*best_ns || each_ns < *best_ns)
-        *best_ns = each_ns;
+    for (double spent_ns = 0; spent_ns < TURN_NS;) {
+        int calls = *best_ns ? 2 + (int)(BATCH_NS / *best_ns) : 2;
+        shmem_barrier_all();
+        double start_ns = now_ns();
+        for (int i = 0; i < calls; i++)
+            call(cell);
+        double batch_ns = greatest(now_ns() - start_ns);
+        if (!*best_ns || batch_ns / calls < *best_ns)
+            *best_ns = batch_ns / calls;
+        spent_ns += batch_ns;
+    }
 }
 
 /* ---- Cells ---- */
@@ -324,13 +334,12 @@ int main(int argc, char **argv)
                                .cores_shared = pes > strtol(argv[2], NULL, 10) };
     bool has_floors = !greatest(!bare.board);
 
-    /* The first batches only find how many calls fill one. */
     start_ns = now_ns();
     for (int pass = 0; pass < 3 || greatest(now_ns() - start_ns) < strtod(argv[1], NULL) * 1e9; pass++) {
         for (struct cell *cell = cells; cell < cells + count; cell++) {
-            time_batch(cell, cell->operation->call, &cell->best_ns);
+            time_batches(cell, cell->operation->call, &cell->best_ns);
             if (has_floors)
-                time_batch(cell, cell->operation->floor, &cell->best_floor_ns);
+                time_batches(cell, cell->operation->floor, &cell->best_floor_ns);
         }
     }
     /* The PE that started last has waited for no other's start. */
