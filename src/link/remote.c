@@ -197,3 +197,26 @@ ncclResult_t tutti_remote_require(const struct tutti_awaited *awaited, const str
                            tutti_ip_describe(team->remote->contacts[peer].agent.ip).text,
                            trouble == EAGAIN ? "no connection has opened" : tutti_fabric_explain(trouble));
 }
+
+struct probe {
+    bool (*ended)(void *);
+    void *context;
+    const struct tutti_parcel *parcel;
+    bool *has_ended;
+};
+
+static bool has_arrived(void *context)
+{
+    const struct probe *probe = context;
+    *probe->has_ended = *probe->has_ended || probe->ended(probe->context);
+    return *probe->has_ended || tutti_parcel_is_done(probe->parcel);
+}
+
+ncclResult_t tutti_remote_require_one(const struct tutti_awaited *awaited, const struct tutti_parcel *parcel,
+                                      uint64_t waited_ns, bool (*ended)(void *), void *context,
+                                      bool *has_ended)
+{
+    *has_ended = false;
+    return tutti_remote_require(awaited, parcel, waited_ns, has_arrived,
+                                &(struct probe){ ended, context, parcel, has_ended });
+}

@@ -48,5 +48,10 @@ void tutti_remote_close(struct tutti_remote *remote);
 /* As tutti_team_require(), for the peer of a parcel that is not done, and also fails if libfabric has. */
 ncclResult_t tutti_remote_require(const struct tutti_awaited *awaited, const struct tutti_parcel *parcel,
                                   uint64_t waited_ns, bool (*ended)(void *), void *context);
+/* The same for one of several parcels, which may arrive without ending the wait. Says whether that has ended.
+ */
+ncclResult_t tutti_remote_require_one(const struct tutti_awaited *awaited, const struct tutti_parcel *parcel,
+                                      uint64_t waited_ns, bool (*ended)(void *), void *context,
+                                      bool *has_ended);
 
 #endif

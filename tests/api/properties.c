@@ -103,6 +103,25 @@ TUTTI_TEST_RANKS(LongRuns, OneWayCalls, .min_ranks = 2, .sparse = true)
     batch_run(&batch);
 }
 
+TUTTI_TEST_RANKS(LongRuns, OneWayUnevenCalls, EXACTLY(4), .layouts = TUTTI_TEST_PROCESSES, HOST)
+{
+    const size_t ones[] = { 1, 1, 1, 1 }, places[] = { 3, 2, 1, 0 };
+    for (int i = 0; i < 800; i++) {
+        int root = i / 200, own = 10 * i + self->rank, all[4] = { 0 };
+        bool gathers = i / 100 % 2;
+        for (int rank = 0; rank < 4 && !gathers; rank++)
+            all[places[rank]] = 10 * i + rank, own = -1;
+        if (i % 100 == 0 && self->rank == (gathers ? root : 3 - root))
+            sleep_us(3000);
+        TUTTI_ASSERT_OK(gathers
+                            ? tutti_gather_v(&own, 1, all, ones, places, ncclInt, root, self->comm, NULL)
+                            : tutti_scatter_v(all, ones, places, &own, 1, ncclInt, root, self->comm, NULL));
+        TUTTI_ASSERT_EQ(own, 10 * i + self->rank);
+        for (int rank = 0; rank < 4 && self->rank == root; rank++)
+            TUTTI_ASSERT_EQ(all[places[rank]], 10 * i + rank);
+    }
+}
+
 TUTTI_TEST_RANKS(LongRuns, Sends, .min_ranks = 2, .sparse = true)
 {
     struct batch batch = batch_create(self, (struct batch_options){ .misaligned = true, .skewed = true });

@@ -209,3 +209,32 @@ TUTTI_TEST_RANKS(Death, OfAForkedChildIsNotTheParents, EXACTLY(2), PROCESSES, HO
     }
     trial_destroy(&trial);
 }
+
+static void uneven_death_run(struct tutti_test_rank *self, bool gathers, int victim)
+{
+    const size_t ones[] = { 1, 1, 1 }, places[] = { 0, 1, 2 };
+    int own = 0, all[3] = { 0 };
+    tutti_test_barrier();
+    if (self->rank == victim)
+        die_soon(NULL);
+    uint64_t started_ns = tutti_now_ns();
+    ncclResult_t result = ncclSuccess;
+    while (result == ncclSuccess)
+        result = gathers ? tutti_gather_v(&own, 1, all, ones, places, ncclInt, 0, self->comm, NULL)
+                         : tutti_scatter_v(all, ones, places, &own, 1, ncclInt, 0, self->comm, NULL);
+    TUTTI_ASSERT_RESULT(result, ncclRemoteError);
+    ASSERT_WITHIN(started_ns, 1000);
+    message_check_rank(victim, true);
+    rank_shrink(self, victim, NCCL_SHRINK_ABORT);
+    comm_exercise(self);
+}
+
+TUTTI_TEST_RANKS(Death, OfAGiverInAnUnevenGather, EXACTLY(3), PROCESSES, HOST, QUIET)
+{
+    uneven_death_run(self, true, 1);
+}
+
+TUTTI_TEST_RANKS(Death, OfATakerInAnUnevenScatter, EXACTLY(3), PROCESSES, HOST, QUIET)
+{
+    uneven_death_run(self, false, 2);
+}

@@ -205,15 +205,26 @@ TUTTI_TEST_RANKS(Disagreement, OnWhichRaggedCall, EXACTLY(2), PROCESSES, QUIET)
     uneven_failure_check(self, &trial, result, "rank 1 called tutti_scatter_v(int32, root 1)");
 }
 
-TUTTI_TEST_RANKS(Disagreement, FarBehindARankThatOnlyGives, EXACTLY(2), PROCESSES, HOST, QUIET)
+/* The last rank gives to the first, which on several machines is its neighbour if there are four. */
+static void far_behind_run(struct tutti_test_rank *self, const char *text)
 {
     struct trial trial = trial_create(self, false);
     ncclResult_t result = ncclSuccess;
     for (int call = 0; call < 5000 && result == ncclSuccess; call++)
-        result = self->rank ? tutti_gather_v(&call, 1, NULL, NULL, NULL, ncclInt, 0, self->comm, NULL)
-                            : tutti_barrier(self->comm, NULL);
-    uneven_failure_check(self, &trial, result,
-                         "rank 0 called tutti_barrier, but rank 1 called tutti_gather_v");
+        result = self->rank == self->ranks - 1
+                     ? tutti_gather_v(&call, 1, NULL, NULL, NULL, ncclInt, 0, self->comm, NULL)
+                     : tutti_barrier(self->comm, NULL);
+    uneven_failure_check(self, &trial, result, text);
+}
+
+TUTTI_TEST_RANKS(Disagreement, FarBehindARankThatOnlyGives, EXACTLY(2), PROCESSES, HOST, QUIET)
+{
+    far_behind_run(self, "rank 0 called tutti_barrier, but rank 1 called tutti_gather_v");
+}
+
+TUTTI_TEST_RANKS(Disagreement, FarBehindANeighbourThatOnlyGives, EXACTLY(4), PROCESSES, HOST, QUIET)
+{
+    far_behind_run(self, "called tutti_barrier, but rank 3 called tutti_gather_v");
 }
 
 /* With nobody reacting, the stream is held for 10 s, and the output then cannot pass for a result. */

@@ -301,21 +301,6 @@ enum tutti_progress tutti_cluster_advance(struct tutti_cluster *cluster)
     return TUTTI_DONE;
 }
 
-struct probe {
-    bool (*ended)(void *);
-    void *context;
-    const struct tutti_parcel *parcel;
-    bool has_ended;
-};
-
-/* A parcel may arrive without moving the task, whose hop awaits others too. */
-static bool has_arrived(void *context)
-{
-    struct probe *probe = context;
-    probe->has_ended = probe->has_ended || probe->ended(probe->context);
-    return probe->has_ended || tutti_parcel_is_done(probe->parcel);
-}
-
 ncclResult_t tutti_cluster_examine(struct tutti_cluster *cluster, struct tutti_awaited awaited,
                                    uint64_t waited_ns, bool (*ended)(void *), void *context)
 {
@@ -328,9 +313,10 @@ ncclResult_t tutti_cluster_examine(struct tutti_cluster *cluster, struct tutti_a
             if (tutti_parcel_is_done(&trip->parcels[i]))
                 continue;
             awaited.peer = trip->parcels[i].peer;
-            struct probe probe = { ended, context, &trip->parcels[i], false };
-            TUTTI_TRY(tutti_remote_require(&awaited, probe.parcel, waited_ns, has_arrived, &probe));
-            if (probe.has_ended)
+            bool has_ended;
+            TUTTI_TRY(
+                tutti_remote_require_one(&awaited, &trip->parcels[i], waited_ns, ended, context, &has_ended));
+            if (has_ended)
                 return ncclSuccess;
         }
     }

@@ -12,13 +12,13 @@
 
 static size_t ragged_offset(int ranks)
 {
-    return tutti_round_up(tutti_runner_area_bytes(ranks) + tutti_reach_area_bytes(ranks), TUTTI_APART_BYTES);
+    size_t own_bytes = tutti_runner_area_bytes(ranks) + tutti_reach_area_bytes(ranks);
+    return tutti_round_up(tutti_max(own_bytes, tutti_cluster_area_bytes(ranks)), TUTTI_APART_BYTES);
 }
 
 size_t tutti_collective_area_bytes(int ranks)
 {
-    return tutti_max(ragged_offset(ranks) + tutti_channels_area_bytes(ranks),
-                     tutti_cluster_area_bytes(ranks));
+    return ragged_offset(ranks) + tutti_channels_area_bytes(ranks);
 }
 
 static size_t direct_bytes(const struct tutti_team *team)
@@ -35,24 +35,23 @@ bool tutti_collective_init(struct tutti_collective *collective, struct tutti_tea
     size_t ranks = (size_t)team->size;
     *collective = (struct tutti_collective){
         .kernels = kernels,
-        .cached_bytes = CACHE_BYTES / ranks,
+        .cached_bytes =
+            CACHE_BYTES / (size_t)tutti_machine_size(&team->machines, team->machines.of_rank[team->rank]),
         .direct_bytes = direct_bytes(team),
         .notes = calloc(ranks, sizeof *collective->notes),
         .sizes = calloc(ranks, sizeof *collective->sizes),
         .mapped = calloc(ranks, sizeof *collective->mapped),
     };
+    if (!collective->notes || !collective->sizes || !collective->mapped ||
+        !tutti_ragged_init(&collective->ragged, team, area + ragged_offset(team->size), kernels->copy,
+                           collective->cached_bytes))
+        return false;
     if (team->remote) {
         collective->runner.team = team;
-        collective->cached_bytes =
-            CACHE_BYTES / (size_t)tutti_machine_size(&team->machines, team->machines.of_rank[team->rank]);
-        return collective->sizes && collective->mapped &&
-               (collective->cluster = tutti_cluster_create(team, area, kernels));
+        return (collective->cluster = tutti_cluster_create(team, area, kernels));
     }
-    return collective->notes && collective->sizes && collective->mapped &&
-           tutti_runner_init(&collective->runner, team, area, kernels->copy) &&
+    return tutti_runner_init(&collective->runner, team, area, kernels->copy) &&
            tutti_schedule_cache_init(&collective->schedules, team) &&
-           tutti_ragged_init(&collective->ragged, team, area + ragged_offset(team->size), kernels->copy,
-                             collective->cached_bytes) &&
            tutti_reach_init(&collective->reach, team, area + tutti_runner_area_bytes(team->size));
 }
 
@@ -274,7 +273,7 @@ static bool after_sizes(struct tutti_collective *collective, const struct tutti_
 static bool start_ragged(struct tutti_collective *collective, const struct tutti_call *call)
 {
     collective->stage = TUTTI_STAGE_RAGGED;
-    collective->is_paced = call->signature.kind == TUTTI_ALL_TO_ALL_V;
+    collective->is_paced = call->signature.kind == TUTTI_ALL_TO_ALL_V || collective->cluster;
     return tutti_ragged_start(&collective->ragged, call, collective->runner.stamp);
 }
 
@@ -333,7 +332,7 @@ static bool start_first_stage(struct tutti_collective *collective, const struct 
 {
     enum tutti_form form = tutti_shape_of(call->signature.kind).form;
     bool offers = large && form == TUTTI_FORM_EVEN;
-    if (form == TUTTI_FORM_RAGGED) /* between machines */
+    if (form == TUTTI_FORM_RAGGED) /* an all-to-all between machines */
         start_sizes(collective, call);
     else if (form == TUTTI_FORM_BARE) /* a tour needs something to carry */
         start_records(collective, TUTTI_STAGE_LAST, TUTTI_ALL_GATHER, collective->mapped,
@@ -364,10 +363,22 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
     }
     if (tutti_signature_is_empty(signature))
         return TUTTI_DONE;
-    if (tutti_shape_of(signature.kind).form == TUTTI_FORM_RAGGED && !collective->cluster)
+    if (tutti_shape_of(signature.kind).form == TUTTI_FORM_RAGGED &&
+        !(collective->cluster && signature.kind == TUTTI_ALL_TO_ALL_V))
         return start_ragged(collective, call) ? advance_ragged(collective, call, spins) : TUTTI_FAILED;
     return start_first_stage(collective, call, large) ? tutti_collective_advance(collective, call, spins)
                                                       : TUTTI_FAILED;
+}
+
+ncclResult_t tutti_collective_examine(struct tutti_collective *collective, struct tutti_awaited awaited,
+                                      uint64_t waited_ns, bool (*ended)(void *), void *context)
+{
+    if (collective->cluster && collective->stage != TUTTI_STAGE_RAGGED)
+        return tutti_cluster_examine(collective->cluster, awaited, waited_ns, ended, context);
+    awaited.peer = collective->runner.awaited_peer;
+    if (collective->stage == TUTTI_STAGE_RAGGED)
+        return tutti_ragged_examine(&collective->ragged, awaited, waited_ns, ended, context);
+    return tutti_team_examine(&awaited, waited_ns, ended, context);
 }
 
 void tutti_collective_abandon(struct tutti_collective *collective)

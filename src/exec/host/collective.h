@@ -1,7 +1,7 @@
 /* collective.h: a host rank's collective under way, as a short series of schedules.
  *
- * Most calls are one staged schedule. Large ones, PreMulSum and, between machines, ragged ones first exchange
- * notes on what only each rank knows: its buffers, its scalar, its counts. */
+ * Most calls are one staged schedule. Large ones, PreMulSum and, between machines, a ragged all-to-all first
+ * exchange notes on what only each rank knows: its buffers, its scalar, its counts. */
 #ifndef TUTTI_EXEC_HOST_COLLECTIVE_H
 #define TUTTI_EXEC_HOST_COLLECTIVE_H
 
@@ -17,7 +17,7 @@ enum tutti_stage {
     TUTTI_STAGE_COLUMN, /* of a flow, but for its last */
     TUTTI_STAGE_NOTES,  /* every rank's note to all */
     TUTTI_STAGE_MAPPED, /* whether every rank could map the heaps in the notes */
-    TUTTI_STAGE_SIZES   /* a ragged call's counts, between machines */
+    TUTTI_STAGE_SIZES   /* a ragged all-to-all's counts, between machines */
 };
 
 struct tutti_note {
@@ -59,6 +59,9 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
                                            int spins);
 enum tutti_progress tutti_collective_advance(struct tutti_collective *collective,
                                              const struct tutti_call *call, int spins);
+/* As tutti_team_examine(), for a call that is stuck. It names the peer itself. */
+ncclResult_t tutti_collective_examine(struct tutti_collective *collective, struct tutti_awaited awaited,
+                                      uint64_t waited_ns, bool (*ended)(void *), void *context);
 /* Adds the number, the awaited peer and the rounds of the call that is under way. */
 void tutti_collective_describe_flight(const struct tutti_collective *collective,
                                       struct tutti_flight_state *state);

@@ -1,4 +1,4 @@
-/* distant.h: sends and receives between ranks on different machines.
+/* distant.h: messages between ranks on different machines.
  *
  * A message's first parcel has its label and, if the message is short, its data. A long one follows in
  * pieces. */
@@ -9,16 +9,29 @@
 #include "exec/host/progress.h"
 #include "link/remote.h"
 
-/* One direction with one peer. It starts as zeros. */
+/* One direction with one peer. It starts as zeros, but for its purpose. */
 struct tutti_distant_lane {
-    bool is_for_mail;  /* rather than for ncclSend() and ncclRecv() */
+    enum { TUTTI_LANE_FOR_TRANSFERS, TUTTI_LANE_FOR_MAIL, TUTTI_LANE_FOR_BLOCKS } purpose;
     uint64_t messages; /* that are done */
     enum { TUTTI_LANE_IDLE, TUTTI_LANE_AWAITS_RECEIPT, TUTTI_LANE_MOVES } state;
     size_t started_bytes;
     struct tutti_parcel first, piece, receipts[2];
 };
 
-/* Starts or continues a send or a receive, once the lane's previous one is done. */
+struct tutti_distant_message {
+    struct tutti_team *team;
+    int peer;
+    bool sends;
+    char *data;
+    size_t bytes;
+    uint64_t label;
+};
+
+/* Starts or continues a message, once the lane's previous one is done. It fails, and leaves the team alone,
+ * if the sender's label differs. That is then `first.label`. */
+enum tutti_progress tutti_distant_move(struct tutti_distant_lane *lane,
+                                       const struct tutti_distant_message *message);
+/* The same for a send or a receive, which does fail the team. */
 enum tutti_progress tutti_distant_advance(struct tutti_distant_lane *lane, const struct tutti_call *call);
 /* What a call that is stuck waits for. */
 const struct tutti_parcel *tutti_distant_awaited(const struct tutti_distant_lane *lane);

@@ -8,7 +8,7 @@ bool tutti_mail_init(struct tutti_mail *mail, struct tutti_team *team, char *are
     size_t lanes = team->remote ? 2 * (size_t)team->size : 0;
     mail->distant = lanes ? calloc(lanes, sizeof *mail->distant) : NULL;
     for (size_t i = 0; mail->distant && i < lanes; i++)
-        mail->distant[i].lane.is_for_mail = true;
+        mail->distant[i].lane.purpose = TUTTI_LANE_FOR_MAIL;
     return (mail->distant || !lanes) &&
            tutti_channels_init(&mail->channels, team, area, copy, cached_bytes, false);
 }

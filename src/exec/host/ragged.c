@@ -2,10 +2,17 @@
 
 #include <stdlib.h>
 
+#include "link/history.h"
+
 /* A rank's copy to itself goes in pieces, between which it serves its peers. */
 #define OWN_PIECE_BYTES (128 * TUTTI_KIB)
 /* A label that is further than this from the call's stamp belongs to another call. */
 #define MOST_BYTES (UINT64_C(1) << 52)
+
+/* As on a lane, a sender stays within its peers' histories. */
+enum { MOST_AHEAD = 32 };
+/* A remote peer's history, which names both calls, gets this long to arrive. */
+static const uint64_t EXPLANATION_NS = 2 * TUTTI_SECOND_NS;
 
 bool tutti_ragged_init(struct tutti_ragged *ragged, struct tutti_team *team, char *area, tutti_fold_fn copy,
                        size_t cached_bytes)
@@ -14,7 +21,10 @@ bool tutti_ragged_init(struct tutti_ragged *ragged, struct tutti_team *team, cha
     ragged->takes = calloc(ranks, sizeof *ragged->takes);
     ragged->puts = calloc(ranks, sizeof *ragged->puts);
     ragged->is_owed = calloc(ranks, sizeof *ragged->is_owed);
-    return ragged->takes && ragged->puts && ragged->is_owed &&
+    ragged->lanes = team->remote ? calloc(2 * ranks, sizeof *ragged->lanes) : NULL;
+    for (size_t i = 0; ragged->lanes && i < 2 * ranks; i++)
+        ragged->lanes[i].purpose = TUTTI_LANE_FOR_BLOCKS;
+    return ragged->takes && ragged->puts && ragged->is_owed && (ragged->lanes || !team->remote) &&
            tutti_channels_init(&ragged->channels, team, area, copy, cached_bytes, true);
 }
 
@@ -24,6 +34,7 @@ void tutti_ragged_free(struct tutti_ragged *ragged)
     free(ragged->takes);
     free(ragged->puts);
     free(ragged->is_owed);
+    free(ragged->lanes);
 }
 
 static void refuse(const struct tutti_call *call, int sender, uint64_t sent_bytes)
@@ -66,6 +77,7 @@ bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *ca
     int rank = call->team->rank, ranks = call->team->size;
     struct tutti_shape shape = tutti_shape_of(call->signature.kind);
     ragged->stamp = stamp;
+    ragged->has_waited_long = false;
     ragged->put_count = list_peers(call, shape.sources, shape.dests, 1, ragged->puts);
     ragged->take_count = list_peers(call, shape.dests, shape.sources, -1, ragged->takes);
     struct tutti_extent sent = call->extents[rank], received = call->extents[ranks + rank];
@@ -76,6 +88,40 @@ bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *ca
     return false;
 }
 
+/* ---- One block, on several machines ---- */
+
+static enum tutti_progress put_in_cluster(struct tutti_ragged *ragged, int peer, char *from, size_t bytes)
+{
+    struct tutti_team *team = ragged->channels.team;
+    struct tutti_distant_lane *lane = &ragged->lanes[2 * peer];
+    uint64_t label = ragged->stamp + bytes;
+    if (tutti_team_is_remote(team, peer)) {
+        atomic_store_explicit(&team->remote->peers[peer].owed_calls, tutti_history_length(team, team->rank),
+                              memory_order_relaxed);
+        return tutti_distant_move(lane,
+                                  &(struct tutti_distant_message){ team, peer, true, from, bytes, label });
+    }
+    if (lane->messages >= ragged->channels.peers[peer].out.report->messages + MOST_AHEAD)
+        return TUTTI_STUCK;
+    enum tutti_progress progress = tutti_channel_put(&ragged->channels, peer, from, bytes, label);
+    lane->messages += progress == TUTTI_DONE;
+    return progress;
+}
+
+static enum tutti_progress take_from_afar(struct tutti_ragged *ragged, int peer, char *to, size_t bytes,
+                                          uint64_t *label)
+{
+    struct tutti_distant_lane *lane = &ragged->lanes[2 * peer + 1];
+    enum tutti_progress progress = tutti_distant_move(
+        lane, &(struct tutti_distant_message){ ragged->channels.team, peer, false, to, bytes, *label });
+    if (progress != TUTTI_FAILED)
+        return progress;
+    *label = lane->first.label;
+    return *label - ragged->stamp < MOST_BYTES || ragged->has_waited_long ? TUTTI_FAILED : TUTTI_STUCK;
+}
+
+/* ---- All blocks ---- */
+
 /* Each of these gives TUTTI_MOVED for anything that it got done. */
 
 static enum tutti_progress put_blocks(struct tutti_ragged *ragged, const struct tutti_call *call)
@@ -85,8 +131,11 @@ static enum tutti_progress put_blocks(struct tutti_ragged *ragged, const struct 
     for (int i = 0; i < ragged->put_count; i++) {
         int peer = ragged->puts[i];
         struct tutti_extent sent = call->extents[peer];
-        enum tutti_progress progress = tutti_channel_put(&ragged->channels, peer, block_at(call->send, sent),
-                                                         sent.bytes, ragged->stamp + sent.bytes);
+        char *from = block_at(call->send, sent);
+        enum tutti_progress progress =
+            TUTTI_UNLIKELY(ragged->lanes)
+                ? put_in_cluster(ragged, peer, from, sent.bytes)
+                : tutti_channel_put(&ragged->channels, peer, from, sent.bytes, ragged->stamp + sent.bytes);
         if (progress == TUTTI_FAILED)
             return progress;
         moved |= progress != TUTTI_STUCK;
@@ -126,9 +175,12 @@ static enum tutti_progress take_blocks(struct tutti_ragged *ragged, const struct
         /* In place, it may overwrite only what has been sent. */
         bool follows = ragged->is_owed[peer] && to == block_at(call->send, call->extents[peer]);
         uint64_t label = ragged->stamp + received.bytes;
-        enum tutti_progress progress = tutti_channel_take(
-            &ragged->channels, peer, to, received.bytes,
-            follows ? ragged->channels.peers[peer].out.done_bytes : SIZE_MAX, &label, left ? 0 : spins);
+        enum tutti_progress progress =
+            TUTTI_UNLIKELY(ragged->lanes) && tutti_team_is_remote(call->team, peer)
+                ? take_from_afar(ragged, peer, to, received.bytes, &label)
+                : tutti_channel_take(&ragged->channels, peer, to, received.bytes,
+                                     follows ? ragged->channels.peers[peer].out.done_bytes : SIZE_MAX, &label,
+                                     left ? 0 : spins);
         if (progress == TUTTI_FAILED) {
             refuse(call, peer, label - ragged->stamp);
             return progress;
@@ -160,4 +212,22 @@ enum tutti_progress tutti_ragged_advance(struct tutti_ragged *ragged, const stru
             return progress;
         }
     }
+}
+
+ncclResult_t tutti_ragged_examine(struct tutti_ragged *ragged, struct tutti_awaited awaited,
+                                  uint64_t waited_ns, bool (*ended)(void *), void *context)
+{
+    ragged->has_waited_long = waited_ns >= EXPLANATION_NS;
+    for (int i = 0; ragged->lanes && i < ragged->put_count + ragged->take_count; i++) {
+        bool takes = i >= ragged->put_count, has_ended;
+        int peer = takes ? ragged->takes[i - ragged->put_count] : ragged->puts[i];
+        if (!tutti_team_is_remote(awaited.team, peer))
+            continue;
+        TUTTI_TRY(tutti_remote_require_one(&(struct tutti_awaited){ awaited.team, peer, awaited.call },
+                                           tutti_distant_awaited(&ragged->lanes[2 * peer + takes]), waited_ns,
+                                           ended, context, &has_ended));
+        if (has_ended)
+            return ncclSuccess;
+    }
+    return tutti_team_examine(&awaited, waited_ns, ended, context);
 }

@@ -110,13 +110,10 @@ static ncclResult_t examine(struct tutti_task *task, uint64_t waited_ns)
 {
     const struct tutti_call *call = task->call;
     struct tutti_awaited awaited = { call->host->team, call->signature.root, call->signature };
-    const struct tutti_collective *collective = &call->host->collective;
     show_flight(task);
-    if (tutti_kind_is_collective(call->signature.kind) && collective->cluster)
-        return tutti_cluster_examine(collective->cluster, awaited, waited_ns, gets_further, task);
     if (tutti_kind_is_collective(call->signature.kind))
-        awaited.peer = collective->runner.awaited_peer;
-    else if (is_distant(call))
+        return tutti_collective_examine(&call->host->collective, awaited, waited_ns, gets_further, task);
+    if (is_distant(call))
         TUTTI_TRY(tutti_remote_require(&awaited, tutti_distant_awaited(lane_of(task)), waited_ns,
                                        gets_further, task));
     return tutti_team_examine(&awaited, waited_ns, gets_further, task);
