@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/thread.h"
+#include "base/yield.h"
 
 enum { BUCKET_BITS = 10 };
 /* The helper looks in at every tick. It sleeps after some with no request, and at others looks into long
@@ -85,7 +86,7 @@ static bool visit_locked(int spins)
 static bool stand_in(unsigned seen_visits)
 {
     bool has_moved = false;
-    for (uint64_t moved_ns = tutti_now_ns(); busy && visits == seen_visits; sched_yield()) {
+    for (uint64_t moved_ns = tutti_now_ns(); busy && visits == seen_visits; tutti_yield()) {
         pthread_mutex_lock(&mutex);
         bool moved = advance_all(0, false);
         pthread_mutex_unlock(&mutex);

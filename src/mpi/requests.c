@@ -1,8 +1,8 @@
 /* requests.c: waiting for the layer's requests, among MPI's own. To MPI they look active and never complete.
  */
 #include <dlfcn.h>
-#include <sched.h>
 
+#include "base/yield.h"
 #include "mpi/progress.h"
 
 /* MPICH's mpi_f08 module starts a collective as MPI_Iallreduce, and waits for it as PMPI_Wait. So the layer
@@ -97,7 +97,7 @@ static void pause_for_ours(unsigned *polls)
 {
     enum { SPINS = 64 };
     if (++*polls > SPINS)
-        sched_yield();
+        tutti_yield();
 }
 
 int MPI_Wait(MPI_Request *request, MPI_Status *status)
