@@ -35,7 +35,9 @@ test-gpu: all
 	@python3 tests/gpu/run.py "$(BUILD)"
 
 all-threads:
-	@$(MAKE) all BUILD="$(BUILD)-threads" CMAKE_FLAGS="$(CMAKE_FLAGS) -DTUTTI_CUDA=OFF -DTUTTI_SANITIZE=thread"
+	@$(MAKE) configure BUILD="$(BUILD)-threads" CMAKE_FLAGS="$(CMAKE_FLAGS) -DTUTTI_CUDA=OFF -DTUTTI_SANITIZE=thread"
+	cmake --build "$(BUILD)-threads" --parallel $(JOBS) \
+	    --target rccl-UnitTests rccl-UnitTestsFixtures tutti-ApiTests tutti-FailureTests
 
 test-threads:
 	@scripts/install_packages.sh build test

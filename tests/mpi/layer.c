@@ -418,7 +418,8 @@ int main(int argc, char **argv)
                   { "memories", mix_memories },        { "gpus", make_long_gpu_calls },
                   { "untouched", leave_cuda_alone },   { "blocked", block_in_mpi },
                   { "early", start_without_waiting },  { "lasting", use_a_communicator_for_long },
-                  { "layouts", use_many_layouts }, { "gaps", gather_with_gaps }, { "reset", reset_before_finalizing } };
+                  { "layouts", use_many_layouts },     { "gaps", gather_with_gaps },
+                  { "reset", reset_before_finalizing } };
     int level, runs = 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     REQUIRE(argc == 3 && level == MPI_THREAD_MULTIPLE, "usage: layer CASE SEED");
