@@ -1,7 +1,6 @@
 #!/bin/bash
 # Runs the named linters, or all, from the top of the repository. BUILD must be configured.
 # The backend's C++ needs PyTorch's headers, so it is checked only on request, after test_python.sh.
-# ANALYZER_NODES limits the paths that clang-tidy's analyzer explores in each function.
 # usage: lint.sh BUILD [clang-format] [clang-tidy] [clang-tidy-backend] [ruff] [mypy] [shellcheck]
 set -uo pipefail
 
@@ -36,8 +35,7 @@ lint() {
         ;;
     clang-tidy)
         compiled_files | xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p "$build" --quiet \
-            --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics \
-            --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes="${ANALYZER_NODES:-225000}"}
+            --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
         ;;
     clang-tidy-backend)
         local flags python=$build/python/torch-${TUTTI_TEST_TORCH:-2.16.0}/bin/python
