@@ -155,8 +155,8 @@ static void report_refusal(struct tutti_team *team, const struct tutti_refusal *
         tutti_team_fail(team, ncclInvalidUsage,
                         "ranks disagree: rank %d ran %s, its collective %" PRIu64
                         ", but rank %d ran %s, its collective %" PRIu64,
-                        ranks[0], texts[0].text, refusal->sequences[0], ranks[1], texts[1].text,
-                        refusal->sequences[1]);
+                        ranks[0], texts[0].text, refusal->sequences[0] - team->control->call_origin, ranks[1],
+                        texts[1].text, refusal->sequences[1] - team->control->call_origin);
 }
 
 /* A failed operation holds its stream, so that later kernels don't consume garbage, but not for ever. */
