@@ -23,6 +23,23 @@ TUTTI_TEST_RANKS(Memory, EachKindOnTheGpu, .min_ranks = 2, .max_ranks = 3, SWEEP
     }
 }
 
+/* Kernels move bytes in words of 16, in stretches of 512 or 1024 for a warp, and in tiles of 8192. */
+TUTTI_TEST_RANKS(Memory, BlocksOfAnyAlignmentEndAtEachBoundaryOnTheGpu, EXACTLY(3), SWEEP, GPU)
+{
+    static const size_t boundaries[] = { 16, 512, 1024, 8192, 16384 };
+    struct batch batch = batch_create(self, (struct batch_options){ .misaligned = true });
+    for (uint64_t call = 0; call < 900; call++) {
+        uint64_t random = tutti_kit_random(tutti_test_seed(), call);
+        ncclDataType_t type = random % 4 ? ncclUint8 : ncclFloat16;
+        size_t bytes = boundaries[call % TUTTI_COUNT_OF(boundaries)] - 15 + (random >> 8) % 33;
+        batch_add(&batch,
+                  (struct tutti_kit_call){ (enum tutti_kit_collective)(call % TUTTI_KIT_COLLECTIVE_COUNT),
+                                           type, .count = bytes / tutti_type_bytes(type),
+                                           .root = (int)(call % 3), .in_place = random >> 63 });
+    }
+    batch_run(&batch);
+}
+
 TUTTI_TEST_RANKS(Memory, LongPageableBuffersOnTheGpu, EXACTLY(2), SWEEP, GPU)
 {
     for (int graph = 0; graph < 2; graph++) {

@@ -2,6 +2,7 @@
  * stream waits for all and launches a kernel, and a kernel of the leader lets them go. */
 #include "exec/cuda/executor.h"
 #include "exec/cuda/relay.h"
+#include "exec/cuda/swaps.h"
 
 static struct tutti_cuda_need need_of(struct tutti_cuda_lane *lane, const struct tutti_cuda_job *job)
 {
@@ -105,6 +106,11 @@ static ncclResult_t describe(struct tutti_cuda_lane *lane, struct tutti_cuda_job
 
 /* ---- The kernel ---- */
 
+static bool lists_swaps(struct tutti_shape shape)
+{
+    return tutti_shape_is_uneven(shape) && !tutti_shape_reduces(shape);
+}
+
 static void share_tiles(struct tutti_collective_launch *launch, struct tutti_shape shape)
 {
     int ranks = launch->common.board.ranks;
@@ -137,12 +143,11 @@ static ncclResult_t launch_kernel(struct tutti_cuda_lane *lane, const struct tut
     launch->block_bytes = signature.count * launch->element_bytes;
     share_tiles(launch, shape);
 
-    bool lists_swaps = tutti_shape_is_uneven(shape) && !tutti_shape_reduces(shape);
-    enum tutti_kernel kernel = lists_swaps                  ? TUTTI_KERNEL_ALL_TO_ALL_V
+    enum tutti_kernel kernel = lists_swaps(shape)           ? TUTTI_KERNEL_ALL_TO_ALL_V
                                : tutti_shape_swaps(shape)   ? TUTTI_KERNEL_ALL_TO_ALL
                                : tutti_shape_reduces(shape) ? TUTTI_KERNEL_FOLD + signature.type
                                                             : TUTTI_KERNEL_SPREAD;
-    return tutti_cuda_launch(cuda, lane, kernel, lists_swaps ? SIZE_MAX : launch->tiles,
+    return tutti_cuda_launch(cuda, lane, kernel, lists_swaps(shape) ? SIZE_MAX : launch->tiles,
                              (size_t)cuda->team->size * sizeof(struct tutti_operands), launch);
 }
 
@@ -162,16 +167,52 @@ static void mark(const struct tutti_cuda *cuda, enum stage stage)
 
 /* ---- All ranks on one lane: the stream's order is enough ---- */
 
+static bool blocks_agree(const struct tutti_cuda_job *jobs)
+{
+    int ranks = jobs->cuda->team->size;
+    for (const struct tutti_cuda_job *source = jobs; source; source = source->next)
+        for (const struct tutti_cuda_job *dest = jobs; dest; dest = dest->next)
+            if (source->call->extents[dest->cuda->team->rank].bytes !=
+                dest->call->extents[ranks + source->cuda->team->rank].bytes)
+                return false;
+    return true;
+}
+
+/* Calls that disagree go through the board, where a kernel refuses them and holds their streams. */
 static bool can_go_direct(const struct tutti_cuda_job *jobs, int count)
 {
-    if (count != jobs->cuda->team->size || jobs->cuda->crew->workers != 1 || count > TUTTI_DIRECT_RANKS ||
-        jobs->call->extents)
+    if (count != jobs->cuda->team->size || jobs->cuda->crew->workers != 1 || count > TUTTI_DIRECT_RANKS)
         return false;
     for (const struct tutti_cuda_job *job = jobs->next; job; job = job->next)
         if (!tutti_signature_equal(job->call->signature, jobs->call->signature) ||
             job->cuda->sequence != jobs->cuda->sequence)
             return false;
-    return true;
+    return !jobs->call->extents ||
+           (lists_swaps(tutti_shape_of(jobs->call->signature.kind)) && blocks_agree(jobs));
+}
+
+static struct tutti_cuda_move block_move(const struct tutti_cuda_job *source,
+                                         const struct tutti_cuda_job *dest)
+{
+    const struct tutti_team *team = source->cuda->team;
+    struct tutti_extent sent = source->call->extents[dest->cuda->team->rank],
+                        received = dest->call->extents[team->size + team->rank];
+    if (sent.bytes == 0)
+        return (struct tutti_cuda_move){ 0 };
+    return (struct tutti_cuda_move){ source->buffers[TUTTI_ROLE_SEND].address + sent.offset_bytes,
+                                     dest->buffers[TUTTI_ROLE_RECV].address + received.offset_bytes,
+                                     sent.bytes };
+}
+
+static ncclResult_t swap_blocks(struct tutti_cuda_lane *lane, const struct tutti_cuda_job *jobs)
+{
+    struct tutti_cuda_swaps swaps;
+    tutti_cuda_swaps_open(&swaps, lane, jobs->cuda);
+    for (const struct tutti_cuda_job *a = jobs; a; a = a->next)
+        for (const struct tutti_cuda_job *b = a; b; b = b->next)
+            TUTTI_TRY(tutti_cuda_swaps_add(&swaps, block_move(a, b),
+                                           a == b ? (struct tutti_cuda_move){ 0 } : block_move(b, a)));
+    return tutti_cuda_swaps_flush(&swaps);
 }
 
 static ncclResult_t queue_direct(struct tutti_cuda_lane *lane, struct tutti_cuda_job *jobs)
@@ -186,7 +227,7 @@ static ncclResult_t queue_direct(struct tutti_cuda_lane *lane, struct tutti_cuda
         if (job->cuda->team->rank == TUTTI_LEADER)
             leader = job;
     }
-    return launch_kernel(lane, leader, &launch);
+    return jobs->call->extents ? swap_blocks(lane, jobs) : launch_kernel(lane, leader, &launch);
 }
 
 /* ---- Through the board ---- */

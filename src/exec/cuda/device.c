@@ -19,6 +19,7 @@ static const char *const kernel_names[TUTTI_KERNEL_COUNT] = { [TUTTI_KERNEL_SPRE
                                                               [TUTTI_KERNEL_ALL_TO_ALL] = "tutti_all_to_all",
                                                               [TUTTI_KERNEL_ALL_TO_ALL_V] =
                                                                   "tutti_all_to_all_v",
+                                                              [TUTTI_KERNEL_SWAPS] = "tutti_swaps",
                                                               [TUTTI_KERNEL_TRANSFER] = "tutti_transfer",
                                                               [TUTTI_KERNEL_RELEASE] = "tutti_release",
                                                               [TUTTI_KERNEL_BLEND] = "tutti_blend",

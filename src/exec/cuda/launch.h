@@ -80,6 +80,12 @@ struct tutti_transfer_launch {
     struct tutti_launched_transfer transfers[TUTTI_LAUNCH_TRANSFERS];
 };
 
+struct tutti_swaps_launch {
+    struct tutti_workspace *workspace;
+    uint32_t count, tiles;
+    struct tutti_swap swaps[TUTTI_LAUNCH_TRANSFERS];
+};
+
 enum { TUTTI_REQUEST_TILE_BYTES = 32768 };
 
 struct tutti_request_launch {
@@ -108,6 +114,18 @@ TUTTI_PLAN_FN bool tutti_shape_swaps(struct tutti_shape shape)
 TUTTI_PLAN_FN uint32_t tutti_tile_count(size_t bytes)
 {
     return (uint32_t)((bytes + TUTTI_TILE_BYTES - 1) / TUTTI_TILE_BYTES);
+}
+
+/* A block that is in its place already needs no copy. */
+TUTTI_PLAN_FN size_t tutti_move_bytes(struct tutti_cuda_move move)
+{
+    return move.from == move.to ? 0 : move.bytes;
+}
+
+TUTTI_PLAN_FN uint32_t tutti_swap_tiles(struct tutti_cuda_move first, struct tutti_cuda_move second)
+{
+    size_t there = tutti_move_bytes(first), back = tutti_move_bytes(second);
+    return tutti_tile_count(there > back ? there : back);
 }
 
 #endif

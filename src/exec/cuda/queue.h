@@ -11,12 +11,12 @@ struct tutti_cuda_job {
     struct tutti_cuda *cuda;
     size_t order;                 /* in the group */
     uint64_t capture;             /* the id, plus 1, of the capture that its stream is in, or 0 */
-    int posting;                  /* of a send or receive */
+    int posting;                  /* of a send or receive, or -1 if it needs none */
     int slot;                     /* of a collective, or -1 if it needs none */
     struct tutti_flow flow;       /* of a relayed collective */
     struct tutti_cuda_span *span; /* if it is being timed */
     bool is_queued;
-    struct tutti_cuda_job *next; /* among the jobs of one collective */
+    struct tutti_cuda_job *next; /* among the jobs of one collective, or a send's receive */
     struct tutti_cuda_buffer buffers[TUTTI_ROLE_COUNT];
 };
 

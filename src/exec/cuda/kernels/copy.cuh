@@ -3,60 +3,42 @@
 #define TUTTI_EXEC_CUDA_KERNELS_COPY_CUH
 
 #include "exec/cuda/kernels/grid.cuh"
-#include "exec/cuda/kernels/words.cuh"
+#include "exec/cuda/kernels/pass.cuh"
+#include "exec/cuda/kernels/tile.cuh"
 
-/* Calls copy(pass) with an empty pass of the widest words that addresses with these bits allow.
- * Returns the size of those words. */
-template <typename Copy>
-__device__ __forceinline__ uint32_t with_widest_words(uint32_t address_bits, Copy copy)
-{
-    auto use = [&](auto pass) {
-        copy(pass);
-        return (uint32_t)sizeof pass.words[0];
-    };
-    return address_bits % 16 == 0  ? use(Pass<uint4, 2>())
-           : address_bits % 4 == 0 ? use(Pass<uint32_t, 8>())
-           : address_bits % 2 == 0 ? use(Pass<uint16_t, 8>())
-                                   : use(Pass<uint8_t, 8>());
-}
+using TilePass = Pass<2>;
+static_assert(TilePass::BYTES == TUTTI_TILE_BYTES, "one pass covers a tile");
 
 /* One source to every destination. */
 __device__ inline void spread_tile(const StepTile &tile)
 {
     const char *from = tile.sources[0].send + tile.send_offset;
-    auto spread = [&](auto pass, uint32_t start) {
-        for (; start < tile.bytes; start += pass.BYTES) {
-            pass.load(from, start, tile.bytes);
+    if (tile.dest_count == 1 && tile.dests->recv + tile.recv_offset == from)
+        return;
+    TilePass pass;
+    pass.fetch(from, 0, tile.end);
+    pass.settle(from, 0, tile.end);
 #pragma unroll 1
-            for (int d = 0; d < tile.dest_count; d++)
-                if (char *to = tile.dests[d].recv + tile.recv_offset; to != from)
-                    pass.store(to, start, tile.bytes);
-        }
-    };
-    uint32_t word_bytes = with_widest_words(tile.address_bits(), [&](auto pass) { spread(pass, 0); });
-    spread(Pass<uint8_t, 1>(), tile.bytes & ~(word_bytes - 1));
+    for (int d = 0; d < tile.dest_count; d++)
+        if (char *to = tile.dests[d].recv + tile.recv_offset; to != from)
+            pass.store(to, 0, tile.end);
 }
 
-/* A thread reads its words of both moves before it writes either. */
+/* A warp reads its bytes of both moves before it writes either. */
 __device__ inline void swap_tile(const tutti_cuda_move &first, const tutti_cuda_move &second, uint32_t tile)
 {
     size_t offset = (size_t)tile * TUTTI_TILE_BYTES;
     const char *from[2] = { first.from + offset, second.from + offset };
     char *to[2] = { first.to + offset, second.to + offset };
-    uint32_t end[2] = { tile_bytes(first.bytes, offset), tile_bytes(second.bytes, offset) };
-    auto swap = [&](auto there, uint32_t start, uint32_t back_start) {
-        auto back = there;
-        there.load(from[0], start, end[0]);
-        back.load(from[1], back_start, end[1]);
-        there.store(to[0], start, end[0]);
-        back.store(to[1], back_start, end[1]);
-    };
-    uintptr_t bits = (uintptr_t)from[0] | (uintptr_t)from[1] | (uintptr_t)to[0] | (uintptr_t)to[1];
-    uint32_t word_bytes = with_widest_words((uint32_t)bits, [&](auto pass) {
-        for (uint32_t start = 0; start < max(end[0], end[1]); start += pass.BYTES)
-            swap(pass, start, start);
-    });
-    swap(Pass<uint8_t, 1>(), end[0] & ~(word_bytes - 1), end[1] & ~(word_bytes - 1));
+    uint32_t end[2] = { tile_end(tutti_move_bytes(first), offset),
+                        tile_end(tutti_move_bytes(second), offset) };
+    TilePass there, back;
+    there.fetch(from[0], 0, end[0]);
+    back.fetch(from[1], 0, end[1]);
+    there.settle(from[0], 0, end[0]);
+    back.settle(from[1], 0, end[1]);
+    there.store(to[0], 0, end[0]);
+    back.store(to[1], 0, end[1]);
 }
 
 /* The steps of an all-to-all's swap number `index`. They are the same step if a rank is alone in it. */
@@ -98,7 +80,7 @@ template <typename List> __device__ void swaps_list(const tutti_cuda_launch &lau
         swaps_and_tiles = 0;
     __syncthreads();
     list([&](tutti_cuda_move first, tutti_cuda_move second) {
-        if (uint32_t tiles = tutti_tile_count(max(first.bytes, second.bytes))) {
+        if (uint32_t tiles = tutti_swap_tiles(first, second)) {
             unsigned long long before = atomicAdd(&swaps_and_tiles, 1ULL << 32 | tiles);
             launch.swaps[before >> 32] = { { first, second }, (uint32_t)before };
         }
@@ -110,11 +92,11 @@ template <typename List> __device__ void swaps_list(const tutti_cuda_launch &lau
     }
 }
 
-__device__ inline void swaps_run(const tutti_cuda_launch &launch)
+__device__ inline void swaps_run(tutti_workspace *workspace, const tutti_swap *swaps, uint32_t count,
+                                 uint32_t tiles)
 {
-    const tutti_swap *swaps = launch.swaps;
-    uint32_t count = launch.workspace->swap_count, at = 0;
-    grid_share(launch.workspace, launch.workspace->tile_count, [&](uint32_t tile) {
+    uint32_t at = 0;
+    grid_share(workspace, tiles, [&](uint32_t tile) {
         if (at + 1 < count && swaps[at + 1].first_tile <= tile)
             for (uint32_t end = count; at + 1 < end;) {
                 uint32_t middle = (at + end) / 2;
@@ -125,6 +107,11 @@ __device__ inline void swaps_run(const tutti_cuda_launch &launch)
             }
         swap_tile(swaps[at].moves[0], swaps[at].moves[1], tile - (uint32_t)swaps[at].first_tile);
     });
+}
+
+__device__ inline void swaps_run_listed(const tutti_cuda_launch &launch)
+{
+    swaps_run(launch.workspace, launch.swaps, launch.workspace->swap_count, launch.workspace->tile_count);
 }
 
 #endif

@@ -2,7 +2,8 @@
 #ifndef TUTTI_EXEC_CUDA_KERNELS_FOLD_CUH
 #define TUTTI_EXEC_CUDA_KERNELS_FOLD_CUH
 
-#include "exec/cuda/kernels/words.cuh"
+#include "exec/cuda/kernels/pass.cuh"
+#include "exec/cuda/kernels/tile.cuh"
 #include "reduce/arithmetic.h"
 
 #define FORWARD(T, function)                                                             \
@@ -38,9 +39,10 @@ TUTTI_TYPES(FORMAT)
 #undef FORWARD
 
 /* One thread's running totals for one pass. */
-template <typename T, typename Word, int COUNT> struct Totals {
-    using Words = Pass<Word, COUNT>;
+template <typename T> struct Totals {
     using Element = typename T::Element;
+    /* Two words of single bytes would need too many accumulators. */
+    using Words = Pass<sizeof(Element) == 1 ? 1 : 2>;
     static constexpr int ELEMENTS = sizeof(Words::words) / sizeof(Element);
     typename T::Accumulator totals[ELEMENTS];
 
@@ -87,58 +89,53 @@ template <typename T, typename Word, int COUNT> struct Totals {
     }
 };
 
-/* Folds the whole words between `start` and the tile's end. A thread reads all its sources before it
- * writes, so any of them may be a destination. */
-template <typename T, typename Word, int COUNT>
-__device__ __forceinline__ void fold_words(tutti_op op, bool biased, const StepTile &tile, uint32_t start)
+/* A warp reads all its sources before it writes, so any of them may be a destination. */
+template <typename T>
+__device__ __forceinline__ void fold_pass(tutti_op op, bool biased, const StepTile &tile, uint32_t start)
 {
-    using Words = Pass<Word, COUNT>;
-    for (; start < tile.bytes; start += Words::BYTES) {
-        Totals<T, Word, COUNT> totals = {};
+    using Words = typename Totals<T>::Words;
+    Totals<T> totals = {};
 #pragma unroll 1
-        for (int s = 0; s < tile.source_count; s += 2) {
-            Words even, odd;
-            bool has_odd = s + 1 < tile.source_count;
-            even.load(tile.sources[s].send + tile.send_offset, start, tile.bytes);
-            odd.load(tile.sources[s + has_odd].send + tile.send_offset, start, has_odd ? tile.bytes : 0);
-            totals.absorb(op, tile, s, even);
-            if (has_odd)
-                totals.absorb(op, tile, s | 1, odd);
+    for (int s = 0; s < tile.source_count; s += 2) {
+        bool has_odd = s + 1 < tile.source_count;
+        const char *from[] = { tile.sources[s].send + tile.send_offset,
+                               tile.sources[s + has_odd].send + tile.send_offset };
+        Words even, odd;
+        even.fetch(from[0], start, tile.end);
+        odd.fetch(from[1], start, has_odd ? tile.end : 0);
+        even.settle(from[0], start, tile.end);
+        totals.absorb(op, tile, s, even);
+        if (has_odd) {
+            odd.settle(from[1], start, tile.end);
+            totals.absorb(op, tile, s | 1, odd);
         }
-        totals.finish(op, tile.source_count);
+    }
+    totals.finish(op, tile.source_count);
 
-        if (!biased) {
-            Words result = totals.narrow();
+    Words result;
+    if (!biased)
+        result = totals.narrow();
 #pragma unroll 1
-            for (int d = 0; d < tile.dest_count; d++)
-                result.store(tile.dests[d].recv + tile.recv_offset, start, tile.bytes);
-            continue;
-        }
-#pragma unroll 1
-        for (int d = 0; d < tile.dest_count; d++) {
+    for (int d = 0; d < tile.dest_count; d++) {
+        if (biased) {
+            const char *from = tile.dests[d].bias + tile.recv_offset;
             Words bias;
-            bias.load(tile.dests[d].bias + tile.recv_offset, start, tile.bytes);
+            bias.fetch(from, start, tile.end);
+            bias.settle(from, start, tile.end);
             auto own = totals;
             own.apply(bias, [&](auto total, auto value) { return T::combine(op, total, value); });
-            own.narrow().store(tile.dests[d].recv + tile.recv_offset, start, tile.bytes);
+            result = own.narrow();
         }
+        result.store(tile.dests[d].recv + tile.recv_offset, start, tile.end);
     }
 }
 
 template <typename T>
 __device__ __forceinline__ void fold_tile(tutti_signature signature, const StepTile &tile)
 {
-    using Element = typename T::Element;
-    /* Two vectors of single bytes would need too many accumulators. */
-    constexpr int VECTORS = sizeof(Element) == 1 ? 1 : 2;
-    tutti_op op = (tutti_op)signature.op;
-    bool biased = signature.kind == TUTTI_ALL_REDUCE_BIAS;
-    uint32_t done = 0;
-    if (tile.address_bits() % sizeof(uint4) == 0) {
-        fold_words<T, uint4, VECTORS>(op, biased, tile, 0);
-        done = tile.bytes & ~(uint32_t)(sizeof(uint4) - 1);
-    }
-    fold_words<T, Element, 4>(op, biased, tile, done);
+#pragma unroll 1
+    for (uint32_t start = 0; start < min(tile.end, TUTTI_TILE_BYTES); start += Totals<T>::Words::BYTES)
+        fold_pass<T>((tutti_op)signature.op, signature.kind == TUTTI_ALL_REDUCE_BIAS, tile, start);
 }
 
 /* A scan has a fold for each rank. The last rank's comes first, since in place it overwrites a source that no

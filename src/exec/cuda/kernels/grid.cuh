@@ -65,4 +65,12 @@ __device__ inline bool grid_leave(tutti_workspace *workspace)
     return __syncthreads_or(last);
 }
 
+/* For a launch that has only shared out tiles, and for whose end nothing but its stream waits. */
+__device__ inline void grid_leave_quietly(tutti_workspace *workspace, uint32_t tiles)
+{
+    /* A block has used its last ticket by now. */
+    if (threadIdx.x == 0 && tiles > gridDim.x && atomicAdd(&workspace->departures, 1) == gridDim.x - 1)
+        workspace->departures = workspace->tickets = 0;
+}
+
 #endif

@@ -37,10 +37,9 @@ __device__ __forceinline__ void collective_run(const tutti_collective_launch &la
         work(table);
     }
 
-    /* Then the workspace is untouched, and nobody waits on a flag. */
-    if (direct && launch.tiles <= gridDim.x)
-        return;
-    if (!grid_leave(workspace) || direct || !admitted)
+    if (direct)
+        return grid_leave_quietly(workspace, launch.tiles);
+    if (!grid_leave(workspace) || !admitted)
         return;
     if (launch.common.workers == 1)
         collective_release(launch);
@@ -86,7 +85,13 @@ KERNEL(tutti_all_to_all_v, tutti_collective_launch)
 {
     collective_run(
         launch, [&] { return extents_admit(launch); },
-        [&](const tutti_operands *) { swaps_run(launch.common); });
+        [&](const tutti_operands *) { swaps_run_listed(launch.common); });
+}
+
+KERNEL(tutti_swaps, tutti_swaps_launch)
+{
+    swaps_run(launch.workspace, launch.swaps, launch.count, launch.tiles);
+    grid_leave_quietly(launch.workspace, launch.tiles);
 }
 
 /* The leader's second kernel, where all ranks are workers. */
@@ -116,7 +121,7 @@ KERNEL(tutti_transfer, tutti_transfer_launch)
         transfers_match(launch);
         return true;
     });
-    swaps_run(launch.common);
+    swaps_run_listed(launch.common);
     if (grid_leave(workspace) && (int)threadIdx.x < launch.count && workspace->served[threadIdx.x][0])
         for (tutti_posting *posting : workspace->served[threadIdx.x])
             flag_write(&posting->flag, TUTTI_FLAG_DONE);
