@@ -164,7 +164,7 @@ def exclusive():
     chosen += ":Disagreement.OnCountByOne:Disagreement.Between*:Disagreement.OnTheOrder*"
     chosen += ":Lateness.ARankNever*:Death.ShowsToAStaged*"
     prompt_exit = {"TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "500"}
-    killed = r"cupy_binding passed.*\[tutti\][^\n]*rank 1[^\n]* killed"
+    killed = r"\A(?!.*AssertionError).*cupy_binding passed.*\[tutti\][^\n]*rank 1[^\n]* killed"
     return [
         *(
             cases(f"failures-{path}", "tutti-FailureTests", chosen, TUTTI_GPU_PATH=path)
@@ -195,14 +195,15 @@ def exclusive():
 
 
 def main(names):
-    shared, alone = (
-        [step for step in steps if step.name in names or not names] for steps in (programs(), exclusive())
-    )
+    kinds = programs(), exclusive()
+    if unknown := set(names) - {step.name for steps in kinds for step in steps}:
+        sys.exit(f"run.py: there is no step named {', '.join(sorted(unknown))}")
+    shared, alone = ([step for step in steps if step.name in names or not names] for steps in kinds)
     with ThreadPoolExecutor(max(os.cpu_count() // 2, 1)) as pool:
         verdicts = list(pool.map(Step.run, shared))
     verdicts += map(Step.run, alone)
     print(f"{sum(verdicts)} passed, {verdicts.count(False)} failed")
-    return 0 if verdicts and all(verdicts) else 1
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":
