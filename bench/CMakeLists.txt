@@ -19,7 +19,7 @@ add_executable(put_signal put_signal.c)
 target_link_libraries(put_signal PRIVATE tutti_cli_support tutti_kit)
 
 if(TUTTI_HAVE_CUDA)
-    add_executable(gpu_timer gpu_timer.c)
+    add_executable(gpu_timer gpu_timer.c gpu_cells.c)
     target_link_libraries(gpu_timer PRIVATE tutti_cli_support tutti_kit CUDA::cuda_driver)
 endif()
 

@@ -12,7 +12,7 @@ from launching import PeerError
 
 @dataclass(frozen=True)
 class Cell:
-    """A call timed in Tutti and in a peer. The ratio is the peer's time over Tutti's."""
+    """A call timed in Tutti and in a peer. The ratio is the peer's time over Tutti's, or 0 with no peer."""
 
     peer: str
     ranks: int

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 REDUCTIONS = ("allreduce", "reduce-scatter", "reduce", "scan", "reduce-scatterv")
-NEVER_IN_PLACE = ("broadcast", "scatter", "scatterv", "ping-pong")
+NEVER_IN_PLACE = ("broadcast", "scatter", "scatterv", "ping-pong", "sendrecv")
 BATCHED_BYTES = 16 << 10
+LONG_GPU_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Offer:
     fixed_cells: tuple[str, ...]  # with no size to draw
     copied_traits: tuple[str, ...] = ("uint8",)
     manners: tuple[str, ...] = ()
+    memories: tuple[str, ...] = ()  # that the last rank may have in place of the usual kind
     has_in_place: bool = False
     has_bias: bool = False
     has_derived_types: bool = False
@@ -45,6 +48,8 @@ def draw_traits(chance: random.Random, offer: Offer, operation: str, size: int) 
         yield "in-place"
     elif offer.manners and manner > 0.75 and size <= BATCHED_BYTES and operation != "ping-pong":
         yield chance.choice(offer.manners)
+    elif offer.memories and chance.random() < 0.15:
+        yield chance.choice(offer.memories)
     if offer.has_non_blocking and chance.random() < 0.3:
         yield "non-blocking"
 
@@ -57,6 +62,30 @@ def draw_cells(offer: Offer, seed: int, ranks: int, count: int, largest: int) ->
         operation, size = offer.operations[index % len(offer.operations)], int(largest ** chance.random())
         cells.append((size, " ".join([operation, str(size), *draw_traits(chance, offer, operation, size)])))
     return [*(line for _, line in sorted(cells)), *offer.fixed_cells]
+
+
+def draw_long_cells(offer: Offer, seed: int, ranks: int, count: int) -> list[str]:
+    """Where a GPU should near its copy's rate: each type with each operator, and each copying call."""
+    chance = random.Random(f"{seed} {ranks} long")
+    reductions = [name for name in offer.operations if name in REDUCTIONS]
+    arithmetic = list(itertools.product(offer.types, offer.operators))
+    calls = [
+        (chance.choice(reductions), *pair) for pair in chance.sample(arithmetic, min(count, len(arithmetic)))
+    ]
+    copies = [(name, *offer.copied_traits) for name in offer.operations if name not in REDUCTIONS]
+    cells = []
+    for operation, *traits in calls + 3 * copies:
+        size = int(LONG_GPU_BYTES * 2 ** chance.random())
+        if chance.random() < 0.4:
+            traits.append("unaligned")
+        else:
+            size += -size % (ranks << 10)
+        if operation == "allreduce" and chance.random() < 0.2:
+            traits.append("bias")
+        if operation not in NEVER_IN_PLACE and chance.random() < 0.3:
+            traits.append("in-place")
+        cells.append(" ".join([operation, str(size), *traits]))
+    return cells
 
 
 def ladder_cells(operations: Sequence[str], seed: int, largest: int) -> list[str]:

@@ -1,4 +1,4 @@
-/* Times collectives between ranks that share GPU 0, and prints CSV for versus_gpu.py.
+/* Times cells on ranks that share GPU 0, each beside a copy of as many bytes, and prints CSV.
  * It calls only the NCCL API, so with NVIDIA's library preloaded it times that instead. */
 #include <cuda.h>
 #include <pthread.h>
@@ -14,15 +14,16 @@
 
 #include "cli/args.h"
 #include "cli/samples.h"
+#include "gpu_cells.h"
 #include "kit/data.h"
 #include "kit/stream.h"
 
-static const char usage[] =
-    "usage: gpu_timer processes|one RANKS queued|between MEMORY OPERATION,... BYTES...\n"
-    "MEMORY is the last rank's, as in `tutti perf`, or `host` for a host rank. The others use device memory.";
+static const char usage[] = "usage: gpu_timer processes|one|with-host RANKS SECONDS CELLS\n"
+                            "`with-host` is as `processes`, but the last is a host rank.";
 
-enum { MOST_RANKS = 64, ROUNDS = 5, FEWEST_CALLS = 4, MOST_CALLS = 256, HOST_RANK = TUTTI_KIT_MEMORY_COUNT };
-#define ROUND_NS (10 * TUTTI_MS_NS)
+enum layout { PROCESSES, ONE_PROCESS, WITH_HOST_RANK, LAYOUTS };
+enum { MOST_RANKS = 64, ROUNDS = 5, FEWEST_TURNS = 4, MOST_TURNS = 256, SLACK_BYTES = 64 };
+static const int calls_in_turn[GPU_MANNERS] = { 1, 100, 10, 1 };
 
 /* Stands for the program's own work between two calls. */
 static const char idle_kernel[] = ".version 7.0\n.target sm_75\n.address_size 64\n"
@@ -42,10 +43,15 @@ struct rank {
 
 /* One process's ranks. */
 static struct {
+    enum layout layout;
+    double round_ns;
     struct meeting *meeting;
     int first, count;
     struct rank ranks[MOST_RANKS];
-    CUfunction between; /* or NULL */
+    CUfunction idle;
+    CUevent bridge;
+    struct tutti_kit_graph *graph;
+    struct tutti_kit_buffer copied, pinned; /* only rank 0's process makes copies */
 } here;
 
 static void require(ncclResult_t result)
@@ -71,92 +77,195 @@ static uint64_t settle(void)
     return here.meeting->now_ns;
 }
 
-static double time_calls_ns(const struct tutti_kit_call *call, int calls)
+/* ---- Turns ---- */
+
+typedef void turn_function(const struct gpu_cell *cell);
+
+static void issue_group(const struct gpu_cell *cell, int calls)
 {
-    uint64_t start_ns = settle();
-    for (int done = 0; done < calls; done++) {
-        for (int i = 0; i < here.count && here.between; i++)
-            require_cuda(
-                cuLaunchKernel(here.between, 1, 1, 1, 1, 1, 1, 0, here.ranks[i].stream.handle, NULL, NULL));
-        tutti_require(ncclGroupStart(), "start a group");
-        for (int i = 0; i < here.count; i++) {
-            struct rank *rank = &here.ranks[i];
-            require(
-                tutti_kit_call_issue(call, here.first + i, &rank->operands, rank->comm, rank->stream.handle));
-        }
-        tutti_require(ncclGroupEnd(), "run a group");
+    tutti_require(ncclGroupStart(), "start a group");
+    for (int i = 0; i < calls * here.count; i++) {
+        int index = i % here.count;
+        const struct rank *rank = &here.ranks[index];
+        require(tutti_kit_call_issue(&cell->call, here.first + index, &rank->operands, rank->comm,
+                                     rank->stream.handle));
     }
-    return (double)(settle() - start_ns) / calls;
+    tutti_require(ncclGroupEnd(), "run a group");
 }
 
-static void check(const struct tutti_kit_call *call)
+static void follow(const struct rank *later, const struct rank *earlier)
 {
-    /* Another library may add more than two floats in another order. */
-    if (getenv("LD_PRELOAD") && tutti_kit_collective_reduces(call->collective) && call->ranks > 2)
+    require_cuda(cuEventRecord(here.bridge, earlier->stream.handle));
+    require_cuda(cuStreamWaitEvent(later->stream.handle, here.bridge, 0));
+}
+
+/* One graph has a branch for each of this process's ranks. */
+static void capture(const struct gpu_cell *cell)
+{
+    require(tutti_kit_capture_begin(here.ranks->stream));
+    for (int i = 1; i < here.count; i++)
+        follow(&here.ranks[i], here.ranks);
+    for (int call = 0; call < calls_in_turn[GPU_REPLAYED]; call++)
+        issue_group(cell, 1);
+    for (int i = 1; i < here.count; i++)
+        follow(here.ranks, &here.ranks[i]);
+    require(tutti_kit_capture_end(here.ranks->stream, &here.graph));
+}
+
+static void call_turn(const struct gpu_cell *cell)
+{
+    for (int i = 0; i < here.count && cell->manner == GPU_INTERLEAVED; i++)
+        require_cuda(cuLaunchKernel(here.idle, 1, 1, 1, 1, 1, 1, 0, here.ranks[i].stream.handle, NULL, NULL));
+    if (here.graph)
+        require(tutti_kit_graph_launch(here.graph, here.ranks->stream));
+    else
+        issue_group(cell, calls_in_turn[cell->manner]);
+}
+
+static bool crosses_the_bus(const struct gpu_cell *cell)
+{
+    return here.layout == WITH_HOST_RANK || cell->last_memory == TUTTI_KIT_MALLOC ||
+           cell->last_memory == TUTTI_KIT_PINNED;
+}
+
+/* Copies as much as the call reads and writes or, if the last rank's memory is the host's, that rank's share.
+ */
+static void copy_turn(const struct gpu_cell *cell)
+{
+    if (here.first != 0)
+        return;
+    size_t bytes = 0;
+    for (int rank = 0; rank < cell->call.ranks; rank++)
+        bytes += gpu_cell_moved_bytes(cell, rank);
+    bytes = crosses_the_bus(cell) ? gpu_cell_moved_bytes(cell, cell->call.ranks - 1) : bytes / 2;
+    char *from = crosses_the_bus(cell) ? here.pinned.data : here.copied.data + here.copied.bytes / 2;
+    require_cuda(
+        cuMemcpyAsync((CUdeviceptr)here.copied.data, (CUdeviceptr)from, bytes, here.ranks->stream.handle));
+}
+
+/* ---- Timing ---- */
+
+static double time_turns_ns(turn_function *turn, const struct gpu_cell *cell, size_t turns)
+{
+    uint64_t start_ns = settle();
+    for (size_t done = 0; done < turns; done++)
+        turn(cell);
+    return (double)(settle() - start_ns) / (double)turns;
+}
+
+static double median_turn_us(turn_function *turn, const struct gpu_cell *cell)
+{
+    size_t fitting = (size_t)(here.round_ns / time_turns_ns(turn, cell, FEWEST_TURNS));
+    double rounds_ns[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++)
+        rounds_ns[round] = time_turns_ns(turn, cell, tutti_min(tutti_max(fitting, FEWEST_TURNS), MOST_TURNS));
+    return tutti_samples_median(rounds_ns, ROUNDS) / TUTTI_US_NS;
+}
+
+static void check(const struct gpu_cell *cell)
+{
+    const struct tutti_kit_call *call = &cell->call;
+    issue_group(cell, 1);
+    settle();
+    /* Another library rounds in its own way. */
+    if (getenv("LD_PRELOAD") && tutti_kit_collective_reduces(call->collective))
         return;
     for (int i = 0; i < here.count; i++) {
         struct tutti_kit_verdict verdict;
         require(tutti_kit_result_check(call, here.first + i, &here.ranks[i].operands, &verdict));
         if (verdict.wrong)
-            tutti_die("%s left %zu wrong values", tutti_kit_call_describe(call).text, verdict.wrong);
+            tutti_die("%s left %zu wrong values on rank %d, from index %zu", cell->line, verdict.wrong,
+                      here.first + i, verdict.index);
     }
 }
 
-static void measure(struct tutti_kit_call call, size_t bytes)
+/* ---- Memory ---- */
+
+static void create_space(struct tutti_kit_operands *space, enum tutti_kit_memory memory, size_t bytes,
+                         bool on_gpu)
 {
-    call.count = 1;
-    struct tutti_kit_layout unit = tutti_kit_call_layout(&call, 0);
-    call.count = tutti_max(bytes / tutti_max(unit.send_bytes, unit.recv_bytes), 1);
-    for (int i = 0; i < here.count; i++) {
-        struct rank *rank = &here.ranks[i];
-        rank->operands = tutti_kit_call_operands(&call, here.first + i, &rank->space);
-        require(tutti_kit_operands_write(&call, here.first + i, &rank->operands));
-    }
-    time_calls_ns(&call, 1);
-    size_t fitting = (size_t)(ROUND_NS / time_calls_ns(&call, FEWEST_CALLS));
-    double rounds_ns[ROUNDS];
-    for (int round = 0; round < ROUNDS; round++)
-        rounds_ns[round] = time_calls_ns(&call, (int)tutti_min(tutti_max(4 * fitting, 30), MOST_CALLS));
-    check(&call);
-
-    size_t moved_bytes = 0; /* each input read once and each output written once */
-    for (int rank = 0; rank < call.ranks; rank++) {
-        struct tutti_kit_layout layout = tutti_kit_call_layout(&call, rank);
-        moved_bytes += layout.send_bytes + layout.recv_bytes + layout.bias_bytes;
-    }
-    if (here.first == 0)
-        printf("%s,%zu,%zu,%.2f\n", tutti_kit_name(&tutti_kit_collectives, call.collective), bytes,
-               moved_bytes, tutti_samples_median(rounds_ns, ROUNDS) / TUTTI_US_NS);
+    require(tutti_kit_buffer_create(&space->send, memory, bytes + SLACK_BYTES, on_gpu));
+    require(tutti_kit_buffer_create(&space->recv, memory, bytes + SLACK_BYTES, on_gpu));
+    require(tutti_kit_buffer_create(&space->bias, memory, bytes + SLACK_BYTES, on_gpu));
 }
 
-static void equip(int ranks, size_t bytes, bool between, int last_memory)
+static void destroy_space(struct tutti_kit_operands *space)
+{
+    require(tutti_kit_buffer_destroy(&space->send));
+    require(tutti_kit_buffer_destroy(&space->recv));
+    require(tutti_kit_buffer_destroy(&space->bias));
+}
+
+static void write_operands(const struct gpu_cell *cell, int index, struct tutti_kit_operands space)
+{
+    size_t skew_bytes = cell->is_unaligned ? tutti_type_bytes(cell->call.type) : 0;
+    space.send.data += skew_bytes;
+    space.recv.data += 3 * skew_bytes;
+    struct tutti_kit_operands *operands = &here.ranks[index].operands;
+    *operands = tutti_kit_call_operands(&cell->call, here.first + index, &space);
+    require(tutti_kit_operands_write(&cell->call, here.first + index, operands));
+}
+
+/* ---- The run ---- */
+
+static void measure(const struct gpu_cell *cell)
+{
+    struct tutti_kit_operands other_space = { 0 };
+    for (int i = 0; i < here.count; i++) {
+        bool differs = here.first + i == cell->call.ranks - 1 && cell->last_memory != TUTTI_KIT_DEVICE;
+        if (differs)
+            create_space(&other_space, cell->last_memory, cell->bytes, here.ranks[i].stream.gpu);
+        write_operands(cell, i, differs ? other_space : here.ranks[i].space);
+    }
+    check(cell);
+    if (cell->manner == GPU_REPLAYED)
+        capture(cell);
+    double call_us = median_turn_us(call_turn, cell) / calls_in_turn[cell->manner];
+    double copy_us = median_turn_us(copy_turn, cell);
+    if (here.first == 0)
+        printf("%s,%.3f,%.3f\n", cell->line, call_us, copy_us);
+    if (here.graph)
+        require(tutti_kit_graph_destroy(here.graph));
+    here.graph = NULL;
+    destroy_space(&other_space);
+}
+
+static void join(int ranks)
 {
     require(tutti_kit_gpu_select(0));
     if (here.first == 0)
         tutti_require(ncclGetUniqueId(&here.meeting->id), "make an id");
     pthread_barrier_wait(&here.meeting->barrier);
+    bool on_gpu = here.layout != WITH_HOST_RANK || here.first < ranks - 1;
+    if (!on_gpu)
+        tutti_require(tutti_rank_kind_set(TUTTI_RANK_HOST), "ask for a host rank");
     tutti_require(ncclGroupStart(), "start a group");
     for (int i = 0; i < here.count; i++) {
-        if (here.first + i == ranks - 1 && last_memory == HOST_RANK)
-            tutti_require(tutti_rank_kind_set(TUTTI_RANK_HOST), "ask for a host rank");
         tutti_require(ncclCommInitRank(&here.ranks[i].comm, ranks, here.meeting->id, here.first + i), "join");
+        require(tutti_kit_stream_create(&here.ranks[i].stream, on_gpu));
     }
     tutti_require(ncclGroupEnd(), "create the communicator");
+}
 
-    for (struct rank *rank = here.ranks; rank < here.ranks + here.count; rank++) {
-        int memory = here.first + (rank - here.ranks) == ranks - 1 ? last_memory : TUTTI_KIT_DEVICE;
-        bool on_gpu = memory != HOST_RANK;
-        memory = on_gpu ? memory : TUTTI_KIT_MALLOC;
-        require(tutti_kit_stream_create(&rank->stream, on_gpu));
-        require(tutti_kit_buffer_create(&rank->space.send, memory, bytes, on_gpu));
-        require(tutti_kit_buffer_create(&rank->space.recv, memory, bytes, on_gpu));
-        require(tutti_kit_buffer_create(&rank->space.bias, memory, bytes, on_gpu));
+static void equip(const struct gpu_cell *cells, size_t count, int ranks)
+{
+    size_t most_bytes = TUTTI_KIB, bus_bytes = TUTTI_KIB;
+    for (const struct gpu_cell *cell = cells; cell < cells + count; cell++) {
+        most_bytes = tutti_max(most_bytes, tutti_divide_up(cell->bytes, TUTTI_KIB) * TUTTI_KIB);
+        bus_bytes = tutti_max(bus_bytes, crosses_the_bus(cell) ? gpu_cell_moved_bytes(cell, ranks - 1) : 0);
     }
-    if (between) {
-        CUmodule module;
-        require_cuda(cuModuleLoadData(&module, idle_kernel));
-        require_cuda(cuModuleGetFunction(&here.between, module, "idle"));
+    for (struct rank *rank = here.ranks; rank < here.ranks + here.count; rank++)
+        create_space(&rank->space, rank->stream.gpu ? TUTTI_KIT_DEVICE : TUTTI_KIT_MALLOC, most_bytes,
+                     rank->stream.gpu);
+    if (here.first == 0) {
+        require(
+            tutti_kit_buffer_create(&here.copied, TUTTI_KIT_DEVICE, 3 * most_bytes * (size_t)ranks, true));
+        require(tutti_kit_buffer_create(&here.pinned, TUTTI_KIT_PINNED, bus_bytes, true));
     }
+    CUmodule module;
+    require_cuda(cuModuleLoadData(&module, idle_kernel));
+    require_cuda(cuModuleGetFunction(&here.idle, module, "idle"));
+    require_cuda(cuEventCreate(&here.bridge, CU_EVENT_DISABLE_TIMING));
 }
 
 /* Returns the caller's index. The parent stays behind, and ends the rest as soon as one fails. */
@@ -185,33 +294,23 @@ static int fork_workers(int count)
 
 int main(int argc, char **argv)
 {
-    enum { FIRST_SIZE = 6 };
-    static const char *const layouts[] = { "processes", "one" }, *const paces[] = { "queued", "between" };
-    if (argc <= FIRST_SIZE)
+    static const char *const layouts[LAYOUTS] = { "processes", "one", "with-host" };
+    if (argc != 5)
         tutti_die_of_usage("%s", usage);
-    bool one_process = tutti_args_choice("the layout", argv[1], layouts, 2);
-    int ranks = (int)tutti_args_integer("RANKS", argv[2], 1, MOST_RANKS);
-    bool between = tutti_args_choice("the pace", argv[3], paces, 2);
-    int memory = strcmp(argv[4], "host") ? tutti_kit_name_find(&tutti_kit_memories, argv[4]) : HOST_RANK;
-    if (memory < 0)
-        tutti_die_of_usage("%s", usage);
-    size_t most_bytes = TUTTI_KIB;
-    for (int i = FIRST_SIZE; i < argc; i++)
-        most_bytes = tutti_max(most_bytes, tutti_args_bytes("BYTES", argv[i]));
+    here.layout = tutti_args_choice("the layout", argv[1], layouts, LAYOUTS);
+    int ranks = (int)tutti_args_integer("RANKS", argv[2], 2, MOST_RANKS);
+    here.round_ns = tutti_args_number("SECONDS", argv[3], 0, 3600) * 1e9 / 2 / ROUNDS;
+    size_t count;
+    struct gpu_cell *cells = gpu_cells_read(argv[4], ranks, &count);
 
     setlinebuf(stdout);
-    here.count = one_process ? ranks : 1;
+    here.count = here.layout == ONE_PROCESS ? ranks : 1;
     here.first = fork_workers(ranks / here.count);
-    equip(ranks, most_bytes, between, memory);
-    for (char *rest = argv[5], *name; (name = strsep(&rest, ","));) {
-        struct tutti_kit_call call = { .type = ncclFloat32, .ranks = ranks, .seed = 1 };
-        int collective = tutti_kit_name_find(&tutti_kit_collectives, name);
-        if (collective < 0)
-            tutti_die_of_usage("'%s' is not an operation of `tutti perf`", name);
-        call.collective = collective;
-        for (int i = FIRST_SIZE; i < argc; i++)
-            measure(call, tutti_args_bytes("BYTES", argv[i]));
-    }
+    join(ranks);
+    equip(cells, count, ranks);
+    for (size_t i = 0; i < count; i++)
+        measure(&cells[i]);
+    free(cells);
     settle();
     for (int i = 0; i < here.count; i++)
         tutti_require(ncclCommDestroy(here.ranks[i].comm), "destroy the communicator");

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import gpu_peers
 import mpi_peers
 import shmem_peers
 from cells import Run, lifetime_cells, parse_run
@@ -58,6 +59,18 @@ TORCH = Offer(
     ("barrier 0",),
     has_non_blocking=True,
 )
+GPU = Offer(
+    ("allreduce", "reduce-scatter", "reduce", *COPIES, "alltoallv", "sendrecv"),
+    API.types,
+    API.operators,
+    (),
+    manners=("grouped", "replayed", "interleaved"),
+    memories=("pinned", "malloc", "managed", "pool"),
+    has_in_place=True,
+    has_bias=True,
+)
+# What Gloo can do with CUDA tensors.
+GPU_TORCH = replace(TORCH, operations=("allreduce", "reduce-scatter", "reduce", *COPIES), fixed_cells=())
 
 
 @dataclass(frozen=True)
@@ -67,6 +80,7 @@ class Interface:
     prepare: Callable[[Namespace], Timer]  # raises PeerError, with what is missing
     has_lifetime: bool = True  # an init and a destroy of its own
     traits_beyond_peer: frozenset[str] = frozenset()
+    has_long_cells: bool = False  # which are held against a GPU's own copy
 
 
 def mpi_arguments(options: Namespace, path: Path) -> list[str]:
@@ -106,18 +120,28 @@ def beside_open_shmem(options: Namespace) -> Timer:
     return lambda ranks, path: [partial(shmem_peers.measure, path, ranks, options, turns, seconds)]
 
 
-def beside_gloo(options: Namespace) -> Timer:
+def on_gpu(layout: str, options: Namespace) -> Timer:
+    gpu_peers.require_gpu(options)
+    return lambda ranks, path: [
+        partial(gpu_peers.measure, layout, ranks, path.read_text().splitlines(), options)
+    ]
+
+
+def beside_gloo(device: str, options: Namespace) -> Timer:
     tested = sorted(options.build.glob("python/torch-*/bin/python"))
     python = options.python or (tested[-1] if tested else sys.executable)
     # The tests keep the backend that they have built there.
     cache = {"XDG_CACHE_HOME": str(options.build.resolve() / "python/cache")} if python in tested else {}
-    has_both = "import importlib.util as u; print(all(map(u.find_spec, ('torch', 'tutti'))))"
-    if output_of(str(python), [python, "-c", has_both], options.timeout).strip() != "True":
+    if device == "cuda":
+        gpu_peers.require_gpu(options)
+    needed = ["torch", "tutti"] if device == "cpu" else ["torch"]
+    has_all = f"import importlib.util as u; print(all(map(u.find_spec, {needed})))"
+    if output_of(str(python), [python, "-c", has_all], options.timeout).strip() != "True":
         raise PeerError(f"{python} lacks PyTorch or Tutti's package; name another with --python")
 
     def measure(ranks: int, path: Path) -> Run:
         launch = [options.build / "bin/tutti", "run", "-n", ranks, python]
-        command = [*launch, HERE / "torch_cells.py", options.seconds, path]
+        command = [*launch, HERE / "torch_cells.py", device, options.seconds, path]
         return parse_run(
             "gloo", ranks, output_of(f"gloo with {ranks} ranks", command, options.timeout, cache)
         )
@@ -130,8 +154,15 @@ INTERFACES = {
     "api": Interface("The C API", API, beside_mpis, traits_beyond_peer=BEYOND_MPI),
     "layer": Interface("The MPI layer", LAYER, partial(beside_mpis, extra=["--layer"]), has_lifetime=False),
     "shmem": Interface("OpenSHMEM", SHMEM, beside_open_shmem),
-    "torch": Interface("torch.distributed", TORCH, beside_gloo),
+    "torch": Interface("torch.distributed", TORCH, partial(beside_gloo, "cpu")),
     "machines": Interface("The C API on two machines", API, across_machines, traits_beyond_peer=BEYOND_MPI),
+    "gpu-group": Interface(
+        "GPU ranks in one process", GPU, partial(on_gpu, "one"), False, has_long_cells=True
+    ),
+    "gpu-processes": Interface(
+        "GPU ranks with a process each", GPU, partial(on_gpu, "processes"), False, has_long_cells=True
+    ),
+    "gpu-torch": Interface("PyTorch's NCCL backend on Tutti", GPU_TORCH, partial(beside_gloo, "cuda")),
 }
 
 

@@ -16,7 +16,9 @@ Result = TypeVar("Result")
 
 
 class PeerError(Exception):
-    pass
+    def __init__(self, reason: str, output: str = "") -> None:
+        super().__init__(f"{reason}\n{output}" if output else reason)
+        self.output = output
 
 
 def cpu_count() -> int:
@@ -40,9 +42,9 @@ def output_of(
         check=False,
     )
     if done.returncode == TIMED_OUT:
-        raise PeerError(f"{title} ran past --timeout\n{done.stdout or ''}")
+        raise PeerError(f"{title} ran past --timeout", done.stdout or "")
     if done.returncode:
-        raise PeerError(f"{title} exited with status {done.returncode}\n{done.stdout or ''}")
+        raise PeerError(f"{title} exited with status {done.returncode}", done.stdout or "")
     return done.stdout or ""
 
 

@@ -8,22 +8,40 @@ from itertools import pairwise
 from statistics import geometric_mean
 
 from cells import Cell, Run, best_cells
-from drawing import REDUCTIONS
-from interfaces import INTERFACES
+from drawing import LONG_GPU_BYTES, REDUCTIONS
+from interfaces import GPU, INTERFACES
 from plot import scatter
 from tables import machine_text, table, time_text
 
 SLOWER = 1 / 1.15
 OUT_OF_ORDER = 1.25
+SHARE_OF_COPY = 0.85
 # Below this a call's fixed cost counts, and from here its bytes.
 LONG_BYTES = 256 << 10
 LIFETIME = ("init", "destroy", "split", "duplicate")
-FAMILY_TRAITS = ("grouped", "streamed", "staggered", "derived", "non-blocking")
+FAMILY_TRAITS = (
+    "grouped",
+    "streamed",
+    "staggered",
+    "derived",
+    "non-blocking",
+    "replayed",
+    "interleaved",
+    *GPU.memories,
+)
 ONE_SIDED = ("put", "get", "fetch-add")
 
 
+def has_stand_in(cell: Cell) -> bool:
+    return not INTERFACES[cell.interface].traits_beyond_peer.isdisjoint(cell.traits.split())
+
+
 def has_peer(cell: Cell) -> bool:
-    return INTERFACES[cell.interface].traits_beyond_peer.isdisjoint(cell.traits.split())
+    return cell.ratio > 0 and not has_stand_in(cell)
+
+
+def is_long_on_gpu(cell: Cell) -> bool:
+    return INTERFACES[cell.interface].has_long_cells and cell.size >= LONG_GPU_BYTES
 
 
 def has_floor(cell: Cell) -> bool:
@@ -43,20 +61,21 @@ def kind_of(cell: Cell) -> str:
 
 
 def family_of(cell: Cell) -> str:
-    if not has_peer(cell):
+    if has_stand_in(cell):
         return "reductions that MPI lacks, beside a stand-in"
+    if is_long_on_gpu(cell):
+        return f"{kind_of(cell)} from 64 MiB"
     return next((trait for trait in FAMILY_TRAITS if trait in cell.traits.split()), kind_of(cell))
 
 
 def family_row(family: str, cells: Sequence[Cell]) -> list[str]:
-    ratios = [cell.ratio for cell in cells]
+    ratios = [cell.ratio for cell in cells if cell.ratio]
     distances = [over_floor(cell) for cell in cells if has_floor(cell)]
+    slower = sum(ratio < SLOWER for ratio in ratios)
     return [
         family,
-        str(len(ratios)),
-        f"{geometric_mean(ratios):.2f}",
-        f"{min(ratios):.2f}",
-        str(sum(ratio < SLOWER for ratio in ratios)),
+        str(len(cells)),
+        *([f"{geometric_mean(ratios):.2f}", f"{min(ratios):.2f}", str(slower)] if ratios else 3 * [""]),
         f"{geometric_mean(distances):.2f}" if distances else "",
     ]
 
@@ -71,16 +90,42 @@ def family_table(cells: Sequence[Cell]) -> str:
     )
 
 
+def share_row(ranks: int, kind: str, cells: Sequence[Cell]) -> list[str]:
+    shares = [1 / over_floor(cell) for cell in cells if (cell.ranks, kind_of(cell)) == (ranks, kind)]
+    under = sum(share < SHARE_OF_COPY for share in shares)
+    return [
+        str(ranks),
+        kind,
+        str(len(shares)),
+        f"{geometric_mean(shares):.0%}",
+        f"{min(shares):.0%}",
+        str(under),
+    ]
+
+
+def share_table(cells: Sequence[Cell]) -> str:
+    groups = sorted({(cell.ranks, kind_of(cell)) for cell in cells})
+    heads = (
+        "Ranks",
+        "From 64 MiB",
+        "Cells",
+        "Share of the copy's rate",
+        "Lowest",
+        f"Under {SHARE_OF_COPY:.0%}",
+    )
+    return table([heads, *(share_row(*group, cells) for group in groups)])
+
+
 def cell_row(cell: Cell) -> list[str]:
     return [
-        f"**{cell.ratio:.2f}**",
+        f"**{cell.ratio:.2f}**" if cell.ratio else "",
         f"{over_floor(cell):.1f}" if has_floor(cell) else "",
         cell.interface,
         str(cell.ranks),
         f"{cell.operation} {cell.traits}".strip(),
         str(cell.size),
         time_text(cell.tutti_us),
-        time_text(cell.peer_us),
+        time_text(cell.peer_us) if cell.ratio else "",
         cell.peer,
     ]
 
@@ -94,7 +139,8 @@ def steps_out_of_order(run: Run) -> Iterator[str]:
     """The cores' distance drifts, so a step counts only if the peer, timed alongside, has none."""
     for cell, larger in pairwise(run.cells):
         step = cell.tutti_us / larger.tutti_us
-        if cell.operation == larger.operation and min(step, larger.ratio / cell.ratio) > OUT_OF_ORDER:
+        beside_peer = larger.ratio / cell.ratio if cell.ratio and larger.ratio else step
+        if cell.operation == larger.operation and min(step, beside_peer) > OUT_OF_ORDER:
             call = f"{cell.operation} ({cell.interface}), {cell.ranks} ranks"
             yield f"- {call}: {cell.size} B take {step:.2f}x {larger.size} B"
 
@@ -103,9 +149,11 @@ def report(runs: Sequence[Run], options: Namespace) -> str:
     cells = best_cells(runs)
     parts = [f"Seed {options.seed} on {machine_text()}."]
     for name in dict.fromkeys(cell.interface for cell in cells):
-        peers = dict.fromkeys(cell.peer for run in runs for cell in run.cells if cell.interface == name)
+        met = (cell.peer for run in runs for cell in run.cells if cell.interface == name and cell.peer)
         own = [cell for cell in cells if cell.interface == name]
-        parts += [f"{INTERFACES[name].title}, beside {', '.join(peers)}:", family_table(own)]
+        peers, long = ", ".join(dict.fromkeys(met)), list(filter(is_long_on_gpu, own))
+        parts += [f"{INTERFACES[name].title}, beside {peers or 'the floor alone'}:", family_table(own)]
+        parts += [share_table(long)] if long else []
 
     floored = sorted(filter(has_floor, cells), key=over_floor, reverse=True)
     rankings = {
@@ -130,5 +178,5 @@ def plot(runs: Sequence[Run]) -> str:
     for cell in sorted(cells, key=lambda cell: family_of(cell) in named):
         name = cell.interface if has_several else named.get(family_of(cell), kind_of(cell))
         families.setdefault(name, []).append((cell.size, cell.ratio))
-    ranks = f"{min(run.ranks for run in runs)} to {max(run.ranks for run in runs)} host ranks"
+    ranks = f"{min(run.ranks for run in runs)} to {max(run.ranks for run in runs)} ranks"
     return scatter(f"Tutti's speed over the best peer's, for random calls on {ranks}", families)

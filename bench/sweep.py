@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws cells from a seed, times each on host ranks beside its peers and its floor, and lists the worst."""
+"""Draws cells from a seed, times each beside its peers and its floor, and lists the worst."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import gpu_peers
 from cells import Run, write_csv
-from drawing import draw_cells, ladder_cells
+from drawing import LONG_GPU_BYTES, draw_cells, draw_long_cells, ladder_cells
 from interfaces import INTERFACES, Timer, run_through
 from launching import Attempts, PeerError, exit_after
 from mpi_peers import peer_parser
@@ -27,6 +28,7 @@ def parse_arguments() -> argparse.Namespace:
         help="may be repeated (api). With `all`, those that lack a peer are left out",
     )
     parser.add_argument("--python", type=Path, help="one with PyTorch and Tutti (that of `make test-python`)")
+    gpu_peers.add_options(parser)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="by default a new one")
     parser.add_argument("--cells", type=int, default=90, help="for each interface and rank count (90)")
     parser.add_argument("--seconds", type=float, default=0.03, help="for each cell, about (0.03)")
@@ -54,7 +56,11 @@ def prepare(options: argparse.Namespace) -> tuple[dict[str, Timer], list[str]]:
 def cells_of(name: str, ranks: int, options: argparse.Namespace) -> list[str]:
     if options.ladder:
         return ladder_cells(options.ladder, options.seed, options.largest)
-    return draw_cells(INTERFACES[name].offer, options.seed, ranks, options.cells, options.largest)
+    offer = INTERFACES[name].offer
+    cells = draw_cells(offer, options.seed, ranks, options.cells, options.largest)
+    if INTERFACES[name].has_long_cells and options.largest >= LONG_GPU_BYTES:
+        return draw_long_cells(offer, options.seed, ranks, options.cells) + cells
+    return cells
 
 
 def main() -> int:

@@ -1,4 +1,4 @@
-"""The calls of torch.distributed on CPU tensors, and their timing on several backends in turn."""
+"""The calls of torch.distributed and their timing on several backends in turn."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ class Traits:
     is_non_blocking: bool = False  # each call is started, and then waited for
 
 
-def start() -> None:
+def start(backend: str = "tutti") -> None:
     # Where cores are few, Gloo's threads otherwise preempt each other, and it takes up to ten times as long.
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", FutureWarning)
-    dist.init_process_group("tutti")
+    dist.init_process_group(backend)
 
 
 def idle_group() -> Any:
@@ -99,13 +99,19 @@ def collectives(group: Any, size: int, traits: Traits) -> dict[str, Callable[[],
     }
 
 
+def synchronize() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+
+
 def time_calls(step: Step, calls: int) -> float:
     """Microseconds for each, on the slowest rank."""
     dist.barrier()
     start = time.perf_counter()
     for call in range(calls):
         step(call)
-    taken = torch.tensor(time.perf_counter() - start, dtype=torch.float64)
+    synchronize()
+    taken = torch.tensor(time.perf_counter() - start, dtype=torch.float64, device="cpu")
     dist.all_reduce(taken, dist.ReduceOp.MAX)
     return float(taken) / calls * 1e6
 

@@ -1,6 +1,7 @@
 """Times a sweep's cells through torch.distributed, on Tutti and Gloo in the same processes, and prints CSV.
 
-usage: tutti run -n RANKS python torch_cells.py SECONDS CELLS
+usage: tutti run -n RANKS python torch_cells.py cpu|cuda SECONDS CELLS
+On CUDA tensors Tutti is the library under the `nccl` backend.
 A cell's floor is the longer of a copy of what a rank gets, and the same call on PyTorch's backend that does
 not communicate. That one returns a work object for every call, so Tutti may be below it.
 """
@@ -53,22 +54,24 @@ def copy_alone(operation: str, size: int) -> Step:
 
 
 def time_lifetime(backend: str, prefix: str) -> None:
-    """A barrier makes a group connect."""
+    """Its first call makes a group connect."""
     groups: list[Any] = []
 
     def create(_: int) -> None:
         groups.append(dist.new_group(backend=backend))
-        dist.barrier(groups[-1])
+        dist.all_reduce(torch.zeros(1), group=groups[-1])
 
     for name, step in (("init", create), ("destroy", lambda _: dist.destroy_process_group(groups.pop()))):
         show(f"# {prefix}{name}_ms: {statistics.median(time_calls(step, 1) for _ in range(ROUNDS)) / 1000}")
 
 
-def main(seconds: str, path: str) -> None:
-    start()
-    time_lifetime("tutti", "")
+def main(device: str, seconds: str, path: str) -> None:
+    backend = "tutti" if device == "cpu" else "nccl"
+    start("tutti" if device == "cpu" else "gloo")
+    torch.set_default_device(device if device != "cpu" else None)
+    time_lifetime(backend, "")
     time_lifetime("gloo", "peer_")
-    groups = [dist.new_group(backend="tutti"), dist.new_group(backend="gloo"), idle_group()]
+    groups = [dist.new_group(backend=backend), dist.new_group(backend="gloo"), idle_group()]
     show("operation,size,tutti_us,peer_us,ratio,floor_us,traits")
     for operation, size, *words in map(str.split, Path(path).read_text().splitlines()):
         name, traits = CALLS.get(operation, operation), traits_of(words)

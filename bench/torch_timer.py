@@ -1,6 +1,6 @@
-"""What PyTorch times for the other benchmarks: Gloo's allreduce, and a GPU's own copies.
+"""Times Gloo's allreduce for the other benchmarks.
 
-usage: torch_timer.py copy | torch_timer.py gloo|gloo-apart RANKS BYTES...
+usage: torch_timer.py gloo|gloo-apart RANKS BYTES...
 `gloo` reduces GPU tensors, and `gloo-apart` host tensors between the namespaces in TUTTI_TEST_MACHINES.
 """
 
@@ -18,13 +18,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-
-COPY_BYTES, PINNED_BYTES = 1 << 30, 64 << 20
-
-
-def synchronize() -> None:
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
+from torch_calls import synchronize
 
 
 def median_us(call: Callable[[], object], calls: int, rounds: int) -> float:
@@ -38,15 +32,6 @@ def median_us(call: Callable[[], object], calls: int, rounds: int) -> float:
 
     call()
     return statistics.median(one_round() for _ in range(rounds))
-
-
-def time_copy() -> None:
-    source = torch.rand(COPY_BYTES // 4, device="cuda")
-    target = torch.empty_like(source)
-    pinned = torch.empty(PINNED_BYTES // 4, pin_memory=True)
-    within = 2 * COPY_BYTES / median_us(lambda: target.copy_(source), 20, 5)
-    across = PINNED_BYTES / median_us(lambda: target[: len(pinned)].copy_(pinned, non_blocking=True), 20, 5)
-    print(f"{torch.cuda.get_device_name()},{within},{across}")
 
 
 def enter_machine(rank: int, ranks: int) -> None:
@@ -70,10 +55,7 @@ def time_gloo(rank: int, ranks: int, is_apart: bool, folder: str, sizes: list[in
     dist.destroy_process_group()
 
 
-def main(what: str, ranks: str = "1", *sizes: str) -> None:
-    if what == "copy":
-        time_copy()
-        return
+def main(what: str, ranks: str, *sizes: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         arguments = (int(ranks), what == "gloo-apart", folder, [int(size) for size in sizes])
         torch.multiprocessing.start_processes(time_gloo, arguments, int(ranks), start_method="fork")
