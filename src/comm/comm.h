@@ -28,6 +28,7 @@ struct ncclComm {
     atomic_int visitors;    /* every other use */
     atomic_int errands;     /* visitors that work in the background, and make it say ncclInProgress */
     struct ncclComm *next_free, *next_made;
+    struct tutti_shelf shelf; /* for the segment of a child that has ended */
 
     bool is_blocking; /* this and the rest are cleared for each new use */
     int device;
@@ -39,7 +40,8 @@ struct ncclComm {
     struct tutti_handles handles;
     struct tutti_settings settings;
     struct tutti_observer observer;
-    uint64_t meetings; /* splits and grows so far, which all ranks make in the same order */
+    struct tutti_lease lease; /* of the shelf that its own segment may go to */
+    uint64_t meetings;        /* splits and grows so far, which all ranks make in the same order */
     /* Of its creation, or of its latest child that did not block. Guarded by TUTTI_LOCK_COMMS. */
     ncclResult_t birth_failure;
     char birth_message[TUTTI_MESSAGE_BYTES];

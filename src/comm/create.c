@@ -49,7 +49,7 @@ static size_t profiler_offset(int ranks)
 
 static ncclResult_t join_team(struct birth *birth)
 {
-    const struct tutti_comm_request *request = &birth->request;
+    struct tutti_comm_request *request = &birth->request;
     struct tutti_team_request joining = {
         .key = request->key,
         .root = request->root,
@@ -62,6 +62,7 @@ static ncclResult_t join_team(struct birth *birth)
         .area_bytes = profiler_offset(request->size) + tutti_profiler_area_bytes(request->size),
         .settings = &request->settings,
         .lineage = request->parent ? &birth->lineage : NULL,
+        .spare = request->spare,
         .caller = request->caller,
         .failure = request->failure,
     };
@@ -71,6 +72,7 @@ static ncclResult_t join_team(struct birth *birth)
     else if (request->device != TUTTI_HOST_DEVICE)
         joining.failure = tutti_cuda_device_describe(request->device, &gpu);
     memcpy(joining.member.gpu_uuid, gpu.uuid, sizeof gpu.uuid);
+    request->spare = NULL;
     return tutti_team_join(&joining, &birth->comm->team);
 }
 
@@ -120,6 +122,14 @@ static void log_created(ncclComm_t comm, enum tutti_gpu_path path, uint64_t star
                        tutti_setting_text(id));
 }
 
+static bool has_only_local_hosts(const struct tutti_team *team)
+{
+    int rank = 0;
+    while (rank < team->size && tutti_team_member(team, rank)->device == TUTTI_HOST_DEVICE)
+        rank++;
+    return rank == team->size && !team->remote;
+}
+
 static ncclResult_t build(struct birth *birth)
 {
     uint64_t started_ns = tutti_now_ns();
@@ -137,6 +147,8 @@ static ncclResult_t build(struct birth *birth)
         result = tutti_team_agree(team, create_executor(birth->comm, path));
     tutti_team_settle(team, result);
     TUTTI_TRY(result);
+    if (has_only_local_hosts(team))
+        birth->comm->lease = request->lease;
     log_created(birth->comm, path, started_ns);
     return ncclSuccess;
 }
@@ -147,6 +159,8 @@ static void settle(struct birth *birth, ncclResult_t result)
     struct tutti_comm_request *request = &birth->request;
     ncclComm_t comm = birth->comm, parent = request->parent;
     bool is_born = result == ncclSuccess && request->size;
+    if (request->spare)
+        tutti_segment_release(request->spare);
     if (!is_born) {
         tutti_comm_note_birth(comm, result);
         tutti_comm_dismantle(comm);

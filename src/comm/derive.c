@@ -1,8 +1,12 @@
 /* derive.c: working out a child's members from its parent's, in a split, a shrink or a grow.
  *
- * The parent's own state is never used to talk, since it may have failed or been revoked. Ranks derive keys
- * from its secret instead, and meet in a new team. */
+ * The parent may have failed or been revoked, so none of its calls is used. Ranks that do not come together
+ * in a muster derive a key from its secret, and meet in a new team. */
+#include <errno.h>
+#include <stdlib.h>
+
 #include "comm/create.h"
+#include "link/muster.h"
 #include "link/remote.h"
 
 struct proposal {
@@ -10,7 +14,9 @@ struct proposal {
     bool has_key;
     struct tutti_team_key key;
     struct tutti_root root;
+    uint64_t spare_id; /* of the segment of which it has a share, or 0 */
 };
+_Static_assert(sizeof(struct proposal) <= TUTTI_GATHER_BYTES, "it is gathered");
 
 /* The name is public, so it does not come from the secret. */
 static struct tutti_team_key key_for(const struct tutti_team *parent, uint64_t purpose)
@@ -56,43 +62,51 @@ static void shrink(struct tutti_comm_request *request, struct tutti_lineage *lin
     parent->seat->shrinking_ns = tutti_now_ns();
 }
 
-static struct proposal proposal_of(const struct tutti_team *meeting, int rank)
+static uint64_t purpose_of(const struct tutti_comm_request *request)
 {
-    struct proposal proposal;
-    memcpy(&proposal, tutti_team_gathered(meeting, rank), sizeof proposal);
-    return proposal;
+    return request->meeting << 8 | request->derivation;
 }
 
-static void split(struct tutti_comm_request *request, const struct tutti_team *meeting,
+static void split(struct tutti_comm_request *request, const struct proposal *proposals,
                   struct tutti_lineage *lineage)
 {
+    const struct tutti_team *parent = lineage->parent;
     request->size = 0;
-    for (int rank = 0; rank < meeting->size && request->color != NCCL_SPLIT_NOCOLOR; rank++) {
-        struct proposal proposal = proposal_of(meeting, rank);
-        if (proposal.color != request->color)
+    for (int rank = 0; rank < parent->size && request->color != NCCL_SPLIT_NOCOLOR; rank++) {
+        if (proposals[rank].color != request->color)
             continue;
         int place = request->size++;
-        for (; place > 0 && proposal_of(meeting, lineage->ranks[place - 1]).order > proposal.order; place--)
+        for (; place > 0 && proposals[lineage->ranks[place - 1]].order > proposals[rank].order; place--)
             lineage->ranks[place] = lineage->ranks[place - 1];
         lineage->ranks[place] = rank;
     }
     for (int place = 0; place < request->size; place++)
-        if (lineage->ranks[place] == meeting->rank)
+        if (lineage->ranks[place] == parent->rank)
             request->rank = place;
-    request->key = key_for(meeting, (uint64_t)request->color);
+    request->key = key_for(parent, tutti_hash_chain(purpose_of(request), (uint64_t)request->color));
     request->root = root_for(lineage, request->size);
 }
 
-static ncclResult_t grow(struct tutti_comm_request *request, const struct tutti_team *meeting,
+static bool hold_all_shares(struct tutti_spare spare, const struct proposal *proposals, const int *ranks,
+                            int size)
+{
+    bool hold = spare.segment && spare.ranks == size;
+    for (int rank = 0; rank < size && hold; rank++)
+        hold = proposals[ranks[rank]].spare_id == spare.segment->id;
+    return hold;
+}
+
+static ncclResult_t grow(struct tutti_comm_request *request, const struct proposal *proposals,
                          struct tutti_lineage *lineage)
 {
+    const struct tutti_team *parent = lineage->parent;
     int giver = -1;
-    for (int rank = 0; rank < meeting->size; rank++) {
-        struct proposal proposal = proposal_of(meeting, rank);
+    for (int rank = 0; rank < parent->size; rank++) {
+        struct proposal proposal = proposals[rank];
         if (proposal.size != request->size)
             return TUTTI_FAIL(ncclInvalidUsage,
                               "ncclCommGrow: rank %d gave nRanks %d, but rank %d gave nRanks %d", rank,
-                              proposal.size, meeting->rank, request->size);
+                              proposal.size, parent->rank, request->size);
         if (!proposal.has_key)
             continue;
         if (giver >= 0 && memcmp(&proposal.key, &request->key, sizeof request->key) != 0)
@@ -104,10 +118,61 @@ static ncclResult_t grow(struct tutti_comm_request *request, const struct tutti_
     }
     if (giver < 0)
         return TUTTI_FAIL(ncclInvalidUsage, "ncclCommGrow: no member gave a uniqueId");
-    request->rank = meeting->rank;
-    for (int rank = meeting->size; rank < request->size; rank++)
+    request->rank = parent->rank;
+    for (int rank = parent->size; rank < request->size; rank++)
         lineage->ranks[rank] = -1;
     return ncclSuccess;
+}
+
+static ncclResult_t meet(const struct tutti_comm_request *request, struct tutti_team *team,
+                         struct tutti_lineage *lineage, const struct proposal *mine,
+                         struct proposal *proposals)
+{
+    struct tutti_team *parent = lineage->parent;
+    for (int rank = 0; rank < parent->size; rank++)
+        lineage->ranks[rank] = rank;
+    if (tutti_team_muster(parent, request->meeting, &team->aborted, mine, sizeof *mine, proposals))
+        return ncclSuccess;
+
+    struct tutti_team_request meeting = { .key = key_for(parent, purpose_of(request)),
+                                          .root = root_for(lineage, parent->size),
+                                          .only_gathers = true,
+                                          .rank = parent->rank,
+                                          .size = parent->size,
+                                          .settings = &request->settings,
+                                          .lineage = lineage };
+    lineage->meeting = request->meeting;
+    TUTTI_TRY(tutti_team_join(&meeting, team));
+    lineage->meeting = 0;
+    ncclResult_t result = tutti_team_gather(team, mine, sizeof *mine, proposals);
+    tutti_team_settle(team, result);
+    tutti_team_leave(team);
+    return result;
+}
+
+static ncclResult_t meet_to_split(struct tutti_comm_request *request, struct tutti_team *team,
+                                  struct tutti_lineage *lineage, struct proposal *proposals)
+{
+    request->lease = tutti_shelf_lease(&request->parent->shelf);
+    struct tutti_spare spare = tutti_shelf_take(request->lease.shelf);
+    struct proposal mine = { request->color, request->order,
+                             .spare_id = spare.segment ? spare.segment->id : 0 };
+    ncclResult_t result = meet(request, team, lineage, &mine, proposals);
+    if (result == ncclSuccess)
+        split(request, proposals, lineage);
+    if (result == ncclSuccess && hold_all_shares(spare, proposals, lineage->ranks, request->size))
+        request->spare = spare.segment;
+    else
+        tutti_shelf_put(request->lease, spare);
+    return result;
+}
+
+static ncclResult_t meet_to_grow(struct tutti_comm_request *request, struct tutti_team *team,
+                                 struct tutti_lineage *lineage, struct proposal *proposals)
+{
+    struct proposal mine = { .size = request->size, request->has_key, request->key, request->root };
+    TUTTI_TRY(meet(request, team, lineage, &mine, proposals));
+    return grow(request, proposals, lineage);
 }
 
 ncclResult_t tutti_comm_derive(struct tutti_comm_request *request, struct tutti_team *team,
@@ -118,27 +183,13 @@ ncclResult_t tutti_comm_derive(struct tutti_comm_request *request, struct tutti_
         shrink(request, lineage);
         return ncclSuccess;
     }
-
-    for (int rank = 0; rank < parent->size; rank++)
-        lineage->ranks[rank] = rank;
-    struct tutti_team_request meeting = { .key = key_for(parent, request->meeting << 8 | request->derivation),
-                                          .root = root_for(lineage, parent->size),
-                                          .only_gathers = true,
-                                          .rank = parent->rank,
-                                          .size = parent->size,
-                                          .settings = &request->settings,
-                                          .lineage = lineage };
-    struct proposal mine = { request->color,   request->order, request->size,
-                             request->has_key, request->key,   request->root };
-    lineage->meeting = request->meeting;
-    TUTTI_TRY(tutti_team_join(&meeting, team));
-    lineage->meeting = 0;
-    ncclResult_t result = tutti_team_gather(team, &mine, sizeof mine, NULL);
-    tutti_team_settle(team, result);
-    if (result == ncclSuccess && request->derivation == TUTTI_BY_SPLIT)
-        split(request, team, lineage);
-    else if (result == ncclSuccess)
-        result = grow(request, team, lineage);
-    tutti_team_leave(team);
+    struct proposal *proposals = malloc((size_t)parent->size * sizeof *proposals);
+    if (!proposals) {
+        parent->seat->refused_meeting = request->meeting;
+        return TUTTI_FAIL_ERRNO(ENOMEM, "meet the other ranks");
+    }
+    ncclResult_t result = (request->derivation == TUTTI_BY_SPLIT ? meet_to_split : meet_to_grow)(
+        request, team, lineage, proposals);
+    free(proposals);
     return result;
 }

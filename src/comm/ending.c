@@ -135,6 +135,8 @@ void tutti_comm_revoke(ncclComm_t comm)
 
 void tutti_comm_dismantle(ncclComm_t comm)
 {
+    /* Windows, like a GPU's executor, may hold on to the segment. */
+    bool retires = comm->lease.shelf && !comm->rma;
     if (comm->rma)
         tutti_rma_stop(comm->rma);
     if (comm->cuda)
@@ -148,7 +150,11 @@ void tutti_comm_dismantle(ncclComm_t comm)
         tutti_cuda_tidy();
     tutti_observer_stop(&comm->observer);
     comm->cuda = NULL, comm->host = NULL, comm->rma = NULL;
-    tutti_team_leave(&comm->team);
+    if (retires)
+        tutti_team_retire(&comm->team, comm->lease);
+    else
+        tutti_team_leave(&comm->team);
+    tutti_shelf_empty(&comm->shelf);
 }
 
 static void *reap(void *argument)

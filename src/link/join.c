@@ -1,7 +1,8 @@
 /* join.c: how the ranks that hold one key come to hold one segment, and how they leave it.
  *
  * The key names an abstract Unix socket. On each machine the first rank to bind it is the hub, and the others
- * call it. No rank is special and no file is made. Hubs meet each other in a mesh. */
+ * call it. No rank is special and no file is made. Hubs meet each other in a mesh. Ranks that hold a spare
+ * segment need none of that. */
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -25,6 +26,9 @@ enum { ANSWER_POLL_MS = 20 };
 static const uint64_t MAKER_DELAY_NS = 10 * TUTTI_MS_NS;
 /* How soon counters wrap under TUTTI_COUNTERS=wrapping. Rings need their cursors to start on a lap. */
 enum { CALLS_TO_WRAP = 100, BYTES_TO_WRAP = 1 << 20 };
+
+/* For each rank, the most memory that a spare segment holds on to. */
+#define SPARE_BYTES (256 * TUTTI_KIB)
 
 struct joiner {
     const struct tutti_team_request *request;
@@ -56,14 +60,13 @@ static ncclResult_t confess(struct joiner *joiner, ncclResult_t result)
     return result;
 }
 
-static ncclResult_t take_seat(const struct joiner *joiner)
+static ncclResult_t take_seat(const struct tutti_team_request *request, struct tutti_team *team)
 {
-    struct tutti_team *team = joiner->team;
     TUTTI_TRY(tutti_segment_mark(team->segment, team->rank));
     team->control = (struct tutti_team_control *)team->segment->base;
     team->area = team->segment->base + control_bytes(team->size);
     team->seat = &team->control->seats[team->rank];
-    team->seat->member = joiner->request->member;
+    team->seat->member = request->member;
     team->seat->member.process = tutti_process_id();
     team->seat->member.machine = team->segment->id;
     team->seat->member.kernel =
@@ -72,6 +75,14 @@ static ncclResult_t take_seat(const struct joiner *joiner)
     atomic_store(&team->seat->calls, team->control->call_origin);
     atomic_store(&team->seat->state, TUTTI_SEAT_TAKEN);
     return ncclSuccess;
+}
+
+static void label(const struct tutti_team *team)
+{
+    struct tutti_team_control *control = (struct tutti_team_control *)team->segment->base;
+    control->name = tutti_team_key_label(&team->key);
+    control->ranks = (uint64_t)team->size;
+    control->layout = TUTTI_TEAM_LAYOUT;
 }
 
 static ncclResult_t found_team(struct joiner *joiner)
@@ -85,10 +96,8 @@ static ncclResult_t found_team(struct joiner *joiner)
         control->call_origin = UINT32_MAX - CALLS_TO_WRAP;
         control->doorbell = UINT32_MAX;
     }
-    control->name = tutti_team_key_label(&joiner->request->key),
-    control->ranks = (uint64_t)joiner->request->size;
-    control->layout = TUTTI_TEAM_LAYOUT;
-    TUTTI_TRY(take_seat(joiner));
+    label(team);
+    TUTTI_TRY(take_seat(joiner->request, team));
     team->seat->is_claimed = true;
     return ncclSuccess;
 }
@@ -176,7 +185,7 @@ static ncclResult_t call_hub(struct joiner *joiner, int connection)
 
     ncclResult_t result =
         tutti_segment_receive(connection, answer.segment_id, segment_bytes(joiner->request), &team->segment);
-    if (confess(joiner, result == ncclSuccess ? take_seat(joiner) : result) != ncclSuccess)
+    if (confess(joiner, result == ncclSuccess ? take_seat(joiner->request, team) : result) != ncclSuccess)
         greet(joiner, connection);
     return (ncclResult_t)joiner->greeting.result;
 }
@@ -230,6 +239,16 @@ static ncclResult_t enter(const struct tutti_team_request *request, struct tutti
         tutti_poll_pause(joiner.waited.ns);
     tutti_mesh_leave(joiner.report, result, joiner.greeting.text);
     return result;
+}
+
+static ncclResult_t move_in(const struct tutti_team_request *request, struct tutti_team *team)
+{
+    team->segment = request->spare;
+    team->control = (struct tutti_team_control *)team->segment->base;
+    if (team->rank == 0)
+        label(team);
+    ncclResult_t result = take_seat(request, team);
+    return result == ncclSuccess ? result : tutti_team_agree(team, result);
 }
 
 static ncclResult_t map_machines(struct tutti_team *team)
@@ -288,7 +307,7 @@ ncclResult_t tutti_team_join(const struct tutti_team_request *request, struct tu
         .lineage = request->lineage,
     };
     memcpy(team, &fresh, offsetof(struct tutti_team, aborted));
-    ncclResult_t result = enter(request, team);
+    ncclResult_t result = request->spare ? move_in(request, team) : enter(request, team);
     if (result == ncclSuccess)
         result = meet_everyone(team, request);
     team->lineage = NULL;
@@ -341,4 +360,37 @@ void tutti_team_leave(struct tutti_team *team)
     if (team->segment)
         tutti_segment_release(team->segment);
     team->control = NULL, team->seat = NULL, team->segment = NULL, team->remote = NULL;
+}
+
+/* Keeps what its founder has chosen for all ranks. */
+static bool make_spare(const struct tutti_team *team)
+{
+    struct tutti_team_control *control = team->control;
+    uint64_t byte_origin = control->byte_origin, call_origin = control->call_origin;
+    if (!tutti_segment_clear(team->segment, (size_t)team->size * SPARE_BYTES))
+        return false;
+    control->byte_origin = byte_origin, control->call_origin = call_origin;
+    control->layout = TUTTI_TEAM_LAYOUT;
+    return true;
+}
+
+/* The last to leave clears the segment before it keeps its share, without which the others' are of no use. */
+void tutti_team_retire(struct tutti_team *team, struct tutti_lease lease)
+{
+    struct tutti_team_control *control = team->control;
+    struct tutti_spare spare = { team->segment, team->size };
+    bool keeps = tutti_lease_is_valid(lease) && !tutti_team_is_interrupted(team);
+    tutti_lateness_withdraw(team);
+    tutti_team_vacate(team);
+    team->seat = NULL;
+    if (keeps)
+        tutti_segment_unmark(team->segment, team->rank);
+    control->keepers += keeps;
+    if (++control->returners == (uint32_t)team->size && control->keepers && !make_spare(team))
+        keeps = false;
+    if (keeps) {
+        team->segment = NULL;
+        tutti_shelf_put(lease, spare);
+    }
+    tutti_team_leave(team);
 }

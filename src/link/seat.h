@@ -87,6 +87,8 @@ struct tutti_seat {
     _Atomic uint64_t gathers;
     struct tutti_member member;
     unsigned char gathered[2][TUTTI_GATHER_BYTES];
+    atomic_bool is_mustering;
+    unsigned char mustered[2][TUTTI_GATHER_BYTES];
 
     /* For the members of a child that wait for this rank. */
     _Atomic uint64_t refused_meeting;
@@ -116,7 +118,7 @@ static inline size_t tutti_seat_latest_transfer(const struct tutti_seat *seat)
 struct tutti_team_control {
     /* For a reader from outside. The first is stored last, and changes whenever these structures do. */
     _Atomic uint64_t layout;
-    uint64_t name, ranks;
+    uint64_t name, ranks;     /* a spare segment has no ranks */
     _Atomic uint32_t failure; /* ncclResult_t, stored after `message` */
     _Atomic uint32_t sleepers;
     _Atomic uint32_t doorbell;
@@ -127,6 +129,8 @@ struct tutti_team_control {
      * for them it is 32 bits. */
     uint64_t byte_origin, call_origin;
     char message[TUTTI_MESSAGE_BYTES];
+    _Atomic uint64_t roll;               /* muster.c's */
+    _Atomic uint32_t keepers, returners; /* ranks that have kept a share of the segment, and that have left */
     struct tutti_seat seats[];
 };
 

@@ -123,6 +123,20 @@ ncclResult_t tutti_segment_receive(int socket, uint64_t id, size_t bytes, struct
     return result;
 }
 
+/* Overwriting a page takes a fraction of the time that freeing it and faulting it in again would. */
+bool tutti_segment_clear(const struct tutti_segment *segment, size_t kept_bytes)
+{
+    for (off_t start, end = 0;; kept_bytes -= (size_t)(end - start)) {
+        if ((start = lseek(segment->fd, end, SEEK_DATA)) < 0 && errno == ENXIO)
+            return true;
+        if (start < 0 || (end = lseek(segment->fd, start, SEEK_HOLE)) < 0 ||
+            (size_t)(end - start) > kept_bytes)
+            break;
+        memset(segment->base + start, 0, (size_t)(end - start));
+    }
+    return fallocate(segment->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)segment->bytes) == 0;
+}
+
 void tutti_segment_retain(struct tutti_segment *segment)
 {
     tutti_lock(TUTTI_LOCK_SEGMENTS);
@@ -205,6 +219,13 @@ ncclResult_t tutti_segment_mark(const struct tutti_segment *segment, int rank)
     if (fcntl(segment->fd, F_SETLK, &mark) != 0)
         return TUTTI_FAIL_ERRNO(errno, "mark rank %d as alive", rank);
     return ncclSuccess;
+}
+
+void tutti_segment_unmark(const struct tutti_segment *segment, int rank)
+{
+    struct flock mark = mark_of(rank);
+    mark.l_type = F_UNLCK;
+    fcntl(segment->fd, F_SETLK, &mark);
 }
 
 bool tutti_segment_is_marked(const struct tutti_segment *segment, int rank)

@@ -7,6 +7,7 @@
 
 #include <nccl.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 struct tutti_segment {
     uint64_t id; /* random */
@@ -22,6 +23,9 @@ bool tutti_segment_send(const struct tutti_segment *segment, int socket, const v
 /* Takes it from the socket's next packet, which has been peeked at and names it. */
 ncclResult_t tutti_segment_receive(int socket, uint64_t id, size_t bytes, struct tutti_segment **segment);
 
+/* Makes it all zeros, with at most `kept_bytes` backed by memory. Returns whether that worked. */
+bool tutti_segment_clear(const struct tutti_segment *segment, size_t kept_bytes);
+
 void tutti_segment_retain(struct tutti_segment *segment);
 void tutti_segment_release(struct tutti_segment *segment);
 
@@ -32,6 +36,7 @@ ncclResult_t tutti_segments_survey(int pid, void (*look)(const struct tutti_segm
 /* A mark is a record lock. The kernel drops it when its process ends, a forked child does not inherit it,
  * and it shows across PID namespaces. A process cannot see its own marks. */
 ncclResult_t tutti_segment_mark(const struct tutti_segment *segment, int rank);
+void tutti_segment_unmark(const struct tutti_segment *segment, int rank);
 bool tutti_segment_is_marked(const struct tutti_segment *segment, int rank);
 
 /* ftruncate(), except that past `ulimit -f` it fails instead of raising SIGXFSZ. */

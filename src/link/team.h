@@ -8,7 +8,7 @@
 #include "link/cores.h"
 #include "link/key.h"
 #include "link/seat.h"
-#include "link/segment.h"
+#include "link/spare.h"
 #include "plan/machines.h"
 
 struct tutti_team {
@@ -79,6 +79,8 @@ struct tutti_team_request {
     const struct tutti_settings *settings;
     const void *caller;
     const struct tutti_lineage *lineage; /* or NULL */
+    /* This rank's share of a spare, if the ranks know that they hold them all. It is used up. */
+    struct tutti_segment *spare;
     /* A rank that has failed already comes only to tell the others. The last error says why. */
     ncclResult_t failure;
 };
@@ -92,6 +94,9 @@ void tutti_team_settle(struct tutti_team *team, ncclResult_t result);
 void tutti_team_vacate(struct tutti_team *team);
 /* Waits for nobody. Peers can still finish whatever this rank has done its part of. */
 void tutti_team_leave(struct tutti_team *team);
+/* The same, for a rank whose process has no other use for the segment. With a valid lease it keeps a share.
+ */
+void tutti_team_retire(struct tutti_team *team, struct tutti_lease lease);
 
 static inline const struct tutti_member *tutti_team_member(const struct tutti_team *team, int rank)
 {

@@ -11,6 +11,7 @@
 static const uint64_t APART_TIMEOUT_NS = 15 * TUTTI_SECOND_NS;
 
 static atomic_bool network_is_unfit;
+static struct tutti_shelf shelf;
 
 static bool all_agree(MPI_Comm handle, struct tutti_mpi_ballot *ballot)
 {
@@ -43,6 +44,28 @@ static bool share_root(MPI_Comm handle, struct tutti_comm_request *request)
     return true;
 }
 
+/* The first vote, in which ranks also find out whether they hold all the shares of a spare segment. */
+static bool all_are_willing(MPI_Comm handle, struct tutti_comm_request *request,
+                            struct tutti_mpi_ballot *ballot)
+{
+    request->lease = tutti_shelf_lease(&shelf);
+    struct tutti_spare spare = tutti_shelf_take(&shelf);
+    bool fits = spare.ranks == request->size && request->device == TUTTI_HOST_DEVICE;
+    ballot->spare_ones = fits ? spare.segment->id : 0, ballot->spare_zeros = ~ballot->spare_ones;
+    bool are_willing = all_agree(handle, ballot);
+    if (are_willing && fits && !(ballot->spare_ones & ballot->spare_zeros) &&
+        !(ballot->machine_ones & ballot->machine_zeros))
+        request->spare = spare.segment;
+    else
+        tutti_shelf_put(request->lease, spare);
+    return are_willing;
+}
+
+void tutti_mpi_spare_release(void)
+{
+    tutti_shelf_empty(&shelf);
+}
+
 ncclComm_t tutti_mpi_comm_found(MPI_Comm handle, int device, struct tutti_mpi_ballot *ballot)
 {
     ncclComm_t comm = NULL;
@@ -55,7 +78,7 @@ ncclComm_t tutti_mpi_comm_found(MPI_Comm handle, int device, struct tutti_mpi_ba
     ballot->objects |=
         tutti_settings_read(&request.settings) != ncclSuccess ||
         (request.rank == 0 && tutti_random_fill(&ballot->key, sizeof ballot->key) != ncclSuccess);
-    if (!all_agree(handle, ballot))
+    if (!all_are_willing(handle, &request, ballot))
         return NULL;
     request.key = ballot->key;
     bool is_apart = ballot->machine_ones & ballot->machine_zeros;

@@ -11,10 +11,12 @@ struct tutti_mpi_ballot {
     uint64_t objects, objects_if_apart, lacks_gpus, has_not_started_cuda;
     /* The caller leaves these as zeros. */
     struct tutti_team_key key; /* rank 0's */
-    uint64_t machine_ones, machine_zeros;
+    uint64_t machine_ones, machine_zeros, spare_ones, spare_zeros;
 };
 
 /* Collective. Gives a communicator on all ranks or on none, and leaves the joined ballots in `ballot`. */
 ncclComm_t tutti_mpi_comm_found(MPI_Comm handle, int device, struct tutti_mpi_ballot *ballot);
+/* Releases what is kept of freed communicators. */
+void tutti_mpi_spare_release(void);
 
 #endif

@@ -73,6 +73,7 @@ int MPI_Finalize(void)
     is_finalizing = true;
     /* Callbacks of the program's may make calls in there. Later ones are for MPI to refuse. */
     int code = PMPI_Finalize();
+    tutti_mpi_spare_release();
     tutti_mpi_era++;
     return code;
 }

@@ -137,6 +137,8 @@ void tutti_report_write(FILE *out, const struct tutti_segment *segment, int call
         fputs("a communicator of another release of Tutti, or one that is just being made\n", out);
         return;
     }
+    if (!control->ranks)
+        return;
     struct scene scene = { out, .team = { .rank = -1,
                                           .size = (int)control->ranks,
                                           .control = control,
