@@ -255,8 +255,8 @@ static void sweep_lines(uint64_t now_ns)
 
 /* ---- The thread ---- */
 
-/* Returns how many milliseconds the next may wait. */
-static int tick_services(uint64_t now_ns)
+/* Returns how long the next may wait. */
+static uint64_t tick_services(uint64_t now_ns)
 {
     uint64_t due_ns = now_ns + TUTTI_SECOND_NS / 2;
     for (struct tutti_service *service = agent.services, *next; service; service = next) {
@@ -270,7 +270,7 @@ static int tick_services(uint64_t now_ns)
         }
         due_ns = tutti_min(due_ns, own_due_ns);
     }
-    return (int)tutti_divide_up(due_ns - now_ns, TUTTI_MS_NS);
+    return due_ns - now_ns;
 }
 
 static bool is_listener(int socket)
@@ -282,7 +282,7 @@ static bool is_listener(int socket)
 }
 
 /* Lets go of the lock meanwhile. */
-static void await_events(int patience_ms)
+static void await_events(uint64_t patience_ns)
 {
     static struct pollfd watched[MOST_WATCHED];
     static struct tutti_line *lines[MOST_WATCHED];
@@ -300,7 +300,8 @@ static void await_events(int patience_ms)
     }
 
     tutti_unlock(TUTTI_LOCK_AGENT);
-    poll(watched, count, patience_ms);
+    struct timespec patience = tutti_timespec_of(patience_ns);
+    ppoll(watched, count, &patience, NULL);
     tutti_lock(TUTTI_LOCK_AGENT);
     if (watched[0].revents)
         eventfd_read(agent.bell, &(eventfd_t){ 0 });
@@ -325,11 +326,11 @@ static void *run(void *unused)
     tutti_lock(TUTTI_LOCK_AGENT);
     for (;;) {
         uint64_t now_ns = tutti_now_ns();
-        int patience_ms = tick_services(now_ns);
+        uint64_t patience_ns = tick_services(now_ns);
         sweep_lines(now_ns);
         if (!is_needed())
             break;
-        await_events(patience_ms);
+        await_events(patience_ns);
     }
     sweep_lines(UINT64_MAX);
     tutti_socket_close(agent.listener);

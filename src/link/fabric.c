@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/process.h"
 #include "base/thread.h"
 
 _Static_assert(sizeof(struct fi_context2) <= sizeof((struct tutti_fabric_op *)0)->context, "for FI_CONTEXT2");
@@ -40,7 +41,11 @@ struct tutti_fabric {
     struct fid_ep *endpoint;
     uint64_t tag_mask, next_key;
     fi_addr_t *addresses;
+    tutti_ip ip;
+    struct tutti_fabric *next;
 };
+
+static struct tutti_fabric *open_fabrics; /* guarded by TUTTI_LOCK_FABRICS */
 
 /* ---- The library ---- */
 
@@ -145,6 +150,40 @@ static struct fi_info *find(const char *host)
     return found;
 }
 
+/* Probing the providers takes milliseconds, so an endpoint that is open at the same address settles it. */
+static struct fi_info *choose(tutti_ip ip)
+{
+    tutti_lock(TUTTI_LOCK_FABRICS);
+    const struct tutti_fabric *other = open_fabrics;
+    while (other && !IN6_ARE_ADDR_EQUAL(&other->ip, &ip))
+        other = other->next;
+    struct fi_info *info = other ? library.dupinfo(other->info) : NULL;
+    tutti_unlock(TUTTI_LOCK_FABRICS);
+    if (info || ((info = find(NULL)) && !runs_on_sockets(info)))
+        return info;
+    library.freeinfo(info);
+    return find(tutti_ip_describe(ip).text);
+}
+
+static void enrol(struct tutti_fabric *fabric)
+{
+    tutti_lock(TUTTI_LOCK_FABRICS);
+    fabric->next = open_fabrics;
+    open_fabrics = fabric;
+    tutti_unlock(TUTTI_LOCK_FABRICS);
+}
+
+static void withdraw(const struct tutti_fabric *fabric)
+{
+    tutti_lock(TUTTI_LOCK_FABRICS);
+    struct tutti_fabric **link = &open_fabrics;
+    while (*link && *link != fabric)
+        link = &(*link)->next;
+    if (*link)
+        *link = fabric->next;
+    tutti_unlock(TUTTI_LOCK_FABRICS);
+}
+
 /* ---- The endpoint ---- */
 
 static ncclResult_t check(const struct tutti_fabric *fabric, int result, const char *call)
@@ -159,11 +198,7 @@ static ncclResult_t check(const struct tutti_fabric *fabric, int result, const c
 
 static ncclResult_t build(struct tutti_fabric *fabric, tutti_ip ip, struct tutti_fabric_card *own)
 {
-    struct fi_info *info = fabric->info = find(NULL);
-    if (!info || runs_on_sockets(info)) {
-        library.freeinfo(info);
-        info = fabric->info = find(tutti_ip_describe(ip).text);
-    }
+    struct fi_info *info = fabric->info = choose(fabric->ip = ip);
     if (!info)
         return TUTTI_FAIL(
             ncclSystemError,
@@ -204,7 +239,7 @@ ncclResult_t tutti_fabric_open(tutti_ip ip, int peers, struct tutti_fabric_card 
     ncclResult_t result = build(fabric, ip, own);
     tutti_signals_restore(&previous);
     if (result == ncclSuccess)
-        *opened = fabric;
+        enrol(*opened = fabric);
     else
         tutti_fabric_close(fabric);
     return result;
@@ -219,6 +254,7 @@ void tutti_fabric_halt(struct tutti_fabric *fabric)
 
 void tutti_fabric_close(struct tutti_fabric *fabric)
 {
+    withdraw(fabric);
     tutti_fabric_halt(fabric);
     if (fabric->table)
         fi_close(&fabric->table->fid);

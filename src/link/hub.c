@@ -7,6 +7,7 @@
 
 #include "base/thread.h"
 #include "link/idle.h"
+#include "link/mesh.h"
 #include "link/socket.h"
 
 enum { MOST_CALLERS = 32, POLL_MS = 20, STRANGER = -1 };
@@ -173,6 +174,7 @@ ncclResult_t tutti_hub_serve(struct tutti_team *team, int listener, struct tutti
             examine(&hub, hub.waited.ns);
         }
         listen_once(&hub);
+        tutti_mesh_tend(team->hub_node);
     }
     while (hub.caller_count)
         hang_up(&hub, hub.callers);

@@ -182,6 +182,7 @@ static void hear_answer(struct tutti_node *node, struct tutti_line *line, unsign
     if (type != WELCOME && type != PASS_ON) {
         tutti_uplink_note(&node->uplink, line, EKEYREJECTED);
         tutti_line_hang_up(line);
+        tutti_service_hurry(&node->service);
         return;
     }
     if (node->mirror.team && !node->log_count && is_from_afar(line))
@@ -295,7 +296,8 @@ static uint64_t tick(struct tutti_service *service, uint64_t now_ns)
         end(node);
         return 0;
     }
-    return !node->is_root && now_ns < node->active_ns + BUSY_NS ? BUSY_TICK_NS : IDLE_TICK_NS;
+    uint64_t pause_ns = !node->is_root && now_ns < node->active_ns + BUSY_NS ? BUSY_TICK_NS : IDLE_TICK_NS;
+    return node->uplink.due_ns > now_ns ? tutti_min(pause_ns, node->uplink.due_ns - now_ns) : pause_ns;
 }
 
 static struct tutti_node *start(struct tutti_node wanted)
@@ -365,6 +367,15 @@ void tutti_mesh_dismiss(const struct tutti_team_key *key)
     struct tutti_node *root = node_of(tutti_service_find(key, TUTTI_TARGET_ROOT));
     if (root)
         root->is_dismissed = true;
+}
+
+void tutti_mesh_tend(struct tutti_node *node)
+{
+    if (!node)
+        return;
+    tutti_lock(TUTTI_LOCK_AGENT);
+    spread_changes(node);
+    tutti_unlock(TUTTI_LOCK_AGENT);
 }
 
 void tutti_mesh_seal(struct tutti_node *node)

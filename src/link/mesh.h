@@ -22,6 +22,8 @@ struct tutti_node *tutti_mesh_report(const struct tutti_team_key *key, const str
 /* The root's, for a rank 0. */
 struct tutti_node *tutti_mesh_host(const struct tutti_team_key *key, const struct tutti_root *root);
 
+/* For a hub's, or NULL: passes on what its machine's ranks have done, ahead of the node's next tick. */
+void tutti_mesh_tend(struct tutti_node *node);
 /* For any of those, or NULL: all ranks have joined. The key may be used again before the node has left, so it
  * makes and takes no more calls. */
 void tutti_mesh_seal(struct tutti_node *node);

@@ -2,6 +2,7 @@
 #include "link/team.h"
 
 #include "link/idle.h"
+#include "link/mesh.h"
 
 bool tutti_team_is_first_on_gpu(const struct tutti_team *team, int rank)
 {
@@ -15,11 +16,13 @@ bool tutti_team_is_first_on_gpu(const struct tutti_team *team, int rank)
 struct arrival {
     const struct tutti_seat *seat;
     uint64_t gathers;
+    struct tutti_node *hub_node;
 };
 
 static bool has_arrived(void *context)
 {
     const struct arrival *arrival = context;
+    tutti_mesh_tend(arrival->hub_node);
     return atomic_load_explicit(&arrival->seat->gathers, memory_order_acquire) >= arrival->gathers;
 }
 
@@ -41,10 +44,11 @@ static ncclResult_t gather_in_seats(struct tutti_team *team, const void *mine, s
     if (arrived == team->size)
         tutti_doorbell_ring(team, TUTTI_RING_FOR_COLLECTIVES);
     for (int peer = arrived; peer < team->size; peer++) {
-        struct arrival arrival = { &team->control->seats[peer], gathers };
+        struct arrival arrival = { &team->control->seats[peer], gathers, team->hub_node };
         struct tutti_awaited awaited = { team, peer, { .kind = TUTTI_KIND_COUNT } };
         TUTTI_TRY(tutti_idle_until(&awaited, TUTTI_RING_FOR_COLLECTIVES, has_arrived, &arrival));
     }
+    tutti_mesh_tend(team->hub_node);
     return ncclSuccess;
 }
 

@@ -5,7 +5,7 @@
 
 static const uint64_t CALL_NS = 8 * TUTTI_SECOND_NS, REFUSED_NS = TUTTI_SECOND_NS,
                       HEAD_START_NS = 250 * TUTTI_MS_NS;
-static const uint64_t LEAST_PAUSE_NS = TUTTI_MS_NS, MOST_PAUSE_NS = 200 * TUTTI_MS_NS;
+static const uint64_t LEAST_PAUSE_NS = 50 * TUTTI_US_NS, MOST_PAUSE_NS = 200 * TUTTI_MS_NS;
 
 struct tutti_uplink tutti_uplink_create(const struct tutti_root *root, uint64_t delay_ns)
 {
