@@ -235,6 +235,8 @@ static ncclResult_t conceive(const struct tutti_comm_request *request, bool need
     struct birth *birth = calloc(1, sizeof *birth);
     ncclComm_t comm = birth ? tutti_comm_allocate() : NULL;
     if (!comm) {
+        if (request->spare)
+            tutti_segment_release(request->spare);
         free(birth);
         return TUTTI_FAIL_ERRNO(ENOMEM, "create a communicator");
     }

@@ -21,7 +21,7 @@
 #include "link/remote.h"
 #include "link/socket.h"
 
-enum { ANSWER_POLL_MS = 20 };
+enum { ANSWER_POLL_MS = 20, DYING_MS = 400 };
 /* Most teams on their maker's machine are complete by then, and never call it. */
 static const uint64_t MAKER_DELAY_NS = 10 * TUTTI_MS_NS;
 /* How soon counters wrap under TUTTI_COUNTERS=wrapping. Rings need their cursors to start on a lap. */
@@ -35,7 +35,8 @@ struct joiner {
     struct tutti_team *team;
     struct tutti_greeting greeting;
     struct tutti_stopwatch waited;
-    int hub_pid;
+    int hub_pid, hub_rank;
+    bool hub_has_hung_up;      /* without an answer */
     struct tutti_node *report; /* of its own failure */
 };
 
@@ -176,6 +177,7 @@ static ncclResult_t call_hub(struct joiner *joiner, int connection)
         return ncclSuccess;
     if (has_failed(joiner))
         return (ncclResult_t)joiner->greeting.result;
+    joiner->hub_has_hung_up = bytes <= 0;
     if (bytes <= 0 || !tutti_greeting_decode(&answer, (size_t)bytes, team->key.secret))
         return TUTTI_FAIL(ncclRemoteError,
                           "the first rank to arrive (pid %d) has exited, been killed or given up",
@@ -183,6 +185,7 @@ static ncclResult_t call_hub(struct joiner *joiner, int connection)
     if (answer.result != ncclSuccess)
         return TUTTI_FAIL((ncclResult_t)answer.result, "%s", answer.text);
 
+    joiner->hub_rank = answer.rank;
     ncclResult_t result =
         tutti_segment_receive(connection, answer.segment_id, segment_bytes(joiner->request), &team->segment);
     if (confess(joiner, result == ncclSuccess ? take_seat(joiner->request, team) : result) != ncclSuccess)
@@ -190,8 +193,8 @@ static ncclResult_t call_hub(struct joiner *joiner, int connection)
     return (ncclResult_t)joiner->greeting.result;
 }
 
-/* Succeeds with no seat if it is worth trying again. */
-static ncclResult_t try_to_enter(struct joiner *joiner)
+/* Returns its length. */
+static socklen_t find_hub(const struct joiner *joiner, struct sockaddr_un *address)
 {
     const uint64_t *name = joiner->team->key.name;
     const struct tutti_root *root = &joiner->request->root;
@@ -200,10 +203,17 @@ static ncclResult_t try_to_enter(struct joiner *joiner)
     uint64_t place = root->kind == TUTTI_ROOT_NAMED
                          ? tutti_hash_text(name[0], tutti_ip_describe(root->ips[0]).text)
                          : name[0];
-    struct sockaddr_un address = { .sun_family = AF_UNIX };
-    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1,
+    *address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1,
                           "tutti-%016" PRIx64 "%016" PRIx64, place, tutti_hash_text(name[1], host));
-    socklen_t address_bytes = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+/* Succeeds with no seat if it is worth trying again. */
+static ncclResult_t try_to_enter(struct joiner *joiner)
+{
+    struct sockaddr_un address;
+    socklen_t address_bytes = find_hub(joiner, &address);
     int fd = tutti_socket_open(AF_UNIX);
     if (fd < 0)
         return TUTTI_FAIL_ERRNO(errno, "open a socket to meet the other ranks");
@@ -222,22 +232,38 @@ static ncclResult_t try_to_enter(struct joiner *joiner)
     return result;
 }
 
-static ncclResult_t enter(const struct tutti_team_request *request, struct tutti_team *team)
+/* A dying process loses its marks and its connections before its listener, which would fail the next use of
+ * the key as well. That hangs up on a knock as it closes, and a hub that has taken its place does so at once.
+ */
+static void outlast_hub(const struct joiner *joiner)
 {
-    struct joiner joiner = { request, team,
-                             .greeting = { { team->key.secret[0], team->key.secret[1] },
-                                           TUTTI_VERSION,
-                                           .rank = team->rank,
-                                           .size = team->size } };
+    const struct tutti_team *team = joiner->team;
+    bool is_gone = joiner->hub_has_hung_up || (team->seat && !tutti_team_is_running(team, joiner->hub_rank));
+    int fd = is_gone ? tutti_socket_open(AF_UNIX) : -1;
+    if (fd < 0)
+        return;
+    struct sockaddr_un address;
+    socklen_t address_bytes = find_hub(joiner, &address);
+    bool is_open =
+        connect(fd, (struct sockaddr *)&address, address_bytes) == 0 && send(fd, "", 1, MSG_NOSIGNAL) == 1;
+    for (int polls = 0; is_open && polls < DYING_MS / ANSWER_POLL_MS && !team->aborted; polls++)
+        is_open = poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, ANSWER_POLL_MS) <= 0;
+    tutti_socket_close(fd);
+}
+
+static ncclResult_t enter(struct joiner *joiner)
+{
+    const struct tutti_team_request *request = joiner->request;
+    struct tutti_team *team = joiner->team;
     ncclResult_t result = request->failure;
     if (has_root(request) && request->root.kind != TUTTI_ROOT_MAKER && team->rank == 0 &&
         !(team->root_node = tutti_mesh_host(&team->key, &request->root)) && result == ncclSuccess)
         result = TUTTI_FAIL_ERRNO(errno, "listen for the other machines at port %u", request->root.port);
-    confess(&joiner, result);
-    while ((result = try_to_enter(&joiner)) == ncclSuccess && !team->seat &&
-           (result = keep_waiting(&joiner)) == ncclSuccess)
-        tutti_poll_pause(joiner.waited.ns);
-    tutti_mesh_leave(joiner.report, result, joiner.greeting.text);
+    confess(joiner, result);
+    while ((result = try_to_enter(joiner)) == ncclSuccess && !team->seat &&
+           (result = keep_waiting(joiner)) == ncclSuccess)
+        tutti_poll_pause(joiner->waited.ns);
+    tutti_mesh_leave(joiner->report, result, joiner->greeting.text);
     return result;
 }
 
@@ -307,7 +333,13 @@ ncclResult_t tutti_team_join(const struct tutti_team_request *request, struct tu
         .lineage = request->lineage,
     };
     memcpy(team, &fresh, offsetof(struct tutti_team, aborted));
-    ncclResult_t result = request->spare ? move_in(request, team) : enter(request, team);
+    struct joiner joiner = { request, team,
+                             .greeting = { { team->key.secret[0], team->key.secret[1] },
+                                           TUTTI_VERSION,
+                                           .rank = team->rank,
+                                           .size = team->size },
+                             .hub_rank = team->rank };
+    ncclResult_t result = request->spare ? move_in(request, team) : enter(&joiner);
     if (result == ncclSuccess)
         result = meet_everyone(team, request);
     team->lineage = NULL;
@@ -315,6 +347,7 @@ ncclResult_t tutti_team_join(const struct tutti_team_request *request, struct tu
         if (team->hub_node)
             tutti_maker_withdraw(&team->key);
         tutti_team_settle(team, result);
+        outlast_hub(&joiner);
         tutti_team_leave(team);
         return result;
     }

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -120,6 +121,8 @@ static void *fork_and_die(void *pids)
         free(report_await(((pid_t *)pids)[rank], "of 4 ranks", true));
     sleep_us(100000);
     orphan_start();
+    /* The kernel frees this after the death shows, and before it closes earlier descriptors. */
+    TUTTI_ASSERT_EQ(posix_fallocate(memfd_create("ballast", 0), 0, 128 * TUTTI_MIB), 0);
     tutti_test_die();
 }
 
@@ -138,8 +141,8 @@ static void killed_init_run(struct tutti_test_rank *self, int first, int victim)
     if (ranks_are_apart())
         return;
     ncclComm_t comm;
-    process_await_end(pids[victim]);
-    tutti_test_barrier();
+    if (first != victim) /* which stays a moment, to tell latecomers */
+        tutti_test_barrier();
     uint64_t started_ns = tutti_now_ns();
     TUTTI_ASSERT_OK(ncclCommInitRank(&comm, 2, id, self->rank - (self->rank > victim)));
     ASSERT_WITHIN(started_ns, 300);
