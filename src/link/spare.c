@@ -23,7 +23,7 @@ static struct tutti_spare exchange(struct tutti_lease lease, struct tutti_spare 
 
 struct tutti_spare tutti_shelf_take(struct tutti_shelf *shelf)
 {
-    return exchange(tutti_shelf_lease(shelf), (struct tutti_spare){ NULL });
+    return exchange(tutti_shelf_lease(shelf), (struct tutti_spare){ .segment = NULL });
 }
 
 void tutti_shelf_put(struct tutti_lease lease, struct tutti_spare spare)

@@ -121,15 +121,32 @@ static void *fork_and_die(void *pids)
         free(report_await(((pid_t *)pids)[rank], "of 4 ranks", true));
     sleep_us(100000);
     orphan_start();
-    /* The kernel frees this after the death shows, and before it closes earlier descriptors. */
-    TUTTI_ASSERT_EQ(posix_fallocate(memfd_create("ballast", 0), 0, 128 * TUTTI_MIB), 0);
     tutti_test_die();
+}
+
+enum { BALLAST_FD = 200 };
+
+static void ballast_drop(void)
+{
+    close(BALLAST_FD);
+}
+
+/* The kernel frees this after a death shows, and before it closes sockets with lower numbers. */
+static void ballast_take(void)
+{
+    int fd = memfd_create("ballast", 0);
+    TUTTI_ASSERT_EQ(posix_fallocate(fd, 0, 64 * TUTTI_MIB), 0);
+    TUTTI_ASSERT_EQ(dup2(fd, BALLAST_FD), BALLAST_FD);
+    close(fd);
+    pthread_atfork(NULL, NULL, ballast_drop);
 }
 
 /* The fourth rank is still to come, and the victim leaves a forked child behind. */
 static void killed_init_run(struct tutti_test_rank *self, int first, int victim)
 {
     pthread_t killer;
+    if (self->rank == victim && first == victim)
+        ballast_take();
     pid_t pids[] = { pid_of(0), pid_of(1), pid_of(2) };
     ncclUniqueId id = id_for_turn(self, first);
     if (self->rank == victim)
