@@ -79,7 +79,8 @@ TUTTI_INLINE ncclResult_t tutti_mpi_open(struct tutti_mpi_operation *operation, 
         (shape.dests == TUTTI_SIDE_ALL || call->recv.buffer == MPI_IN_PLACE))
         received = 0;
 
-    operation->output.scratch = NULL;
+    tutti_mpi_view_clear(&operation->input);
+    tutti_mpi_view_clear(&operation->output);
     bool may_send_in_place = shape.dests == TUTTI_SIDE_ROOT
                                  ? received != 0
                                  : shape.sources != TUTTI_SIDE_ROOT || shape.dests == TUTTI_SIDE_ALL;

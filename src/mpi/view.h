@@ -96,11 +96,16 @@ ncclResult_t tutti_mpi_view_convert(const struct tutti_mpi_view *view, bool pack
 ncclResult_t tutti_mpi_view_allocate(struct tutti_mpi_view *view);
 void tutti_mpi_view_free(const struct tutti_mpi_view *view);
 
-/* Shows `blocks` blocks, from `first` on. A copy has no `data` until the view is ready. */
+/* Shows nothing, and may be closed. */
+TUTTI_INLINE void tutti_mpi_view_clear(struct tutti_mpi_view *view)
+{
+    view->data = NULL, view->scratch = NULL, view->bytes = 0, view->is_copy = false, view->listed = 0;
+}
+
+/* Makes a cleared view show `blocks` blocks, from `first` on. A copy has no `data` until it is ready. */
 TUTTI_INLINE ncclResult_t tutti_mpi_view_open(struct tutti_mpi_view *view, const struct tutti_mpi_side *side,
                                               int first, int blocks, bool has_numbers, bool is_counted)
 {
-    view->data = NULL, view->scratch = NULL, view->bytes = 0, view->is_copy = false, view->listed = 0;
     if (blocks == 0)
         return ncclSuccess;
     if (TUTTI_UNLIKELY(side->buffer == MPI_IN_PLACE))
