@@ -74,22 +74,23 @@ static bool blocks_overlap(const struct tutti_call *call, struct tutti_extent se
                          (const char *)call->recv + received.offset_bytes, received.bytes);
 }
 
+/* Of blocks that are not all empty. */
+static struct tutti_extent hull_of(const struct tutti_extent *extents, int ranks)
+{
+    size_t start = SIZE_MAX, end = 0;
+    for (const struct tutti_extent *extent = extents; extent < extents + ranks; extent++) {
+        start = extent->bytes ? tutti_min(start, extent->offset_bytes) : start;
+        end = tutti_max(end, extent->offset_bytes + extent->bytes);
+    }
+    return (struct tutti_extent){ start, end - start };
+}
+
 /* Spares an all-to-all a look at every pair, if its two sides lie wholly apart or are the same. */
 static bool is_plainly_sound(const struct tutti_call *call, int ranks)
 {
-    struct tutti_extent hulls[2];
-    for (int side = 0; side < 2; side++) {
-        size_t start = SIZE_MAX, end = 0;
-        for (const struct tutti_extent *extent = call->extents + side * ranks;
-             extent < call->extents + (side + 1) * ranks; extent++) {
-            start = extent->bytes ? tutti_min(start, extent->offset_bytes) : start;
-            end = tutti_max(end, extent->offset_bytes + extent->bytes);
-        }
-        hulls[side] = (struct tutti_extent){ start, end - start };
-    }
-    return !blocks_overlap(call, hulls[0], hulls[1]) ||
-           (call->send == call->recv &&
-            memcmp(call->extents, call->extents + ranks, (size_t)ranks * sizeof *call->extents) == 0);
+    const struct tutti_extent *sent = call->extents, *received = sent + ranks;
+    return !blocks_overlap(call, hull_of(sent, ranks), hull_of(received, ranks)) ||
+           (call->send == call->recv && memcmp(sent, received, (size_t)ranks * sizeof *sent) == 0);
 }
 
 /* The peers for which a side may have a block. */
