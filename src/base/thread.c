@@ -1,7 +1,6 @@
 #include "base/thread.h"
 
 #include <signal.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "base/yield.h"
@@ -50,8 +49,5 @@ int tutti_poll_descriptors(struct pollfd *descriptors, nfds_t count, uint64_t wa
 
 void tutti_poll_pause(uint64_t waited_ns)
 {
-    if (waited_ns < YOUNG_NS)
-        tutti_yield();
-    else
-        usleep((useconds_t)(tutti_min(waited_ns / 16, 10 * TUTTI_MS_NS) / TUTTI_US_NS));
+    tutti_back_off(waited_ns, YOUNG_NS, 10 * TUTTI_MS_NS);
 }

@@ -44,3 +44,11 @@ void tutti_yield(void)
     if (!tutti_try_yield())
         usleep(1);
 }
+
+void tutti_back_off(uint64_t waited_ns, uint64_t awake_ns, uint64_t longest_nap_ns)
+{
+    if (waited_ns < awake_ns)
+        tutti_yield();
+    else
+        usleep((useconds_t)(tutti_min(waited_ns / 16, longest_nap_ns) / TUTTI_US_NS));
+}

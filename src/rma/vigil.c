@@ -1,7 +1,5 @@
 #include "rma/vigil.h"
 
-#include <unistd.h>
-
 #include "base/yield.h"
 #include "link/lateness.h"
 #include "link/watch.h"
@@ -104,11 +102,7 @@ void tutti_host_gin_idle(struct tutti_rma *owner, struct tutti_gin_wait *wait)
     }
     if (wait->polls > spins + UNTIMED_YIELDS)
         tutti_gin_report(&owner->view, wait, tutti_now_ns());
-    uint64_t waited_ns = wait->reported_ns - wait->started_ns;
-    if (waited_ns < AWAKE_NS)
-        tutti_yield();
-    else
-        usleep((useconds_t)(tutti_min(waited_ns / 32, LONGEST_NAP_NS) / TUTTI_US_NS));
+    tutti_back_off(wait->reported_ns - wait->started_ns, AWAKE_NS, LONGEST_NAP_NS);
 }
 
 struct suspicion {
