@@ -217,6 +217,9 @@ static ncclResult_t post(const struct tutti_call *calls, size_t count)
 
 ncclResult_t tutti_host_submit(const struct tutti_call *calls, size_t count)
 {
+    if (count == 1 && calls->stream)
+        return tutti_host_queue(calls);
+
     size_t blocking = 0;
     bool has_one_rank = true, has_only_collectives = true;
     for (; blocking < count && !calls[blocking].stream; blocking++) {

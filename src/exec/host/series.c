@@ -1,5 +1,5 @@
-/* series.c: calls on a host stream that are in no group. Those of one rank that follow each other are one
- * piece of work, until that starts. */
+/* series.c: calls on a host stream that are in no group, or alone in one. Those of one rank that follow each
+ * other are one piece of work, until that starts. */
 #include <errno.h>
 #include <stdlib.h>
 
