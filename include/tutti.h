@@ -59,6 +59,7 @@ ncclResult_t tutti_comm_failed_ranks(ncclComm_t comm, int *ranks, int *count);
 
 /* Writes a report to the standard error. Any thread may call it, while others wait in the communicator. */
 ncclResult_t ncclCommDump(ncclComm_t comm);
+ncclResult_t pncclCommDump(ncclComm_t comm); /* its twin for profilers, like those of nccl.h */
 /* Reports on each communicator of a process of this user's, with up to `calls` of each rank's latest
  * collectives and transfers. The caller frees `text`, which is empty if there is none. */
 #define TUTTI_MOST_REPORTED_CALLS 500

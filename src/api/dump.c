@@ -57,6 +57,8 @@ ncclResult_t ncclCommDump(ncclComm_t comm)
     TUTTI_RETURN_VISITING(comm, dump_comm(comm));
 }
 
+TUTTI_DEFINE_TWIN(CommDump)
+
 const char *tutti_recording_path(void)
 {
     return tutti_recorder_is_on() ? tutti_log_file_path() : NULL;

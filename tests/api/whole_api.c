@@ -14,7 +14,7 @@ static void *symbol(const char *name)
     return found;
 }
 
-/* All that NCCL 2.30 exports, and what PyTorch 2.16 takes from 2.32. */
+/* All that NCCL 2.30 exports, what PyTorch 2.16 takes from 2.32, and the dump. */
 static const char NAMES[] =
     "GetVersion GetUniqueId GetErrorString GetLastError ResetDebugInit CommInitRank CommInitRankConfig "
     "CommInitRankScalable CommInitAll CommSplit CommShrink CommGrow CommGetUniqueId CommRevoke CommFinalize "
@@ -30,7 +30,7 @@ static const char NAMES[] =
     "ParamGetU64 ParamGetParameter ParamGetAllParameterKeys ParamDumpAll AllReduceConfig "
     "ReduceConfig ReduceScatterConfig BroadcastConfig GatherConfig ScatterConfig AllGatherConfig "
     "AlltoAllConfig "
-    "SetEncryption GetPeerDeviceLeInfo GetMultimemDeviceLeInfo";
+    "SetEncryption GetPeerDeviceLeInfo GetMultimemDeviceLeInfo CommDump";
 
 TUTTI_TEST(WholeApi, EveryNameHasItsTwin)
 {
