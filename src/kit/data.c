@@ -15,17 +15,8 @@ struct pattern {
     char bytes[(TUTTI_KIT_PERIOD + 1) * sizeof(uint64_t)];
 };
 
-/* SplitMix64. */
-uint64_t tutti_kit_random(uint64_t seed, uint64_t index)
-{
-    uint64_t mixed = seed + (index + 1) * UINT64_C(0x9e3779b97f4a7c15);
-    mixed = (mixed ^ mixed >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    mixed = (mixed ^ mixed >> 27) * UINT64_C(0x94d049bb133111eb);
-    return mixed ^ mixed >> 31;
-}
-
 /* Factors stay near 1, so a long product is still a number. Terms spread widely, so that adding rounds. */
-static uint64_t ordinary_float(struct tutti_kit_format format, bool is_factor, uint64_t random)
+TUTTI_INLINE uint64_t ordinary_float(struct tutti_kit_format format, bool is_factor, uint64_t random)
 {
     uint64_t field_of_one = (UINT64_C(1) << (format.exponent_bits - 1)) - 1;
     uint64_t binades = is_factor ? 2 : 8;
@@ -52,25 +43,36 @@ static uint64_t sequence_of(const struct tutti_kit_call *call, enum role role, i
     return tutti_kit_random(call->seed, (uint64_t)rank * ROLE_COUNT + role);
 }
 
-static uint64_t element_at(const struct tutti_kit_call *call, uint64_t sequence, size_t index)
+/* What a call's elements are like. */
+struct style {
+    struct tutti_kit_format format;
+    size_t bytes;
+    bool is_factor, is_extreme;
+};
+
+static struct style style_of(const struct tutti_kit_call *call)
 {
-    struct tutti_kit_format format = tutti_kit_format_of(call->type);
+    return (struct style){ tutti_kit_format_of(call->type), tutti_type_bytes(call->type),
+                           call->op == TUTTI_OP_PROD, call->values == TUTTI_KIT_EXTREME };
+}
+
+TUTTI_INLINE uint64_t element_at(struct style style, uint64_t sequence, size_t index)
+{
     uint64_t random = tutti_kit_random(sequence, index % TUTTI_KIT_PERIOD);
-    uint64_t sign = UINT64_C(1) << (8 * tutti_type_bytes(call->type) - 1), mask = sign | (sign - 1);
-    bool is_factor = call->op == TUTTI_OP_PROD;
-    if (call->values == TUTTI_KIT_EXTREME)
-        return extreme_element(format, sign, random) & mask;
-    if (format.exponent_bits)
-        return ordinary_float(format, is_factor, random);
+    uint64_t sign = UINT64_C(1) << (8 * style.bytes - 1), mask = sign | (sign - 1);
+    if (style.is_extreme)
+        return extreme_element(style.format, sign, random) & mask;
+    if (style.format.exponent_bits)
+        return ordinary_float(style.format, style.is_factor, random);
     /* A product of odd numbers never wraps to 0. */
-    return (random | is_factor) & mask;
+    return (random | style.is_factor) & mask;
 }
 
 uint64_t tutti_kit_scalar(const struct tutti_kit_call *call, int rank)
 {
     /* An infinite or NaN scalar would leave nothing else to check. */
-    struct tutti_kit_call ordinary = { .type = call->type, .op = TUTTI_OP_PROD, .seed = call->seed };
-    return element_at(&ordinary, sequence_of(call, ROLE_SCALAR, rank), 0);
+    struct tutti_kit_call ordinary = { .type = call->type, .op = TUTTI_OP_PROD };
+    return element_at(style_of(&ordinary), sequence_of(call, ROLE_SCALAR, rank), 0);
 }
 
 /* Store in rising order: each store spills zeros over the elements after it. */
@@ -82,28 +84,31 @@ static void pattern_store(struct pattern *pattern, size_t element_bytes, size_t 
 static void pattern_of_inputs(struct pattern *pattern, const struct tutti_kit_call *call, enum role role,
                               int rank, size_t first, size_t count)
 {
+    const struct style style = style_of(call);
     uint64_t sequence = sequence_of(call, role, rank);
     for (size_t i = 0; i < tutti_min(count, TUTTI_KIT_PERIOD); i++)
-        pattern_store(pattern, tutti_type_bytes(call->type), i, element_at(call, sequence, first + i));
+        pattern_store(pattern, style.bytes, i, element_at(style, sequence, first + i));
 }
 
 static void pattern_of_folds(struct pattern *pattern, const struct tutti_kit_call *call, int rank,
                              size_t first, size_t count)
 {
-    uint64_t sequences[call->ranks], scalars[call->ranks], inputs[call->ranks];
-    for (int source = 0; source < call->ranks; source++) {
+    const struct style style = style_of(call);
+    const int ranks = call->ranks;
+    uint64_t sequences[ranks], scalars[ranks], inputs[ranks];
+    for (int source = 0; source < ranks; source++) {
         sequences[source] = sequence_of(call, ROLE_SEND, source);
         scalars[source] = tutti_kit_scalar(call, source);
     }
     bool biased = call->collective == TUTTI_KIT_ALL_REDUCE_BIAS;
     uint64_t bias_sequence = sequence_of(call, ROLE_BIAS, rank);
     for (size_t i = 0; i < tutti_min(count, TUTTI_KIT_PERIOD); i++) {
-        for (int source = 0; source < call->ranks; source++)
-            inputs[source] = element_at(call, sequences[source], first + i);
-        uint64_t bias = biased ? element_at(call, bias_sequence, i) : 0;
-        pattern_store(pattern, tutti_type_bytes(call->type), i,
-                      tutti_kit_fold_across(call->type, call->op, call->ranks, call->machines, inputs,
-                                            scalars, biased ? &bias : NULL));
+        for (int source = 0; source < ranks; source++)
+            inputs[source] = element_at(style, sequences[source], first + i);
+        uint64_t bias = biased ? element_at(style, bias_sequence, i) : 0;
+        pattern_store(pattern, style.bytes, i,
+                      tutti_kit_fold_across(call->type, call->op, ranks, call->machines, inputs, scalars,
+                                            biased ? &bias : NULL));
     }
 }
 

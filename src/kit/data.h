@@ -11,8 +11,14 @@
  * It is prime, so that no misplaced chunk of a round size looks right. */
 #define TUTTI_KIT_PERIOD ((size_t)4093)
 
-/* The `index`th of a sequence of well-mixed numbers. */
-uint64_t tutti_kit_random(uint64_t seed, uint64_t index);
+/* The `index`th of a sequence of well-mixed numbers: SplitMix64. */
+static inline uint64_t tutti_kit_random(uint64_t seed, uint64_t index)
+{
+    uint64_t mixed = seed + (index + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    mixed = (mixed ^ mixed >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    mixed = (mixed ^ mixed >> 27) * UINT64_C(0x94d049bb133111eb);
+    return mixed ^ mixed >> 31;
+}
 
 /* A rank's PreMulSum scalar. */
 uint64_t tutti_kit_scalar(const struct tutti_kit_call *call, int rank);

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/util.h"
+
 struct tutti_kit_format tutti_kit_format_of(ncclDataType_t type)
 {
     static const struct tutti_kit_format formats[ncclNumTypes] = {
@@ -50,12 +52,12 @@ static uint64_t largest_finite(ncclDataType_t type, struct tutti_kit_format form
     return type == ncclFloat8e4m3 ? 0x7e : sign_bit(format) - (UINT64_C(1) << format.mantissa_bits) - 1;
 }
 
-double tutti_kit_widen(ncclDataType_t type, uint64_t element)
+TUTTI_INLINE double widen(ncclDataType_t type, uint64_t element)
 {
     if (type == ncclFloat64)
         return double_of(element);
     struct tutti_kit_format format = tutti_kit_format_of(type);
-    double sign = element & sign_bit(format) ? -1 : 1;
+    double sign = 1 - 2 * ((element & sign_bit(format)) != 0); /* a branch would be a coin toss */
     uint64_t magnitude = element & (sign_bit(format) - 1), largest = largest_finite(type, format);
     if (magnitude > largest)
         return magnitude == largest + 1 && type != ncclFloat8e4m3 ? sign * INFINITY : NAN;
@@ -67,7 +69,7 @@ double tutti_kit_widen(ncclDataType_t type, uint64_t element)
            power_of_two(least_exponent(format) + doublings - format.mantissa_bits);
 }
 
-uint64_t tutti_kit_narrow(ncclDataType_t type, double value)
+TUTTI_INLINE uint64_t narrow(ncclDataType_t type, double value)
 {
     if (type == ncclFloat64)
         return bits_of(value);
@@ -85,7 +87,17 @@ uint64_t tutti_kit_narrow(ncclDataType_t type, double value)
         if (rounded <= largest)
             magnitude = rounded;
     }
-    return signbit(value) ? magnitude | sign_bit(format) : magnitude;
+    return (bits_of(value) >> 63) * sign_bit(format) | magnitude;
+}
+
+double tutti_kit_widen(ncclDataType_t type, uint64_t element)
+{
+    return widen(type, element);
+}
+
+uint64_t tutti_kit_narrow(ncclDataType_t type, double value)
+{
+    return narrow(type, value);
 }
 
 /* Rounds the result of one operation to the accumulator's type. A double has more than twice the bits of a
@@ -95,7 +107,7 @@ static double accumulated(ncclDataType_t type, double value)
     return type == ncclFloat64 ? value : (double)(float)value;
 }
 
-static double float_combine(ncclDataType_t type, enum tutti_op op, double a, double b)
+TUTTI_INLINE double float_combine(ncclDataType_t type, enum tutti_op op, double a, double b)
 {
     if (op == TUTTI_OP_PROD)
         return accumulated(type, a * b);
@@ -131,8 +143,8 @@ static double machines_total(const struct terms *terms, int first,
     return total;
 }
 
-static uint64_t float_fold(ncclDataType_t type, enum tutti_op op, int ranks, const int *machines,
-                           const uint64_t *inputs, const uint64_t *scalars, const uint64_t *bias)
+TUTTI_INLINE uint64_t float_fold(ncclDataType_t type, enum tutti_op op, int ranks, const int *machines,
+                                 const uint64_t *inputs, const uint64_t *scalars, const uint64_t *bias)
 {
     double scale = 1;
     while (op == TUTTI_OP_AVG && scale * ranks > 1)
@@ -141,16 +153,16 @@ static uint64_t float_fold(ncclDataType_t type, enum tutti_op op, int ranks, con
     double values[ranks];
     int count = 1;
     for (int rank = 0; rank < ranks; rank++) {
-        double factor = op == TUTTI_OP_PREMULSUM ? tutti_kit_widen(type, scalars[rank]) : scale;
-        values[rank] = accumulated(type, tutti_kit_widen(type, inputs[rank]) * factor);
+        double factor = op == TUTTI_OP_PREMULSUM ? widen(type, scalars[rank]) : scale;
+        values[rank] = accumulated(type, widen(type, inputs[rank]) * factor);
         count += machines && machines[rank] == count;
     }
     double total = machines_total(&(struct terms){ type, op, ranks, machines, values }, 0, count);
     if (op == TUTTI_OP_AVG)
         total = accumulated(type, total / (ranks * scale));
     if (bias)
-        total = float_combine(type, op, total, tutti_kit_widen(type, *bias));
-    return tutti_kit_narrow(type, total);
+        total = float_combine(type, op, total, widen(type, *bias));
+    return narrow(type, total);
 }
 
 bool tutti_kit_results_agree(ncclDataType_t type, uint64_t a, uint64_t b)
@@ -171,7 +183,7 @@ static bool is_negative(ncclDataType_t type, uint64_t element)
     return (type == ncclInt8 || type == ncclInt32 || type == ncclInt64) && element > all_ones(type) / 2;
 }
 
-static uint64_t integer_combine(ncclDataType_t type, enum tutti_op op, uint64_t a, uint64_t b)
+TUTTI_INLINE uint64_t integer_combine(ncclDataType_t type, enum tutti_op op, uint64_t a, uint64_t b)
 {
     if (op == TUTTI_OP_PROD)
         return (a * b) & all_ones(type);
@@ -206,7 +218,18 @@ static uint64_t integer_fold(ncclDataType_t type, enum tutti_op op, int ranks, c
 uint64_t tutti_kit_fold_across(ncclDataType_t type, enum tutti_op op, int ranks, const int *machines,
                                const uint64_t *inputs, const uint64_t *scalars, const uint64_t *bias)
 {
-    if (tutti_kit_format_of(type).exponent_bits)
-        return float_fold(type, op, ranks, machines, inputs, scalars, bias);
-    return integer_fold(type, op, ranks, inputs, scalars, bias);
+    /* Tests spend much of their time here, so each format gets a copy in which it is a constant. */
+#define FLOAT_CASE(constant) \
+    case constant:           \
+        return float_fold(constant, op, ranks, machines, inputs, scalars, bias)
+    switch (type) {
+        FLOAT_CASE(ncclFloat16);
+        FLOAT_CASE(ncclFloat32);
+        FLOAT_CASE(ncclFloat64);
+        FLOAT_CASE(ncclBfloat16);
+        FLOAT_CASE(ncclFloat8e4m3);
+        FLOAT_CASE(ncclFloat8e5m2);
+    default:
+        return integer_fold(type, op, ranks, inputs, scalars, bias);
+    }
 }

@@ -19,16 +19,34 @@ struct layout {
     uint64_t scalars[MOST_BLOCKS];
 };
 
-static uint64_t element_read(const char *block, size_t width, size_t index)
+/* A copy of a constant length is one move, and that of a variable length a call. */
+TUTTI_INLINE void element_copy(void *to, const void *from, size_t width)
+{
+    switch (width) {
+    case 1:
+        memcpy(to, from, 1);
+        break;
+    case 2:
+        memcpy(to, from, 2);
+        break;
+    case 4:
+        memcpy(to, from, 4);
+        break;
+    default:
+        memcpy(to, from, 8);
+    }
+}
+
+TUTTI_INLINE uint64_t element_read(const char *block, size_t width, size_t index)
 {
     uint64_t element = 0;
-    memcpy(&element, block + index * width, width);
+    element_copy(&element, block + index * width, width);
     return element;
 }
 
-static void element_write(char *block, size_t width, size_t index, uint64_t element)
+TUTTI_INLINE void element_write(char *block, size_t width, size_t index, uint64_t element)
 {
-    memcpy(block + index * width, &element, width);
+    element_copy(block + index * width, &element, width);
 }
 
 /* Structs are drawn and compared as several numbers, called lanes. Any other element is one lane. */
@@ -105,12 +123,12 @@ static void layout_choose(const struct fold_trial *trial, struct layout *layout)
 
 static void arena_fill(const struct fold_trial *trial, const struct layout *layout, char *arena)
 {
-    size_t width = tutti_type_bytes(lane_type(trial->type));
+    size_t width = tutti_type_bytes(lane_type(trial->type)), lanes = lane_count(trial);
     memset(arena, GUARD_BYTE, layout->arena_bytes);
     for (int block = 0; block < trial->sources + (trial->biased ? trial->dests : 0); block++) {
         size_t offset =
             block < trial->sources ? layout->sources[block] : layout->biases[block - trial->sources];
-        for (size_t i = 0; i < lane_count(trial); i++)
+        for (size_t i = 0; i < lanes; i++)
             element_write(arena + offset, width, i,
                           (trial->input ? trial->input : element_draw)(trial, block, i));
     }
@@ -124,7 +142,7 @@ static void reference(const struct fold_trial *trial, const struct layout *layou
                       const void *bias, void *result)
 {
     size_t width = tutti_type_bytes(trial->type);
-    uint64_t inputs[MOST_BLOCKS], last = bias ? element_read(bias, width, 0) : 0;
+    uint64_t inputs[trial->sources], last = bias ? element_read(bias, width, 0) : 0;
     for (int s = 0; s < trial->sources; s++)
         inputs[s] = element_read(arena + layout->sources[s], width, 0);
     element_write(
@@ -160,9 +178,9 @@ static void arena_fold_by_element(const struct fold_trial *trial, const struct l
                                   element_fold_fn *fold)
 {
     size_t width = tutti_type_bytes(trial->type);
+    /* A destination may be a source, so none is written until all are known. */
+    char results[MOST_BLOCKS][sizeof(tutti_Complex128_element)];
     for (char *next = arena; next < arena + trial->count * width; next += width) {
-        /* A destination may be a source, so none is written until all are known. */
-        char results[MOST_BLOCKS][sizeof(tutti_Complex128_element)];
         for (int d = 0; d < (trial->biased ? trial->dests : 1); d++)
             fold(trial, layout, next, trial->biased ? next + layout->biases[d] : NULL, results[d]);
         for (int d = 0; d < trial->dests; d++)
@@ -224,14 +242,18 @@ static void arena_fold_by_kernel(const struct fold_trial *trial, const struct la
 static void arena_compare(const struct fold_trial *trial, const struct layout *layout, char *actual,
                           const char *expected)
 {
+    if (memcmp(actual, expected, layout->arena_bytes) == 0)
+        return;
     ncclDataType_t lane = lane_type(trial->type);
-    size_t width = tutti_type_bytes(lane);
+    size_t width = tutti_type_bytes(lane), lanes = lane_count(trial);
     bool has_loose_nans = fold_format_of(lane).exponent_bits && trial->op < TUTTI_OP_MAXLOC;
     for (int d = 0; d < trial->dests; d++) {
-        for (size_t i = 0; i < lane_count(trial); i++) {
+        for (size_t i = 0; i < lanes; i++) {
             uint64_t got = element_read(actual + layout->dests[d], width, i);
             uint64_t wanted = element_read(expected + layout->dests[d], width, i);
-            TUTTI_ASSERT_MSG(has_loose_nans ? tutti_kit_results_agree(lane, got, wanted) : got == wanted,
+            if (got == wanted)
+                continue;
+            TUTTI_ASSERT_MSG(has_loose_nans && tutti_kit_results_agree(lane, got, wanted),
                              "lane %zu of destination %d is %#" PRIx64 ", not %#" PRIx64, i, d, got, wanted);
             element_write(actual + layout->dests[d], width, i, wanted);
         }
