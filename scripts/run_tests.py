@@ -68,6 +68,7 @@ def run_selection(ctest: list[str]) -> Counter[str]:
 def main(build: str, *options: str) -> int:
     # Open MPI ends up with ob1 anyway, but first loads network drivers that sleep for 0.2 s in every job.
     os.environ.setdefault("OMPI_MCA_pml", "ob1")
+    os.environ.setdefault("TUTTI_TEST_HIDES_KALLSYMS", "1")  # for with_machines.sh
     ctest = ["ctest", "--test-dir", build, *options]
     cores = len(os.sched_getaffinity(0))
     cases = run_selection([*ctest, "--label-regex", SHARING_LABEL, "--parallel", str(cores)])

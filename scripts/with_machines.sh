@@ -17,6 +17,8 @@ if [[ $1 != --inside ]]; then
 fi
 
 mount -t tmpfs none /run
+# libfabric reads the kernel's symbols twice in each process, for 0.1 s. Tests hide them, and benchmarks do not.
+[[ ! ${TUTTI_TEST_HIDES_KALLSYMS-} || ! -e /proc/kallsyms ]] || mount --bind /dev/null /proc/kallsyms
 ip -batch - <<<$'link set lo up\nlink add switch up type bridge\naddress add 10.1.0.254/24 dev switch'
 IFS=, read -ra placement <<<"$2"
 for machine in $(printf '%s\n' "${placement[@]}" | sort -u); do
