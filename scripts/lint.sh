@@ -23,19 +23,13 @@ install_python_linters() {
         cp scripts/requirements.txt "$venv"
 }
 
-# The C files that this configuration compiles: only for those are the flags known.
-compiled_files() {
-    sed -n 's/^ *"file": "\(.*\.c\)",\?$/\1/p' "$build/compile_commands.json" | sort -u
-}
-
 lint() {
     case $1 in
     clang-format)
         on_files '*.c *.h *.cu *.cuh *.cpp *.hpp' clang-format --dry-run -Werror
         ;;
     clang-tidy)
-        compiled_files | xargs -d '\n' -n 1 -P "$(nproc)" clang-tidy -p "$build" --quiet \
-            --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+        python3 scripts/clang_tidy.py "$build"
         ;;
     clang-tidy-backend)
         local flags python=$build/python/torch-${TUTTI_TEST_TORCH:-2.16.0}/bin/python
