@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/process.h"
+#include "link/history.h"
 #include "link/watch.h"
 
 _Static_assert(sizeof(struct tutti_contact) <= TUTTI_GATHER_BYTES, "it is gathered");
@@ -176,6 +177,29 @@ void tutti_remote_close(struct tutti_remote *remote)
     free(remote->contacts);
     free(remote->peers);
     free(remote);
+}
+
+static void note_latest_call(const struct tutti_remote *remote, _Atomic uint64_t *calls)
+{
+    atomic_store_explicit(calls, tutti_history_length(remote->team, remote->team->rank),
+                          memory_order_relaxed);
+}
+
+void tutti_remote_note_owed(struct tutti_remote *remote, int peer)
+{
+    note_latest_call(remote, &remote->peers[peer].owed_calls);
+}
+
+void tutti_remote_note_settled(struct tutti_remote *remote)
+{
+    note_latest_call(remote, &remote->settled_calls);
+}
+
+/* A call takes one entry at the most, and a run of empty ones, which never settle, takes two. */
+bool tutti_remote_must_settle(const struct tutti_remote *remote)
+{
+    return tutti_history_length(remote->team, remote->team->rank) - remote->settled_calls >
+           TUTTI_HISTORY_ENTRIES * 3 / 4;
 }
 
 ncclResult_t tutti_remote_require(const struct tutti_awaited *awaited, const struct tutti_parcel *parcel,

@@ -45,6 +45,19 @@ ncclResult_t tutti_remote_open(struct tutti_team *team);
 void tutti_remote_stop(struct tutti_remote *remote);
 void tutti_remote_close(struct tutti_remote *remote);
 
+/* The same on all ranks, which have one provider. */
+static inline bool tutti_remote_runs_on_sockets(const struct tutti_remote *remote)
+{
+    return remote->contacts[remote->team->rank].endpoint.runs_on_sockets;
+}
+
+/* Of this rank's latest collective: it has sent to a peer without hearing from it, or has heard from all. */
+void tutti_remote_note_owed(struct tutti_remote *remote, int peer);
+void tutti_remote_note_settled(struct tutti_remote *remote);
+/* Whether that call has to begin with a barrier. Ranks that only send could otherwise get so far ahead that
+ * their histories no longer showed where a peer disagreed. All ranks that agree get the same answer. */
+bool tutti_remote_must_settle(const struct tutti_remote *remote);
+
 /* As tutti_team_require(), for the peer of a parcel that is not done, and also fails if libfabric has. */
 ncclResult_t tutti_remote_require(const struct tutti_awaited *awaited, const struct tutti_parcel *parcel,
                                   uint64_t waited_ns, bool (*ended)(void *), void *context);

@@ -8,7 +8,7 @@
 #include "base/thread.h"
 #include "link/key.h"
 
-enum { INBOXES = 16, OUTBOXES = 16, POLLED_AT_ONCE = 8 };
+enum { INBOXES = 16, OUTBOXES = 16, POLLED_AT_ONCE = INBOXES + OUTBOXES };
 
 /* How long a farewell's answer is offered to a provider that has no room for it. */
 static const uint64_t ANSWER_NS = 5 * TUTTI_SECOND_NS;
@@ -43,6 +43,8 @@ struct correspondent {
     bool is_introduced, is_known, has_left, is_owed_answer, is_told, has_answered;
     int error;
     uint64_t left_ns;
+    struct tutti_parcel *waiting; /* for a letter of its */
+    struct early_letter *early, **early_end;
 };
 
 struct tutti_wire {
@@ -52,9 +54,8 @@ struct tutti_wire {
     bool is_halted;
     struct box *boxes, *free_outboxes, *idle_inboxes;
     void *region;
-    /* Those that the provider had no room for, that wait for a letter, and that are the provider's. */
-    struct tutti_parcel *stalled, *waiting, *moving;
-    struct early_letter *early, **early_end;
+    /* Those that the provider had no room for, and that are the provider's. */
+    struct tutti_parcel *stalled, *moving;
     int answers_owed;
     struct correspondent *peers;
 };
@@ -161,8 +162,7 @@ static void advance(struct tutti_wire *wire, struct tutti_parcel *parcel)
 
 static bool matches(const struct tutti_parcel *parcel, const struct envelope *envelope)
 {
-    return parcel->tag == envelope->tag && parcel->peer == envelope->sender &&
-           parcel->sends == (envelope->purpose == REQUEST);
+    return parcel->tag == envelope->tag && parcel->sends == (envelope->purpose == REQUEST);
 }
 
 static void hand_over(struct tutti_wire *wire, struct tutti_parcel *parcel, const struct envelope *envelope,
@@ -182,7 +182,8 @@ static void hand_over(struct tutti_wire *wire, struct tutti_parcel *parcel, cons
 
 static void deliver(struct tutti_wire *wire, const struct box *box)
 {
-    struct tutti_parcel **link = &wire->waiting;
+    struct correspondent *peer = &wire->peers[box->envelope.sender];
+    struct tutti_parcel **link = &peer->waiting;
     while (*link && !matches(*link, &box->envelope))
         link = &(*link)->next;
     struct tutti_parcel *parcel = *link;
@@ -198,8 +199,8 @@ static void deliver(struct tutti_wire *wire, const struct box *box)
     }
     *letter = (struct early_letter){ NULL, box->envelope };
     memcpy(letter->text, box->text, box->envelope.bytes);
-    *wire->early_end = letter;
-    wire->early_end = &letter->next;
+    *peer->early_end = letter;
+    peer->early_end = &letter->next;
 }
 
 static void open_letter(struct tutti_wire *wire, const struct box *box)
@@ -316,16 +317,17 @@ bool tutti_wire_poll(struct tutti_wire *wire)
 
 static void await_letter(struct tutti_wire *wire, struct tutti_parcel *parcel)
 {
-    struct early_letter **link = &wire->early;
+    struct correspondent *peer = &wire->peers[parcel->peer];
+    struct early_letter **link = &peer->early;
     while (*link && !matches(parcel, &(*link)->envelope))
         link = &(*link)->next;
     struct early_letter *letter = *link;
     if (!letter) {
-        push(&wire->waiting, parcel);
+        push(&peer->waiting, parcel);
         return;
     }
     if (!(*link = letter->next))
-        wire->early_end = link;
+        peer->early_end = link;
     hand_over(wire, parcel, &letter->envelope, letter->text);
     free(letter);
 }
@@ -362,10 +364,11 @@ ncclResult_t tutti_wire_open(struct tutti_wire_owner owner, tutti_ip ip, struct 
         return TUTTI_FAIL_ERRNO(ENOMEM, "open an endpoint");
     *wire = (struct tutti_wire){ PTHREAD_MUTEX_INITIALIZER, owner,
                                  .boxes = calloc(INBOXES + OUTBOXES, sizeof *wire->boxes),
-                                 .early_end = &wire->early,
                                  .peers = calloc((size_t)owner.ranks, sizeof *wire->peers) };
     if (!wire->boxes || !wire->peers)
         return TUTTI_FAIL_ERRNO(ENOMEM, "open an endpoint");
+    for (int rank = 0; rank < owner.ranks; rank++)
+        wire->peers[rank].early_end = &wire->peers[rank].early;
     TUTTI_TRY(tutti_fabric_open(ip, owner.ranks, own, &wire->fabric));
     int error = tutti_fabric_register(wire->fabric, wire->boxes, (INBOXES + OUTBOXES) * sizeof *wire->boxes,
                                       &wire->region);
@@ -420,7 +423,7 @@ void tutti_wire_halt(struct tutti_wire *wire)
     for (size_t i = 0; i < TUTTI_COUNT_OF(lists); i++)
         for (const struct tutti_parcel *parcel = lists[i]; parcel; parcel = parcel->next)
             tutti_fabric_release(parcel->op.region);
-    wire->stalled = wire->waiting = wire->moving = NULL;
+    wire->stalled = wire->moving = NULL;
     wire->is_halted = true;
     pthread_mutex_unlock(&wire->mutex);
 }
@@ -431,9 +434,11 @@ void tutti_wire_close(struct tutti_wire *wire)
     tutti_fabric_release(wire->region);
     if (wire->fabric)
         tutti_fabric_close(wire->fabric);
-    for (struct early_letter *letter = wire->early, *next; letter; letter = next) {
-        next = letter->next;
-        free(letter);
+    for (int rank = 0; wire->peers && rank < wire->owner.ranks; rank++) {
+        for (struct early_letter *letter = wire->peers[rank].early, *next; letter; letter = next) {
+            next = letter->next;
+            free(letter);
+        }
     }
     free(wire->boxes);
     free(wire->peers);

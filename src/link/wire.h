@@ -8,7 +8,7 @@
 
 #include "link/fabric.h"
 
-enum { TUTTI_LETTER_BYTES = 32 << 10 };
+enum { TUTTI_LETTER_BYTES = 64 << 10 };
 
 struct tutti_parcel {
     /* The caller's, and the same at both ends but for `peer`. */

@@ -21,16 +21,16 @@ bool tutti_machines_init(struct tutti_machines *machines, const int *listed, int
     int *table = calloc(4 * n + 1, sizeof *table);
     if (!table)
         return false;
-    *machines = (struct tutti_machines){ ranks, 0, ranks, 0, table, table + n, table + 3 * n, table + 2 * n };
+    *machines = (struct tutti_machines){ ranks, 0, 0, 0, table, table + n, table + 3 * n, table + 2 * n };
     for (int rank = 0; rank < ranks; rank++)
         machines->count += listed[rank] == machines->count;
     for (int rank = 0; rank < ranks; rank++) {
         int machine = machines->of_rank[rank] = number_of(listed[rank], machines->count);
         machines->places[rank] = machines->starts[machine + 1]++;
+        machines->crossings += rank && listed[rank] != listed[rank - 1];
     }
     for (int machine = 0; machine < machines->count; machine++) {
         int size = machines->starts[machine + 1];
-        machines->fewest_ranks = size < machines->fewest_ranks ? size : machines->fewest_ranks;
         machines->most_ranks = size > machines->most_ranks ? size : machines->most_ranks;
         machines->starts[machine + 1] += machines->starts[machine];
     }

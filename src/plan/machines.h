@@ -9,7 +9,8 @@
 
 struct tutti_machines {
     int ranks, count;
-    int fewest_ranks, most_ranks; /* on any one */
+    int most_ranks; /* on any one */
+    int crossings;  /* ranks whose predecessors are on other machines */
     int *of_rank;
     /* The ranks, machine by machine and rising within each; where each machine's start, and the last one's
      * end; and each rank's index. */

@@ -19,6 +19,29 @@ static size_t chunks_in_vector(const struct tutti_machines *machines, struct tut
                                 : 1);
 }
 
+static int levels_of(const struct tutti_machines *machines)
+{
+    int levels = 0;
+    while (1 << levels < machines->count)
+        levels++;
+    return levels;
+}
+
+/* A chain has more hops than an allgather, but carries one block in place of all. Its hops go one way, so
+ * they count half, and those within a machine count less again. A float average is scaled by its number of
+ * sources, so one rank's fold is of no use to the next. */
+bool tutti_scan_is_chained(const struct tutti_machines *machines, struct tutti_signature call)
+{
+    enum { NEAR_HOPS_IN_ONE = 16 };
+    ncclDataType_t accumulator = tutti_accumulator_type(call.type);
+    if (!tutti_shape_scans(tutti_shape_of(call.kind)) ||
+        (call.op == TUTTI_OP_AVG && (accumulator == ncclFloat32 || accumulator == ncclFloat64)))
+        return false;
+    size_t gathered_bytes = (size_t)machines->ranks * tutti_signature_block_bytes(call);
+    return (size_t)(machines->crossings + machines->ranks / NEAR_HOPS_IN_ONE) / 2 <=
+           (size_t)levels_of(machines) - 1 + gathered_bytes / SHORT_VECTOR_BYTES;
+}
+
 size_t tutti_tour_vector_bytes(const struct tutti_machines *machines)
 {
     return tutti_max(VECTOR_BYTES,
@@ -28,9 +51,7 @@ size_t tutti_tour_vector_bytes(const struct tutti_machines *machines)
 static struct tutti_shape travelling_shape(struct tutti_signature call)
 {
     struct tutti_shape shape = tutti_shape_of(call.kind);
-    return shape.form == TUTTI_FORM_RAGGED ? tutti_shape_of(TUTTI_ALL_TO_ALL_V)
-           : tutti_shape_scans(shape)      ? tutti_shape_of(TUTTI_ALL_GATHER)
-                                           : shape;
+    return tutti_shape_scans(shape) ? tutti_shape_of(TUTTI_ALL_GATHER) : shape;
 }
 
 static size_t unit_bytes(struct tutti_signature call)
@@ -71,9 +92,8 @@ struct tutti_tour tutti_tour_plan(const struct tutti_machines *machines, struct 
         .root = machines->of_rank[tutti_shape_has_root(shape) ? call.root : 0],
         .block_length = tutti_shape_reduces(shape) ? call.count : tutti_signature_block_bytes(call),
         .has_blocks = shape.sources == TUTTI_SIDE_EACH || shape.dests == TUTTI_SIDE_EACH,
+        .levels = levels_of(machines),
     };
-    while (1 << tour.levels < machines->count)
-        tour.levels++;
 
     size_t room_bytes = tutti_tour_vector_bytes(machines) / chunks_in_vector(machines, shape);
     size_t word_bytes = shape.form == TUTTI_FORM_RAGGED ? sizeof(uint64_t) : 0;
@@ -84,7 +104,7 @@ struct tutti_tour tutti_tour_plan(const struct tutti_machines *machines, struct 
     tour.chunk_length = tutti_min(tour.block_length, longest);
     tour.vector_bytes =
         (tour.chunk_length * unit_bytes(call) + word_bytes) * chunks_in_vector(machines, shape);
-    tour.rounds = tutti_divide_up(tour.block_length, longest);
+    tour.rounds = word_bytes ? 1 : tutti_divide_up(tour.block_length, longest);
 
     choose_legs(&tour, tour.chunk_length * unit_bytes(call), unit_bytes(call) > tutti_type_bytes(call.type));
     size_t others = (size_t)machines->count - 1;
@@ -273,6 +293,9 @@ struct tutti_hop tutti_tour_hop(const struct tutti_tour *tour, size_t chunk_leng
 double tutti_tour_predict_us(const struct tutti_machines *machines, struct tutti_signature call,
                              struct tutti_link_model link)
 {
+    if (call.count && tutti_scan_is_chained(machines, call))
+        return machines->crossings * link.latency_us +
+               (double)(call.count * tutti_type_bytes(tutti_accumulator_type(call.type))) / link.bytes_per_us;
     struct tutti_tour tour = tutti_tour_plan(machines, call);
     double latency_us = 0, round_us = 0;
     for (int index = 0; index < tutti_tour_hop_count(&tour) && tour.rounds; index++) {

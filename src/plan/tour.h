@@ -56,8 +56,12 @@ struct tutti_hop {
 /* The most that a round's vector takes. */
 size_t tutti_tour_vector_bytes(const struct tutti_machines *machines);
 
-/* A scan travels as an allgather, and listed blocks as if all were the longest. Ragged ones travel as an
- * all-to-all with a word before each chunk, and `call` then counts the bytes of the longest. */
+/* Whether a call is a scan that goes from rank to rank, and so takes no tour. */
+bool tutti_scan_is_chained(const struct tutti_machines *machines, struct tutti_signature call);
+
+/* Any other scan travels as an allgather, and listed blocks as if all were the longest. A ragged all-to-all
+ * has one round, with a word before each chunk, and `call` then counts the most bytes that a chunk may have.
+ */
 struct tutti_tour tutti_tour_plan(const struct tutti_machines *machines, struct tutti_signature call);
 
 static inline int tutti_tour_hop_count(const struct tutti_tour *tour)

@@ -217,6 +217,21 @@ TUTTI_TEST_RANKS(Added, ShortCalls, SWEEP, .max_ranks = MOST_RANKS)
     random_calls_run(self, MOST_CALLS, 0, 14);
 }
 
+/* Between machines, the lengths at which blocks stop sharing a message, and then take several. */
+TUTTI_TEST_RANKS(Added, MediumCalls, SPARSE, .max_ranks = 4)
+{
+    enum { CALLS = 40 };
+    static const enum kind kinds[] = { ALL_TO_ALL_V, SCAN,         ALL_TO_ALL_V,
+                                       EXSCAN,       ALL_GATHER_V, REDUCE_SCATTER_V };
+    struct call calls[CALLS];
+    for (size_t i = 0, bytes = 8 * TUTTI_KIB; i < CALLS; i++, bytes += bytes / 9) {
+        const struct value_rule *rule =
+            &value_rules[tutti_kit_random(tutti_test_seed(), i) % value_rule_count];
+        calls[i] = (struct call){ kinds[i % TUTTI_COUNT_OF(kinds)], rule, .most = bytes / rule->bytes };
+    }
+    calls_run(self, calls, CALLS);
+}
+
 TUTTI_TEST_RANKS(Added, LongCalls, SPARSE, .max_ranks = MOST_RANKS)
 {
     random_calls_run(self, KINDS, 3 * TUTTI_MIB / (size_t)(self->ranks * self->ranks), 16);

@@ -181,6 +181,43 @@ TUTTI_TEST_RANKS(Disagreement, BetweenGatheredCounts, EXACTLY(2), PROCESSES, QUI
                          "rank 1 has sendcounts[0] = 0, but rank 0 has recvcounts[1] = 3");
 }
 
+/* On several machines the two ends then expect the block on different routes. */
+static void short_and_long_run(struct tutti_test_rank *self, size_t given, size_t taken, const char *text)
+{
+    struct trial trial = trial_create(self, false);
+    const size_t places[] = { 0, 100000, 200000, 300000 };
+    size_t gives[] = { 1, 1, 1, 1 }, takes[] = { 1, 1, 1, 1 };
+    gives[1] = self->rank == 0 ? given : 1;
+    takes[0] = self->rank == 1 ? taken : 1;
+    ncclResult_t result =
+        call_await(self, ncclAlltoAllv(trial.space.send.data, gives, places, trial.space.recv.data, takes,
+                                       places, ncclInt, self->comm, self->stream));
+    TUTTI_ASSERT(self->rank != 1 || result != ncclSuccess);
+    uneven_failure_check(self, &trial, result, text);
+}
+
+TUTTI_TEST_RANKS(Disagreement, ALongBlockForAShortOne, .min_ranks = 3, .max_ranks = 4, PROCESSES, HOST, QUIET)
+{
+    short_and_long_run(self, 100000, 2,
+                       "rank 0 has sendcounts[1] = 100000, but rank 1 has recvcounts[0] = 2");
+}
+
+TUTTI_TEST_RANKS(Disagreement, AShortBlockForALongOne, .min_ranks = 3, .max_ranks = 4, PROCESSES, HOST, QUIET)
+{
+    short_and_long_run(self, 2, 100000,
+                       "rank 0 has sendcounts[1] = 2, but rank 1 has recvcounts[0] = 100000");
+}
+
+TUTTI_TEST_RANKS(Disagreement, OnTheOperatorOfAScan, FEW_RANKS, HOST)
+{
+    struct trial trial = trial_create(self, false);
+    bool is_odd = self->rank == self->ranks - 1;
+    ncclResult_t result = tutti_scan(trial.space.send.data, trial.space.recv.data, 5, ncclInt,
+                                     is_odd ? ncclMax : ncclSum, self->comm, NULL);
+    TUTTI_ASSERT(!is_odd || result != ncclSuccess);
+    uneven_failure_check(self, &trial, result, "called tutti_scan(count 5, int32, max)");
+}
+
 TUTTI_TEST_RANKS(Disagreement, OnTheOrderOfListedCounts, EXACTLY(2), PROCESSES, QUIET)
 {
     struct trial trial = trial_create(self, false);
@@ -225,6 +262,21 @@ TUTTI_TEST_RANKS(Disagreement, FarBehindARankThatOnlyGives, EXACTLY(2), PROCESSE
 TUTTI_TEST_RANKS(Disagreement, FarBehindANeighbourThatOnlyGives, EXACTLY(4), PROCESSES, HOST, QUIET)
 {
     far_behind_run(self, "called tutti_barrier, but rank 3 called tutti_gather_v");
+}
+
+/* Empty calls fill its history three times as fast, and it gives by each route in turn. */
+TUTTI_TEST_RANKS(Disagreement, FarBehindARankThatGivesInManyWays, EXACTLY(2), PROCESSES, HOST, QUIET)
+{
+    struct trial trial = trial_create(self, false);
+    ncclResult_t result = self->rank ? tutti_barrier(self->comm, NULL) : ncclSuccess;
+    for (int call = 0, value = 0; call < 9000 && result == ncclSuccess; call++)
+        result = call % 3   ? ncclAllReduce(NULL, NULL, 0, call % 3 == 1 ? ncclInt : ncclFloat, ncclSum,
+                                            self->comm, NULL)
+                 : call % 2 ? tutti_scan(&value, &value, 1, ncclInt, ncclSum, self->comm, NULL)
+                            : ncclBcast(&value, 1, ncclInt, 0, self->comm, NULL);
+    uneven_failure_check(
+        self, &trial, result,
+        "rank 0 called ncclBroadcast(count 1, int32, root 0), but rank 1 called tutti_barrier");
 }
 
 /* With nobody reacting, the stream is held for 10 s, and the output then cannot pass for a result. */

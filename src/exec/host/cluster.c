@@ -4,12 +4,13 @@
 
 #include "exec/host/flow.h"
 #include "exec/host/round.h"
-#include "link/history.h"
 
-/* Keeps a rank that only sends within its peers' memory for early letters, and within its own history. */
-enum { ROUNDS_BETWEEN_FENCES = 64 };
+/* Keeps a rank that only sends within its peers' memory for early letters. */
+#define BYTES_BETWEEN_FENCES (64 * (size_t)TUTTI_LETTER_BYTES)
 /* From here on a message for each chunk costs less than copying the chunks together. */
 #define LONG_CHUNK_BYTES (16 * TUTTI_KIB)
+/* And from here on two blocks fill a letter, so that a tour has no message to save. */
+#define LONG_BLOCK_BYTES ((size_t)TUTTI_LETTER_BYTES / 2)
 
 /* ---- The area: how many rounds each rank has collected, the trays, and the cells ---- */
 
@@ -81,13 +82,13 @@ struct tutti_cluster *tutti_cluster_create(struct tutti_team *team, char *area,
     cluster->machine = machines->of_rank[team->rank];
     cluster->place = machines->places[team->rank] - machines->starts[cluster->machine];
     cluster->neighbours = tutti_machine_size(machines, cluster->machine);
-    cluster->carriers = (int)tutti_min((size_t)machines->fewest_ranks, TUTTI_MOST_CARRIERS);
+    cluster->carriers = (int)tutti_min((size_t)cluster->neighbours, TUTTI_MOST_CARRIERS);
     cluster->ranks = machines->roster + machines->starts[cluster->machine];
     cluster->vector_bytes = tutti_tour_vector_bytes(machines);
     cluster->sources = calloc((size_t)team->size, sizeof *cluster->sources);
     cluster->scalars = calloc((size_t)cluster->neighbours, sizeof *cluster->scalars);
-    /* A socket's own buffers keep the link busy, and filling them further only slows TCP down. */
-    cluster->tours_overlap = !team->remote->contacts[team->rank].endpoint.runs_on_sockets;
+    for (int rank = 0; rank < team->size; rank++)
+        cluster->has_gpu_ranks |= tutti_team_member(team, rank)->device >= 0;
     bool is_whole = cluster->sources && cluster->scalars;
     size_t vector_bytes = tutti_round_up(cluster->vector_bytes, TUTTI_LINE_BYTES);
     for (int depth = 0; depth < TUTTI_ROUNDS_AT_ONCE && cluster->place < cluster->carriers; depth++) {
@@ -118,6 +119,33 @@ void tutti_cluster_destroy(struct tutti_cluster *cluster)
 
 /* ---- A call ---- */
 
+/* A tour saves messages where machines have several ranks, and costs copies. GPU ranks need its rounds, to
+ * copy while they send. */
+bool tutti_cluster_leaves_to_pairs(const struct tutti_cluster *cluster, struct tutti_signature call)
+{
+    struct tutti_shape shape = tutti_shape_of(call.kind);
+    bool has_neighbours = cluster->machines->most_ranks > 1;
+    if (shape.form == TUTTI_FORM_RAGGED)
+        return tutti_shape_has_root(shape) || !has_neighbours;
+    return has_neighbours && !cluster->has_gpu_ranks && shape.sources != TUTTI_SIDE_ALL &&
+           shape.dests != TUTTI_SIDE_ALL && tutti_signature_block_bytes(call) >= LONG_BLOCK_BYTES;
+}
+
+/* Between any two machines they fill a letter at the most, so that they wait for no request. */
+static struct tutti_signature longest_toured_blocks(const struct tutti_machines *machines)
+{
+    size_t most = (size_t)machines->most_ranks,
+           pairs = most * tutti_min(most, (size_t)machines->ranks - most);
+    size_t record_bytes = tutti_max(TUTTI_LETTER_BYTES / pairs, 2 * sizeof(uint64_t));
+    return (struct tutti_signature){ record_bytes - sizeof(uint64_t), .kind = TUTTI_ALL_TO_ALL_V,
+                                     .type = ncclUint8 };
+}
+
+size_t tutti_cluster_short_bytes(const struct tutti_cluster *cluster)
+{
+    return cluster->tour.chunk_length;
+}
+
 void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call *call, uint64_t *stamp,
                          bool streams)
 {
@@ -125,14 +153,16 @@ void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call 
     struct tutti_signature signature = call->signature;
     const struct tutti_tour *tour = &cluster->tour;
     cluster->call = *call;
-    cluster->tour = tutti_tour_plan(machines, signature);
+    cluster->is_ragged = signature.kind == TUTTI_ALL_TO_ALL_V;
+    cluster->tour =
+        tutti_tour_plan(machines, cluster->is_ragged ? longest_toured_blocks(machines) : signature);
+
     cluster->partial =
         (struct tutti_partial){ cluster->kernels, signature.type, signature.op, machines->ranks };
     cluster->stamp = *stamp;
     *stamp += tour->rounds;
     cluster->reduces = tutti_shape_reduces(tour->shape);
     cluster->scans = tutti_shape_scans(tutti_shape_of(signature.kind));
-    cluster->is_ragged = tour->shape.form == TUTTI_FORM_RAGGED;
     cluster->is_short = tour->vector_bytes <= TUTTI_SHORT_VECTOR_BYTES;
     cluster->streams = streams;
     cluster->element_bytes = cluster->reduces ? tutti_type_bytes(signature.type) : 1;
@@ -148,9 +178,14 @@ void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call 
     cluster->sends_by_chunk = tour->has_blocks && !cluster->is_ragged && machines->most_ranks == 1 &&
                               2 * machines->ranks <= TUTTI_TRIP_PARCELS &&
                               tour->chunk_length * cluster->total_bytes >= LONG_CHUNK_BYTES;
-    cluster->is_direct = cluster->neighbours == 1 && !call->extents && !cluster->scans && is_plain &&
-                         !is_biased && (!tour->has_blocks || cluster->sends_by_chunk);
+    cluster->is_direct = cluster->neighbours == 1 && (!call->extents || (call->send && call->recv)) &&
+                         !cluster->scans && is_plain && !is_biased &&
+                         (!tour->has_blocks || cluster->sends_by_chunk);
     cluster->finishes_early = !is_plain && !is_biased && tour->legs[1];
+    /* A socket's own buffers keep the link busy, and filling them further only slows TCP down. But a sender
+     * that hears nothing back would wait for each round's request. */
+    cluster->tours_overlap =
+        !tutti_remote_runs_on_sockets(cluster->team->remote) || tutti_shape_has_root(tour->shape);
     cluster->begun = cluster->collected = 0;
 }
 
@@ -163,7 +198,7 @@ static struct tutti_round round_at(const struct tutti_cluster *cluster, size_t i
 {
     const struct tutti_tour *tour = &cluster->tour;
     size_t done = index * tour->chunk_length;
-    int carrier = index ? (int)(index % (size_t)cluster->carriers) : 0;
+    int carrier = tutti_round_carrier(cluster, cluster->machine, index);
     return (struct tutti_round){ index, tutti_min(tour->chunk_length, tour->block_length - done),
                                  done * cluster->element_bytes, carrier,
                                  (int)((cluster->first_round + index) % rounds_at_once(cluster)) };
@@ -196,7 +231,15 @@ static bool can_start(struct tutti_cluster *cluster, const struct tutti_round *r
     return true;
 }
 
-/* The carrier reads its own buffer, unless its blocks are uneven. */
+/* What a round may leave with a peer that has yet to ask for it. */
+static size_t early_bytes(const struct tutti_cluster *cluster)
+{
+    return tutti_shape_has_root(cluster->tour.shape)
+               ? tutti_min(cluster->tour.vector_bytes, TUTTI_LETTER_BYTES)
+               : 0;
+}
+
+/* The carrier reads its own buffer, but for blocks that do not fill their chunks. */
 static bool begin_round(struct tutti_cluster *cluster)
 {
     struct tutti_round round = round_at(cluster, cluster->begun);
@@ -209,8 +252,9 @@ static bool begin_round(struct tutti_cluster *cluster)
     }
     if (carries) {
         struct tutti_trip *trip = trip_of(cluster, round.index);
-        bool is_fenced = tutti_shape_has_root(cluster->tour.shape) &&
-                         (cluster->one_way_rounds + round.index + 1) % ROUNDS_BETWEEN_FENCES == 0;
+        size_t before_bytes =
+            (cluster->one_way_bytes + round.index * early_bytes(cluster)) % BYTES_BETWEEN_FENCES;
+        bool is_fenced = before_bytes + early_bytes(cluster) >= BYTES_BETWEEN_FENCES;
         trip->state = TUTTI_TRIP_AWAITS_INPUTS;
         trip->round = round;
         trip->inputs_ready = 0;
@@ -249,13 +293,13 @@ static bool collect_round(struct tutti_cluster *cluster)
 
 static void finish_call(struct tutti_cluster *cluster)
 {
-    struct tutti_team *team = cluster->team;
     cluster->first_round += cluster->tour.rounds;
-    if (tutti_shape_has_root(cluster->tour.shape))
-        cluster->one_way_rounds += cluster->tour.rounds;
-    else
-        atomic_store_explicit(&team->remote->settled_calls, tutti_history_length(team, team->rank),
-                              memory_order_relaxed);
+    if (tutti_shape_has_root(cluster->tour.shape)) {
+        cluster->one_way_bytes += cluster->tour.rounds * early_bytes(cluster);
+    } else {
+        cluster->one_way_bytes = 0;
+        tutti_remote_note_settled(cluster->team->remote);
+    }
 }
 
 static bool step(struct tutti_cluster *cluster)
@@ -287,8 +331,9 @@ enum tutti_progress tutti_cluster_advance(struct tutti_cluster *cluster)
         if (step(cluster)) {
             progress = TUTTI_MOVED;
             has_polled = false;
+            /* Collecting a ragged round fails the team if a length is wrong. */
             if (cluster->collected && tutti_team_is_interrupted(cluster->team) &&
-                cluster->collected < cluster->tour.rounds)
+                (cluster->collected < cluster->tour.rounds || cluster->is_ragged))
                 return TUTTI_FAILED;
         } else if (has_polled || !is_touring(cluster)) {
             return progress;

@@ -15,11 +15,17 @@ struct tutti_cluster *tutti_cluster_create(struct tutti_team *team, char *area,
                                            const struct tutti_fold_kernels *kernels);
 void tutti_cluster_destroy(struct tutti_cluster *cluster);
 
-/* For a call that is not empty. A ragged one's signature counts the bytes of the team's longest block.
- * It uses stamps from `*stamp` on, and moves that past them. With `streams`, results bypass the cache. */
+/* Whether a call's blocks do better going straight from rank to rank, as ragged ones. */
+bool tutti_cluster_leaves_to_pairs(const struct tutti_cluster *cluster, struct tutti_signature call);
+
+/* For any other call that is not empty. It uses stamps from `*stamp` on, and moves that past them.
+ * With `streams`, results bypass the cache. */
 void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call *call, uint64_t *stamp,
                          bool streams);
 enum tutti_progress tutti_cluster_advance(struct tutti_cluster *cluster);
+/* Of ragged calls it takes only the all-to-all. It checks all lengths of that, in one round, and delivers the
+ * pairs of blocks that are no longer than this. */
+size_t tutti_cluster_short_bytes(const struct tutti_cluster *cluster);
 
 /* As tutti_team_examine(), for all that the call waits for. It fills in the awaited peer. */
 ncclResult_t tutti_cluster_examine(struct tutti_cluster *cluster, struct tutti_awaited awaited,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "exec/host/flow.h"
+#include "plan/tour.h"
 
 /* From here on, working directly on the buffers saves more than the two extra waits cost, and an exchange of
  * notes that leads to nothing costs little. */
@@ -39,10 +40,9 @@ bool tutti_collective_init(struct tutti_collective *collective, struct tutti_tea
             CACHE_BYTES / (size_t)tutti_machine_size(&team->machines, team->machines.of_rank[team->rank]),
         .direct_bytes = direct_bytes(team),
         .notes = calloc(ranks, sizeof *collective->notes),
-        .sizes = calloc(ranks, sizeof *collective->sizes),
         .mapped = calloc(ranks, sizeof *collective->mapped),
     };
-    if (!collective->notes || !collective->sizes || !collective->mapped ||
+    if (!collective->notes || !collective->mapped ||
         !tutti_ragged_init(&collective->ragged, team, area + ragged_offset(team->size), kernels->copy,
                            collective->cached_bytes))
         return false;
@@ -64,19 +64,18 @@ void tutti_collective_free(struct tutti_collective *collective)
     tutti_schedule_cache_free(&collective->schedules);
     tutti_runner_free(&collective->runner);
     free(collective->notes);
-    free(collective->sizes);
     free(collective->mapped);
 }
 
 /* ---- Starting schedules ---- */
 
-/* Starts an all-gather or all-to-all, in place, of the executor's own records. */
-static void start_records(struct tutti_collective *collective, enum tutti_stage stage, enum tutti_kind kind,
-                          void *records, size_t record_bytes)
+/* Starts an all-gather, in place, of the executor's own records. */
+static void start_records(struct tutti_collective *collective, enum tutti_stage stage, void *records,
+                          size_t record_bytes)
 {
     struct tutti_runner *runner = &collective->runner;
-    struct tutti_signature signature = { .count = record_bytes, .kind = kind, .type = ncclUint8 };
-    size_t own_offset = kind == TUTTI_ALL_GATHER ? (size_t)runner->team->rank * record_bytes : 0;
+    struct tutti_signature signature = { .count = record_bytes, .kind = TUTTI_ALL_GATHER, .type = ncclUint8 };
+    size_t own_offset = (size_t)runner->team->rank * record_bytes;
     collective->stage = stage;
     runner->streams = false;
     if (collective->cluster)
@@ -87,6 +86,12 @@ static void start_records(struct tutti_collective *collective, enum tutti_stage 
     else
         tutti_runner_start(runner, tutti_schedule_cache_get(&collective->schedules, signature, false),
                            (char *)records + own_offset, records, NULL);
+}
+
+/* A tour needs something to carry. */
+static void start_barrier(struct tutti_collective *collective, enum tutti_stage stage)
+{
+    start_records(collective, stage, collective->mapped, collective->cluster != NULL);
 }
 
 TUTTI_INLINE void start_data(struct tutti_collective *collective, const struct tutti_call *call,
@@ -130,12 +135,6 @@ static void start_call_data(struct tutti_collective *collective, const struct tu
                should_stream(collective, call));
 }
 
-static void start_on_cluster(struct tutti_collective *collective, const struct tutti_call *call, bool streams)
-{
-    collective->stage = TUTTI_STAGE_LAST;
-    tutti_cluster_start(collective->cluster, call, &collective->runner.stamp, streams);
-}
-
 /* Has the runner stop at the end of the column that it has come to. */
 static bool start_column(struct tutti_collective *collective, const struct tutti_flow *flow)
 {
@@ -166,7 +165,7 @@ static void start_notes(struct tutti_collective *collective, const struct tutti_
         note->offer = tutti_reach_offer(&collective->reach, call);
     collective->offered = note->offer.heap_bytes != TUTTI_NO_OFFER;
     note->scalar = tutti_call_scalar(call);
-    start_records(collective, TUTTI_STAGE_NOTES, TUTTI_ALL_GATHER, collective->notes, sizeof *note);
+    start_records(collective, TUTTI_STAGE_NOTES, collective->notes, sizeof *note);
 }
 
 static bool work_directly(struct tutti_collective *collective, const struct tutti_call *call)
@@ -183,7 +182,7 @@ static bool work_directly(struct tutti_collective *collective, const struct tutt
     if (!tutti_reach_leave(&collective->reach) || !is_done)
         return false;
     /* Nobody may return while a peer still works on its buffers. */
-    start_records(collective, TUTTI_STAGE_LAST, TUTTI_ALL_GATHER, collective->notes, 0);
+    start_barrier(collective, TUTTI_STAGE_LAST);
     return true;
 }
 
@@ -215,7 +214,7 @@ static bool after_notes(struct tutti_collective *collective, const struct tutti_
     if (!lacking)
         return work_directly(collective, call);
     collective->mapped[team->rank] = mapped;
-    start_records(collective, TUTTI_STAGE_MAPPED, TUTTI_ALL_GATHER, collective->mapped, sizeof mapped);
+    start_records(collective, TUTTI_STAGE_MAPPED, collective->mapped, sizeof mapped);
     return true;
 }
 
@@ -236,40 +235,6 @@ static bool after_mapping(struct tutti_collective *collective, const struct tutt
 
 /* ---- Ragged blocks ---- */
 
-static void start_sizes(struct tutti_collective *collective, const struct tutti_call *call)
-{
-    int ranks = collective->runner.team->size;
-    size_t largest_bytes = 0;
-    for (int peer = 0; peer < ranks; peer++)
-        largest_bytes = tutti_max(largest_bytes, call->extents[peer].bytes);
-    for (int peer = 0; peer < ranks; peer++)
-        collective->sizes[peer] = (struct tutti_size_note){ call->extents[peer].bytes, largest_bytes };
-    start_records(collective, TUTTI_STAGE_SIZES, TUTTI_ALL_TO_ALL, collective->sizes,
-                  sizeof *collective->sizes);
-}
-
-static bool after_sizes(struct tutti_collective *collective, const struct tutti_call *call)
-{
-    struct tutti_team *team = collective->runner.team;
-    size_t largest_bytes = 0, total_bytes = 0;
-    for (int peer = 0; peer < team->size; peer++) {
-        size_t sent_bytes = collective->sizes[peer].bytes,
-               expected_bytes = call->extents[team->size + peer].bytes;
-        if (sent_bytes != expected_bytes) {
-            tutti_team_fail_uneven(team, call->signature, (int[]){ peer, team->rank },
-                                   (size_t[]){ sent_bytes, expected_bytes });
-            return false;
-        }
-        largest_bytes = tutti_max(largest_bytes, collective->sizes[peer].largest_bytes);
-        total_bytes += sent_bytes + call->extents[peer].bytes;
-    }
-    struct tutti_call in_bytes = *call;
-    in_bytes.signature.count = largest_bytes, in_bytes.signature.type = ncclUint8;
-    start_on_cluster(collective, &in_bytes,
-                     total_bytes > collective->cached_bytes && call->send != call->recv);
-    return true;
-}
-
 static bool start_ragged(struct tutti_collective *collective, const struct tutti_call *call)
 {
     collective->stage = TUTTI_STAGE_RAGGED;
@@ -288,6 +253,37 @@ TUTTI_INLINE enum tutti_progress advance_ragged(struct tutti_collective *collect
                : TUTTI_STUCK;
 }
 
+/* ---- Between machines ---- */
+
+/* Returns false if the team has failed. */
+static bool start_on_cluster(struct tutti_collective *collective, const struct tutti_call *call)
+{
+    const struct tutti_machines *machines = &call->team->machines;
+    enum tutti_form form = tutti_shape_of(call->signature.kind).form;
+    if (tutti_cluster_leaves_to_pairs(collective->cluster, call->signature))
+        return start_ragged(collective, call);
+    if (form == TUTTI_FORM_BARE) {
+        start_barrier(collective, TUTTI_STAGE_LAST);
+    } else if (tutti_scan_is_chained(machines, call->signature)) {
+        collective->stage = TUTTI_STAGE_CHAIN;
+        tutti_chain_start(&collective->chain, &collective->ragged.courier, collective->kernels, call,
+                          collective->runner.stamp);
+    } else {
+        collective->stage = form == TUTTI_FORM_RAGGED ? TUTTI_STAGE_TOUR : TUTTI_STAGE_LAST;
+        tutti_cluster_start(collective->cluster, call, &collective->runner.stamp,
+                            should_stream(collective, call));
+    }
+    return true;
+}
+
+static bool after_tour(struct tutti_collective *collective, const struct tutti_call *call)
+{
+    if (!start_ragged(collective, call))
+        return false;
+    tutti_ragged_skip_toured(&collective->ragged, call, tutti_cluster_short_bytes(collective->cluster));
+    return true;
+}
+
 /* ---- The series ---- */
 
 static bool start_next_stage(struct tutti_collective *collective, const struct tutti_call *call)
@@ -299,8 +295,10 @@ static bool start_next_stage(struct tutti_collective *collective, const struct t
         return after_mapping(collective, call);
     case TUTTI_STAGE_COLUMN:
         return after_column(collective, call->flow);
+    case TUTTI_STAGE_SETTLE:
+        return start_on_cluster(collective, call);
     default:
-        return after_sizes(collective, call);
+        return after_tour(collective, call);
     }
 }
 
@@ -309,8 +307,11 @@ TUTTI_INLINE enum tutti_progress advance_stage(struct tutti_collective *collecti
 {
     if (collective->stage == TUTTI_STAGE_RAGGED)
         return advance_ragged(collective, call, spins);
-    return TUTTI_UNLIKELY(collective->cluster) ? tutti_cluster_advance(collective->cluster)
-                                               : tutti_runner_advance(&collective->runner, spins);
+    if (TUTTI_LIKELY(!collective->cluster))
+        return tutti_runner_advance(&collective->runner, spins);
+    return collective->stage == TUTTI_STAGE_CHAIN
+               ? tutti_chain_advance(&collective->chain, call, spins, &collective->runner.awaited_peer)
+               : tutti_cluster_advance(collective->cluster);
 }
 
 enum tutti_progress tutti_collective_advance(struct tutti_collective *collective,
@@ -332,13 +333,12 @@ static bool start_first_stage(struct tutti_collective *collective, const struct 
 {
     enum tutti_form form = tutti_shape_of(call->signature.kind).form;
     bool offers = large && form == TUTTI_FORM_EVEN;
-    if (form == TUTTI_FORM_RAGGED) /* an all-to-all between machines */
-        start_sizes(collective, call);
-    else if (form == TUTTI_FORM_BARE) /* a tour needs something to carry */
-        start_records(collective, TUTTI_STAGE_LAST, TUTTI_ALL_GATHER, collective->mapped,
-                      collective->cluster != NULL);
+    if (collective->cluster && tutti_remote_must_settle(call->team->remote))
+        start_barrier(collective, TUTTI_STAGE_SETTLE);
     else if (collective->cluster)
-        start_on_cluster(collective, call, should_stream(collective, call));
+        return start_on_cluster(collective, call);
+    else if (form == TUTTI_FORM_BARE)
+        start_barrier(collective, TUTTI_STAGE_LAST);
     else if (offers || call->signature.op == TUTTI_OP_PREMULSUM)
         start_notes(collective, call, offers);
     else
@@ -363,8 +363,7 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
     }
     if (tutti_signature_is_empty(signature))
         return TUTTI_DONE;
-    if (tutti_shape_of(signature.kind).form == TUTTI_FORM_RAGGED &&
-        !(collective->cluster && signature.kind == TUTTI_ALL_TO_ALL_V))
+    if (tutti_shape_of(signature.kind).form == TUTTI_FORM_RAGGED && !collective->cluster)
         return start_ragged(collective, call) ? advance_ragged(collective, call, spins) : TUTTI_FAILED;
     return start_first_stage(collective, call, large) ? tutti_collective_advance(collective, call, spins)
                                                       : TUTTI_FAILED;
@@ -373,11 +372,12 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
 ncclResult_t tutti_collective_examine(struct tutti_collective *collective, struct tutti_awaited awaited,
                                       uint64_t waited_ns, bool (*ended)(void *), void *context)
 {
-    if (collective->cluster && collective->stage != TUTTI_STAGE_RAGGED)
+    bool is_couriers = collective->stage == TUTTI_STAGE_RAGGED || collective->stage == TUTTI_STAGE_CHAIN;
+    if (collective->cluster && !is_couriers)
         return tutti_cluster_examine(collective->cluster, awaited, waited_ns, ended, context);
     awaited.peer = collective->runner.awaited_peer;
-    if (collective->stage == TUTTI_STAGE_RAGGED)
-        return tutti_ragged_examine(&collective->ragged, awaited, waited_ns, ended, context);
+    if (is_couriers)
+        return tutti_courier_examine(&collective->ragged.courier, awaited, waited_ns, ended, context);
     return tutti_team_examine(&awaited, waited_ns, ended, context);
 }
 

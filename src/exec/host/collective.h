@@ -1,10 +1,11 @@
 /* collective.h: a host rank's collective under way, as a short series of schedules.
  *
- * Most calls are one staged schedule. Large ones, PreMulSum and, between machines, a ragged all-to-all first
- * exchange notes on what only each rank knows: its buffers, its scalar, its counts. */
+ * Most calls are one staged schedule. Large ones and PreMulSum first exchange notes on what only each rank
+ * knows: its buffers and its scalar. */
 #ifndef TUTTI_EXEC_HOST_COLLECTIVE_H
 #define TUTTI_EXEC_HOST_COLLECTIVE_H
 
+#include "exec/host/chain.h"
 #include "exec/host/cluster.h"
 #include "exec/host/ragged.h"
 #include "exec/host/reach.h"
@@ -12,22 +13,19 @@
 #include "exec/host/schedule_cache.h"
 
 enum tutti_stage {
-    TUTTI_STAGE_LAST,   /* the data's staged schedule, or the barrier that ends direct work */
-    TUTTI_STAGE_RAGGED, /* also the last, and needs no schedule */
+    TUTTI_STAGE_LAST,  /* the data's staged schedule, or the barrier that ends direct work */
+    TUTTI_STAGE_CHAIN, /* this and the next are also the last, and are the courier's */
+    TUTTI_STAGE_RAGGED,
     TUTTI_STAGE_COLUMN, /* of a flow, but for its last */
     TUTTI_STAGE_NOTES,  /* every rank's note to all */
     TUTTI_STAGE_MAPPED, /* whether every rank could map the heaps in the notes */
-    TUTTI_STAGE_SIZES   /* a ragged all-to-all's counts, between machines */
+    TUTTI_STAGE_SETTLE, /* a barrier between machines, after many calls that went one way */
+    TUTTI_STAGE_TOUR    /* a ragged all-to-all's lengths and short blocks, between machines */
 };
 
 struct tutti_note {
     struct tutti_offer offer;
     uint64_t scalar;
-};
-
-struct tutti_size_note {
-    uint64_t bytes;         /* for the rank that gets this note */
-    uint64_t largest_bytes; /* for any other rank */
 };
 
 struct tutti_collective {
@@ -42,9 +40,9 @@ struct tutti_collective {
     struct tutti_schedule_cache schedules;
     struct tutti_reach reach;
     struct tutti_ragged ragged;
+    struct tutti_chain chain;
     /* By rank, and gathered in place. */
     struct tutti_note *notes;
-    struct tutti_size_note *sizes;
     bool *mapped;
 };
 

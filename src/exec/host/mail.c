@@ -1,5 +1,6 @@
 #include "exec/host/mail.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 bool tutti_mail_init(struct tutti_mail *mail, struct tutti_team *team, char *area, tutti_fold_fn copy,
@@ -30,11 +31,16 @@ static struct tutti_mail_lane *lane_of(const struct tutti_mail *mail, int peer, 
 static enum tutti_progress carry(struct tutti_mail *mail, int peer, enum tutti_kind kind, const void *data,
                                  size_t bytes)
 {
-    struct tutti_call call = { { .count = bytes, .root = peer, .kind = kind, .type = ncclUint8 },
-                               mail->channels.team,
-                               .send = data,
-                               .recv = (void *)data };
-    return tutti_distant_advance(&lane_of(mail, peer, kind)->lane, &call);
+    struct tutti_team *team = mail->channels.team;
+    struct tutti_distant_lane *lane = &lane_of(mail, peer, kind)->lane;
+    enum tutti_progress progress =
+        tutti_distant_move(lane, &(struct tutti_distant_message){ team, peer, kind == TUTTI_SEND,
+                                                                  (char *)data, bytes, .label = bytes });
+    if (progress == TUTTI_FAILED)
+        tutti_team_fail(team, ncclInternalError,
+                        "rank %d expected %zu bytes of a tagged message from rank %d, but %" PRIu64 " came",
+                        team->rank, bytes, peer, lane->first.label);
+    return progress;
 }
 
 static bool carry_label(struct tutti_mail *mail, int peer, enum tutti_kind kind)

@@ -2,17 +2,8 @@
 
 #include <stdlib.h>
 
-#include "link/history.h"
-
 /* A rank's copy to itself goes in pieces, between which it serves its peers. */
 #define OWN_PIECE_BYTES (128 * TUTTI_KIB)
-/* A label that is further than this from the call's stamp belongs to another call. */
-#define MOST_BYTES (UINT64_C(1) << 52)
-
-/* As on a lane, a sender stays within its peers' histories. */
-enum { MOST_AHEAD = 32 };
-/* A remote peer's history, which names both calls, gets this long to arrive. */
-static const uint64_t EXPLANATION_NS = 2 * TUTTI_SECOND_NS;
 
 bool tutti_ragged_init(struct tutti_ragged *ragged, struct tutti_team *team, char *area, tutti_fold_fn copy,
                        size_t cached_bytes)
@@ -21,31 +12,18 @@ bool tutti_ragged_init(struct tutti_ragged *ragged, struct tutti_team *team, cha
     ragged->takes = calloc(ranks, sizeof *ragged->takes);
     ragged->puts = calloc(ranks, sizeof *ragged->puts);
     ragged->is_owed = calloc(ranks, sizeof *ragged->is_owed);
-    ragged->lanes = team->remote ? calloc(2 * ranks, sizeof *ragged->lanes) : NULL;
-    for (size_t i = 0; ragged->lanes && i < 2 * ranks; i++)
-        ragged->lanes[i].purpose = TUTTI_LANE_FOR_BLOCKS;
-    return ragged->takes && ragged->puts && ragged->is_owed && (ragged->lanes || !team->remote) &&
-           tutti_channels_init(&ragged->channels, team, area, copy, cached_bytes, true);
+    ragged->even_extents = team->remote ? calloc(2 * ranks, sizeof *ragged->even_extents) : NULL;
+    return ragged->takes && ragged->puts && ragged->is_owed && (ragged->even_extents || !team->remote) &&
+           tutti_courier_init(&ragged->courier, team, area, copy, cached_bytes);
 }
 
 void tutti_ragged_free(struct tutti_ragged *ragged)
 {
-    tutti_channels_free(&ragged->channels);
+    tutti_courier_free(&ragged->courier);
     free(ragged->takes);
     free(ragged->puts);
     free(ragged->is_owed);
-    free(ragged->lanes);
-}
-
-static void refuse(const struct tutti_call *call, int sender, uint64_t sent_bytes)
-{
-    struct tutti_team *team = call->team;
-    if (sent_bytes < MOST_BYTES && !tutti_team_is_interrupted(team))
-        tutti_team_fail_uneven(team, call->signature, (int[]){ sender, team->rank },
-                               (size_t[]){ sent_bytes, call->extents[team->size + sender].bytes });
-    else if (tutti_team_compare_calls(team) == ncclSuccess && !team->aborted)
-        tutti_team_fail(team, ncclInvalidUsage, "rank %d and rank %d disagreed on a collective before %s",
-                        sender, team->rank, tutti_signature_describe(call->signature).text);
+    free(ragged->even_extents);
 }
 
 static char *block_at(const void *buffer, struct tutti_extent extent)
@@ -72,52 +50,89 @@ TUTTI_INLINE int list_peers(const struct tutti_call *call, enum tutti_side own, 
     return ranks - 1;
 }
 
+/* One buffer's, with `blocks` in it. A single block is for the root, or from it. */
+static void write_extents(const struct tutti_call *call, int blocks, struct tutti_extent *extents)
+{
+    size_t bytes = tutti_signature_block_bytes(call->signature);
+    for (int peer = 0; peer < call->team->size; peer++)
+        extents[peer] = blocks > 1
+                            ? (struct tutti_extent){ (size_t)peer * bytes, bytes }
+                            : (struct tutti_extent){ 0, blocks && peer == call->signature.root ? bytes : 0 };
+}
+
+static const struct tutti_call *write_out(struct tutti_ragged *ragged, const struct tutti_call *call)
+{
+    int rank = call->team->rank, ranks = call->team->size, root = call->signature.root;
+    struct tutti_shape shape = tutti_shape_of(call->signature.kind);
+    write_extents(call, tutti_send_blocks(shape, ranks, root, rank), ragged->even_extents);
+    write_extents(call, tutti_recv_blocks(shape, ranks, root, rank), ragged->even_extents + ranks);
+    ragged->even_call = *call;
+    ragged->even_call.extents = ragged->even_extents;
+    return &ragged->even_call;
+}
+
 bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *call, uint64_t stamp)
 {
+    call = call->extents ? call : write_out(ragged, call);
     int rank = call->team->rank, ranks = call->team->size;
     struct tutti_shape shape = tutti_shape_of(call->signature.kind);
-    ragged->stamp = stamp;
-    ragged->has_waited_long = false;
+    tutti_courier_begin_call(&ragged->courier, stamp);
+    ragged->detoured = -1;
     ragged->put_count = list_peers(call, shape.sources, shape.dests, 1, ragged->puts);
     ragged->take_count = list_peers(call, shape.dests, shape.sources, -1, ragged->takes);
     struct tutti_extent sent = call->extents[rank], received = call->extents[ranks + rank];
     ragged->own_done_bytes = block_at(call->send, sent) == block_at(call->recv, received) ? sent.bytes : 0;
     if (sent.bytes == received.bytes)
         return true;
-    refuse(call, rank, sent.bytes);
+    tutti_courier_refuse(&ragged->courier, call, rank, stamp + sent.bytes);
     return false;
 }
 
-/* ---- One block, on several machines ---- */
-
-static enum tutti_progress put_in_cluster(struct tutti_ragged *ragged, int peer, char *from, size_t bytes)
+static int keep_untoured(const struct tutti_call *call, const struct tutti_extent *side, size_t short_bytes,
+                         int *peers, int count)
 {
-    struct tutti_team *team = ragged->channels.team;
-    struct tutti_distant_lane *lane = &ragged->lanes[2 * peer];
-    uint64_t label = ragged->stamp + bytes;
-    if (tutti_team_is_remote(team, peer)) {
-        atomic_store_explicit(&team->remote->peers[peer].owed_calls, tutti_history_length(team, team->rank),
-                              memory_order_relaxed);
-        return tutti_distant_move(lane,
-                                  &(struct tutti_distant_message){ team, peer, true, from, bytes, label });
-    }
-    if (lane->messages >= ragged->channels.peers[peer].out.report->messages + MOST_AHEAD)
-        return TUTTI_STUCK;
-    enum tutti_progress progress = tutti_channel_put(&ragged->channels, peer, from, bytes, label);
-    lane->messages += progress == TUTTI_DONE;
-    return progress;
+    int left = 0;
+    for (int i = 0; i < count; i++)
+        if (side[peers[i]].bytes && !tutti_pair_is_short(call, peers[i], short_bytes))
+            peers[left++] = peers[i];
+    return left;
 }
 
-static enum tutti_progress take_from_afar(struct tutti_ragged *ragged, int peer, char *to, size_t bytes,
-                                          uint64_t *label)
+void tutti_ragged_skip_toured(struct tutti_ragged *ragged, const struct tutti_call *call, size_t short_bytes)
 {
-    struct tutti_distant_lane *lane = &ragged->lanes[2 * peer + 1];
-    enum tutti_progress progress = tutti_distant_move(
-        lane, &(struct tutti_distant_message){ ragged->channels.team, peer, false, to, bytes, *label });
-    if (progress != TUTTI_FAILED)
-        return progress;
-    *label = lane->first.label;
-    return *label - ragged->stamp < MOST_BYTES || ragged->has_waited_long ? TUTTI_FAILED : TUTTI_STUCK;
+    const struct tutti_team *team = call->team;
+    ragged->put_count = keep_untoured(call, call->extents, short_bytes, ragged->puts, ragged->put_count);
+    ragged->take_count =
+        keep_untoured(call, call->extents + team->size, short_bytes, ragged->takes, ragged->take_count);
+    if (tutti_pair_is_short(call, team->rank, short_bytes))
+        ragged->own_done_bytes = call->extents[team->rank].bytes;
+}
+
+/* ---- In place ---- */
+
+TUTTI_INLINE bool is_in_place(const struct tutti_call *call, int peer)
+{
+    return block_at(call->send, call->extents[peer]) ==
+           block_at(call->recv, call->extents[call->team->size + peer]);
+}
+
+/* A long block leaves for another machine only once the peer has room for it, and the peer's block likewise.
+ * So in place it makes room by way of the scratch. */
+TUTTI_INLINE bool needs_detour(const struct tutti_ragged *ragged, const struct tutti_call *call, int peer)
+{
+    return tutti_courier_is_afar(&ragged->courier, peer) && call->extents[peer].bytes > TUTTI_LETTER_BYTES &&
+           is_in_place(call, peer);
+}
+
+/* All ranks give their scratch to pairs in one order, so no ring of them can wait for each other. */
+static int next_detoured(const struct tutti_ragged *ragged, const struct tutti_call *call)
+{
+    int rank = call->team->rank, ranks = call->team->size;
+    for (int turn = 0;; turn++) {
+        int peer = (ranks + turn - rank) % ranks;
+        if (ragged->is_owed[peer] && needs_detour(ragged, call, peer))
+            return peer;
+    }
 }
 
 /* ---- All blocks ---- */
@@ -126,23 +141,28 @@ static enum tutti_progress take_from_afar(struct tutti_ragged *ragged, int peer,
 
 static enum tutti_progress put_blocks(struct tutti_ragged *ragged, const struct tutti_call *call)
 {
-    bool moved = false;
+    bool moved = false, wants_scratch = false;
     int left = 0;
     for (int i = 0; i < ragged->put_count; i++) {
         int peer = ragged->puts[i];
         struct tutti_extent sent = call->extents[peer];
-        char *from = block_at(call->send, sent);
+        bool detours = needs_detour(ragged, call, peer), waits = detours && peer != ragged->detoured;
         enum tutti_progress progress =
-            TUTTI_UNLIKELY(ragged->lanes)
-                ? put_in_cluster(ragged, peer, from, sent.bytes)
-                : tutti_channel_put(&ragged->channels, peer, from, sent.bytes, ragged->stamp + sent.bytes);
+            waits
+                ? TUTTI_STUCK
+                : tutti_courier_put(&ragged->courier, peer, block_at(call->send, sent), sent.bytes, detours);
         if (progress == TUTTI_FAILED)
             return progress;
         moved |= progress != TUTTI_STUCK;
+        wants_scratch |= waits;
         if ((ragged->is_owed[peer] = progress != TUTTI_DONE))
             ragged->puts[left++] = peer;
     }
     ragged->put_count = left;
+    if (wants_scratch && (ragged->detoured < 0 || !ragged->is_owed[ragged->detoured])) {
+        ragged->detoured = next_detoured(ragged, call);
+        moved = true;
+    }
     return moved ? TUTTI_MOVED : TUTTI_STUCK;
 }
 
@@ -157,11 +177,20 @@ static enum tutti_progress copy_own_piece(struct tutti_ragged *ragged, const str
         return TUTTI_FAILED;
     const void *from = block_at(call->send, sent) + done_bytes;
     void *to = block_at(call->recv, received) + done_bytes;
-    ragged->channels.copy(
+    ragged->courier.channels.copy(
         &(struct tutti_fold){ &from, &to, .bytes = bytes, .source_count = 1, .dest_count = 1,
-                              .streamed_dests = sent.bytes > ragged->channels.cached_bytes });
+                              .streamed_dests = sent.bytes > ragged->courier.channels.cached_bytes });
     ragged->own_done_bytes += bytes;
     return TUTTI_MOVED;
+}
+
+/* In place, a block may overwrite only what has been sent. */
+TUTTI_INLINE size_t limit_of(const struct tutti_ragged *ragged, const struct tutti_call *call, int peer)
+{
+    if (!ragged->is_owed[peer] || !is_in_place(call, peer))
+        return SIZE_MAX;
+    size_t spent_bytes = tutti_courier_spent_bytes(&ragged->courier, peer);
+    return spent_bytes < call->extents[peer].bytes ? spent_bytes : SIZE_MAX;
 }
 
 static enum tutti_progress take_blocks(struct tutti_ragged *ragged, const struct tutti_call *call, int spins)
@@ -171,20 +200,11 @@ static enum tutti_progress take_blocks(struct tutti_ragged *ragged, const struct
     for (int i = 0; i < ragged->take_count; i++) {
         int peer = ragged->takes[i];
         struct tutti_extent received = call->extents[call->team->size + peer];
-        char *to = block_at(call->recv, received);
-        /* In place, it may overwrite only what has been sent. */
-        bool follows = ragged->is_owed[peer] && to == block_at(call->send, call->extents[peer]);
-        uint64_t label = ragged->stamp + received.bytes;
         enum tutti_progress progress =
-            TUTTI_UNLIKELY(ragged->lanes) && tutti_team_is_remote(call->team, peer)
-                ? take_from_afar(ragged, peer, to, received.bytes, &label)
-                : tutti_channel_take(&ragged->channels, peer, to, received.bytes,
-                                     follows ? ragged->channels.peers[peer].out.done_bytes : SIZE_MAX, &label,
-                                     left ? 0 : spins);
-        if (progress == TUTTI_FAILED) {
-            refuse(call, peer, label - ragged->stamp);
+            tutti_courier_take(&ragged->courier, call, peer, block_at(call->recv, received), received.bytes,
+                               limit_of(ragged, call, peer), left ? 0 : spins);
+        if (progress == TUTTI_FAILED)
             return progress;
-        }
         moved |= progress != TUTTI_STUCK;
         if (progress != TUTTI_DONE)
             ragged->takes[left++] = peer;
@@ -196,7 +216,9 @@ static enum tutti_progress take_blocks(struct tutti_ragged *ragged, const struct
 enum tutti_progress tutti_ragged_advance(struct tutti_ragged *ragged, const struct tutti_call *call,
                                          int spins, int *awaited_peer)
 {
-    for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {
+    call = call->extents ? call : &ragged->even_call;
+    enum tutti_progress progress = TUTTI_STUCK;
+    for (bool has_polled = false;;) {
         enum tutti_progress step = put_blocks(ragged, call);
         step = tutti_max(step, copy_own_piece(ragged, call));
         bool only_takes =
@@ -206,28 +228,14 @@ enum tutti_progress tutti_ragged_advance(struct tutti_ragged *ragged, const stru
         if (step == TUTTI_FAILED)
             return step;
         if (only_takes && !ragged->take_count)
-            return TUTTI_DONE;
-        if (step == TUTTI_STUCK) {
+            break;
+        if (!tutti_courier_go_on(&ragged->courier, step, &has_polled)) {
             *awaited_peer = ragged->take_count ? ragged->takes[0] : ragged->puts[0];
             return progress;
         }
+        progress = tutti_max(progress, step);
     }
-}
-
-ncclResult_t tutti_ragged_examine(struct tutti_ragged *ragged, struct tutti_awaited awaited,
-                                  uint64_t waited_ns, bool (*ended)(void *), void *context)
-{
-    ragged->has_waited_long = waited_ns >= EXPLANATION_NS;
-    for (int i = 0; ragged->lanes && i < ragged->put_count + ragged->take_count; i++) {
-        bool takes = i >= ragged->put_count, has_ended;
-        int peer = takes ? ragged->takes[i - ragged->put_count] : ragged->puts[i];
-        if (!tutti_team_is_remote(awaited.team, peer))
-            continue;
-        TUTTI_TRY(tutti_remote_require_one(&(struct tutti_awaited){ awaited.team, peer, awaited.call },
-                                           tutti_distant_awaited(&ragged->lanes[2 * peer + takes]), waited_ns,
-                                           ended, context, &has_ended));
-        if (has_ended)
-            return ncclSuccess;
-    }
-    return tutti_team_examine(&awaited, waited_ns, ended, context);
+    if (TUTTI_UNLIKELY(call->team->remote) && !tutti_shape_has_root(tutti_shape_of(call->signature.kind)))
+        tutti_remote_note_settled(call->team->remote);
+    return TUTTI_DONE;
 }

@@ -1,26 +1,23 @@
-/* ragged.h: a collective in which only a block's two ends know its length. Of an all-to-all, all ranks
- * are on one machine.
+/* ragged.h: a collective in which only a block's two ends know its length.
  *
- * Each block is a message on channels or lanes that only such calls use, so no rank has to learn the other
- * lengths. Its label is the call's stamp plus its bytes. */
+ * Each block is a message of the courier's, so no rank has to learn the other lengths. Between machines, long
+ * even blocks with one source and one destination go the same way. */
 #ifndef TUTTI_EXEC_HOST_RAGGED_H
 #define TUTTI_EXEC_HOST_RAGGED_H
 
-#include "exec/host/channel.h"
-#include "exec/host/distant.h"
+#include "exec/host/courier.h"
 
 struct tutti_ragged {
-    struct tutti_channels channels;
-    uint64_t stamp;
+    struct tutti_courier courier;
     size_t own_done_bytes;
     /* The peers whose messages are not over, and whether each peer has its own still to get, as of the
      * latest put. */
     int *takes, *puts, take_count, put_count;
     bool *is_owed;
-
-    /* On several machines. For each peer: outward, then inward. A neighbour's only count the messages. */
-    struct tutti_distant_lane *lanes;
-    bool has_waited_long;
+    int detoured; /* the peer whose block may use the courier's scratch, or -1 */
+    /* An even call with its extents written out, on several machines. */
+    struct tutti_call even_call;
+    struct tutti_extent *even_extents;
 };
 
 /* Returns false if memory runs out. tutti_ragged_free() is due either way. */
@@ -30,10 +27,16 @@ void tutti_ragged_free(struct tutti_ragged *ragged);
 
 /* Returns false if the team has failed. */
 bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *call, uint64_t stamp);
+/* After the start of an all-to-all whose tour has checked all lengths, and delivered the short pairs. */
+void tutti_ragged_skip_toured(struct tutti_ragged *ragged, const struct tutti_call *call, size_t short_bytes);
 enum tutti_progress tutti_ragged_advance(struct tutti_ragged *ragged, const struct tutti_call *call,
                                          int spins, int *awaited_peer);
-/* As tutti_team_examine(), and for each remote peer that the call waits for. */
-ncclResult_t tutti_ragged_examine(struct tutti_ragged *ragged, struct tutti_awaited awaited,
-                                  uint64_t waited_ns, bool (*ended)(void *), void *context);
+
+/* Whether neither of a rank's two blocks for a peer is longer. In place one takes the other's place, so they
+ * have to go the same way. */
+static inline bool tutti_pair_is_short(const struct tutti_call *call, int peer, size_t short_bytes)
+{
+    return tutti_max(call->extents[peer].bytes, call->extents[call->team->size + peer].bytes) <= short_bytes;
+}
 
 #endif

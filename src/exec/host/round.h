@@ -13,8 +13,9 @@
 #include "plan/tour.h"
 #include "reduce/partial.h"
 
-/* Short rounds have cells and trays of their own, and more of them. */
-enum { TUTTI_SHORT_ROUNDS_AT_ONCE = 32, TUTTI_SHORT_VECTOR_BYTES = 4032 };
+/* Short rounds have cells and trays of their own, and enough to go on for about a time slice while a
+ * neighbour is off its core. */
+enum { TUTTI_SHORT_ROUNDS_AT_ONCE = 128, TUTTI_SHORT_VECTOR_BYTES = 4032 };
 enum { TUTTI_ROUNDS_AT_ONCE = 4, TUTTI_MOST_CARRIERS = TUTTI_ROUNDS_AT_ONCE, TUTTI_TRIP_PARCELS = 16 };
 
 /* Opens a cell or a tray. Little data shares its cache line, and any other starts on the next. */
@@ -28,13 +29,14 @@ struct tutti_view {
     size_t unit_bytes;
     bool is_by_rank;
     size_t block_bytes;
+    const struct tutti_extent *extents; /* of the blocks, if they are uneven */
 };
 
 struct tutti_round {
     size_t index;      /* in the call */
     size_t length;     /* of its chunks */
     size_t done_bytes; /* of each block, before it */
-    int carrier;       /* by place, on every machine */
+    int carrier;       /* on this machine, by place */
     int depth;         /* which cells and tray it has */
 };
 
@@ -64,19 +66,20 @@ struct tutti_cluster {
     bool reduces, scans, is_ragged, is_short, streams;
     bool sends_by_chunk;     /* no message spans two chunks */
     bool is_direct;          /* the vector is in the call's own buffers */
+    bool tours_overlap;      /* a carrier starts one before its last is over */
     bool finishes_early;     /* totals become results before they are spread */
     size_t begun, collected; /* rounds */
     int awaited_peer;
 
     /* Counted over all calls. */
-    uint64_t first_round, least_collected, one_way_rounds;
+    uint64_t first_round, least_collected, one_way_bytes;
 
     struct tutti_team *team;
     const struct tutti_machines *machines;
     const struct tutti_fold_kernels *kernels;
     int machine, place, neighbours, carriers; /* `neighbours` are the machine's ranks, this one among them */
     const int *ranks;                         /* those, by place */
-    bool tours_overlap;
+    bool has_gpu_ranks;
     char *area;
     size_t vector_bytes;
     const void **sources; /* for each rank */
@@ -91,6 +94,13 @@ struct tutti_round_header *tutti_round_cell(const struct tutti_cluster *cluster,
 struct tutti_round_header *tutti_round_tray(const struct tutti_cluster *cluster,
                                             const struct tutti_round *round);
 
+/* A machine's first few ranks take turns. */
+static inline int tutti_round_carrier(const struct tutti_cluster *cluster, int machine, size_t index)
+{
+    size_t carriers = tutti_min((size_t)tutti_machine_size(cluster->machines, machine), TUTTI_MOST_CARRIERS);
+    return index ? (int)(index % carriers) : 0;
+}
+
 static inline char *tutti_round_data(const struct tutti_cluster *cluster, struct tutti_round_header *header)
 {
     bool is_little = !cluster->tour.has_blocks &&
@@ -103,12 +113,16 @@ static inline char *tutti_view_at(const struct tutti_cluster *cluster, struct tu
 {
     if (!view.is_by_rank)
         return view.base + unit * view.unit_bytes;
-    return view.base + (size_t)cluster->machines->roster[unit / length] * view.block_bytes +
+    size_t rank = (size_t)cluster->machines->roster[unit / length];
+    return view.base + (view.extents ? view.extents[rank].offset_bytes : rank * view.block_bytes) +
            unit % length * view.unit_bytes;
 }
 
 /* ---- vector.c ---- */
 
+/* This round's part of a send block or a receive block. */
+struct tutti_extent tutti_vector_part(const struct tutti_cluster *cluster, const struct tutti_round *round,
+                                      bool receives, int block);
 void tutti_vector_post_input(const struct tutti_cluster *cluster, const struct tutti_round *round);
 /* Once the inputs are there. Sets the trip's views. */
 void tutti_vector_make(struct tutti_cluster *cluster, struct tutti_trip *trip);

@@ -1,6 +1,5 @@
 /* trip.c: a carrier's part in a round. */
 #include "exec/host/round.h"
-#include "link/history.h"
 
 static bool inputs_are_ready(struct tutti_cluster *cluster, struct tutti_trip *trip)
 {
@@ -25,9 +24,23 @@ static size_t piece_end(const struct tutti_cluster *cluster, const struct tutti_
     return cluster->sends_by_chunk ? tutti_min(run.end, (run.first / length + 1) * length) : run.end;
 }
 
+/* Where that piece's data ends. */
+static size_t filled_end(const struct tutti_cluster *cluster, const struct tutti_trip *trip,
+                         struct tutti_run run)
+{
+    size_t end = piece_end(cluster, trip, run), length = trip->round.length;
+    if (!cluster->sends_by_chunk || !cluster->call.extents || run.first == end)
+        return end;
+    size_t chunk = run.first / length;
+    size_t filled =
+        tutti_vector_part(cluster, &trip->round, !cluster->reduces, cluster->machines->roster[chunk]).bytes /
+        cluster->element_bytes;
+    return tutti_max(run.first, tutti_min(end, chunk * length + filled));
+}
+
 static struct tutti_view arrivals_of(const struct tutti_cluster *cluster, const struct tutti_trip *trip)
 {
-    return trip->hop.merges ? (struct tutti_view){ trip->arrivals, cluster->total_bytes, false, 0 }
+    return trip->hop.merges ? (struct tutti_view){ trip->arrivals, cluster->total_bytes, .is_by_rank = false }
                             : trip->results;
 }
 
@@ -36,14 +49,14 @@ static void start_message(struct tutti_cluster *cluster, struct tutti_trip *trip
 {
     struct tutti_team *team = cluster->team;
     const struct tutti_round *round = &trip->round;
-    int peer = cluster->machines->roster[cluster->machines->starts[message->machine] + round->carrier];
+    int peer = cluster->machines->roster[cluster->machines->starts[message->machine] +
+                                         tutti_round_carrier(cluster, message->machine, round->index)];
     struct tutti_view view = message->sends ? trip->held : arrivals_of(cluster, trip);
     uint64_t tag = tutti_hash_chain(cluster->stamp + round->index, 0);
     tag = tutti_hash_chain(tag,
                            (uint64_t)trip->hop_index << 32 | (uint32_t)(message->sends ? team->rank : peer));
     if (message->sends && tutti_shape_has_root(cluster->tour.shape))
-        atomic_store_explicit(&team->remote->peers[peer].owed_calls, tutti_history_length(team, team->rank),
-                              memory_order_relaxed);
+        tutti_remote_note_owed(team->remote, peer);
 
     struct tutti_run run = message->run;
     do {
@@ -53,7 +66,7 @@ static void start_message(struct tutti_cluster *cluster, struct tutti_trip *trip
         parcel->tag = tag++;
         parcel->sends = message->sends;
         parcel->data = tutti_view_at(cluster, view, round->length, run.first);
-        parcel->room_bytes = (end - run.first) * view.unit_bytes;
+        parcel->room_bytes = (filled_end(cluster, trip, run) - run.first) * view.unit_bytes;
         parcel->bytes = cluster->is_ragged ? trip->packed_bytes[message->machine] : parcel->room_bytes;
         tutti_wire_start(team->remote->wire, parcel);
         run.first = end;
@@ -77,9 +90,9 @@ static void merge(const struct tutti_cluster *cluster, const struct tutti_trip *
         end = piece_end(cluster, trip, run);
         const char *own = tutti_view_at(cluster, trip->held, length, run.first);
         const char *theirs = tutti_view_at(cluster, arrivals_of(cluster, trip), length, run.first);
-        tutti_partial_merge(&cluster->partial, trip->hop.holds_left ? own : theirs,
-                            trip->hop.holds_left ? theirs : own,
-                            tutti_view_at(cluster, into, length, run.first), end - run.first);
+        tutti_partial_merge(
+            &cluster->partial, trip->hop.holds_left ? own : theirs, trip->hop.holds_left ? theirs : own,
+            tutti_view_at(cluster, into, length, run.first), filled_end(cluster, trip, run) - run.first);
     }
 }
 

@@ -1,7 +1,8 @@
 /* vector.c: between the ranks' buffers and their machine's vector. */
+#include "exec/host/ragged.h"
 #include "exec/host/round.h"
 
-/* In a ragged call each chunk follows a word that gives its bytes. */
+/* In a ragged call a word gives each block's bytes. The block follows if it is no longer than a chunk. */
 typedef uint64_t length_word;
 
 static void copy(const struct tutti_cluster *cluster, void *to, const void *from, size_t bytes,
@@ -15,15 +16,20 @@ static void copy(const struct tutti_cluster *cluster, void *to, const void *from
 
 static struct tutti_view whole(void *base, size_t unit_bytes)
 {
-    return (struct tutti_view){ base, unit_bytes, false, 0 };
+    return (struct tutti_view){ base, unit_bytes, .is_by_rank = false };
 }
 
 /* A buffer of one block stands for every rank's, of which only this rank's is ever used. */
 static struct tutti_view in_buffer(const struct tutti_cluster *cluster, const struct tutti_round *round,
-                                   const void *buffer, int blocks)
+                                   bool receives)
 {
-    return (struct tutti_view){ (char *)buffer + round->done_bytes, cluster->element_bytes,
-                                cluster->tour.has_blocks, blocks > 1 ? cluster->block_bytes : 0 };
+    const struct tutti_call *call = &cluster->call;
+    int blocks = receives ? cluster->recv_blocks : cluster->send_blocks;
+    return (struct tutti_view){ (char *)(receives ? call->recv : call->send) + round->done_bytes,
+                                cluster->element_bytes, cluster->tour.has_blocks,
+                                blocks > 1 ? cluster->block_bytes : 0,
+                                call->extents && receives ? call->extents + cluster->team->size
+                                                          : call->extents };
 }
 
 /* ---- Inputs ---- */
@@ -33,9 +39,8 @@ static size_t cell_stride(const struct tutti_cluster *cluster, const struct tutt
     return round->length * cluster->element_bytes + (cluster->is_ragged ? sizeof(length_word) : 0);
 }
 
-/* This round's part of a send block or a receive block. */
-static struct tutti_extent part_of(const struct tutti_cluster *cluster, const struct tutti_round *round,
-                                   bool receives, int block)
+struct tutti_extent tutti_vector_part(const struct tutti_cluster *cluster, const struct tutti_round *round,
+                                      bool receives, int block)
 {
     const struct tutti_extent *extents = cluster->call.extents;
     struct tutti_extent extent =
@@ -46,6 +51,14 @@ static struct tutti_extent part_of(const struct tutti_cluster *cluster, const st
                                   tutti_min(left_bytes, round->length * cluster->element_bytes) };
 }
 
+/* The carrier needs no copy of its own part, unless it would read past the end of that. */
+static bool is_read_in_buffer(const struct tutti_cluster *cluster, const struct tutti_round *round,
+                              struct tutti_extent part)
+{
+    return round->carrier == cluster->place && !cluster->is_ragged &&
+           (cluster->is_direct || part.bytes == round->length * cluster->element_bytes);
+}
+
 void tutti_vector_post_input(const struct tutti_cluster *cluster, const struct tutti_round *round)
 {
     const struct tutti_call *call = &cluster->call;
@@ -53,10 +66,13 @@ void tutti_vector_post_input(const struct tutti_cluster *cluster, const struct t
     char *to = tutti_round_data(cluster, cell);
     cell->scalar = tutti_call_scalar(call);
     for (int block = 0; block < cluster->send_blocks; block++, to += cell_stride(cluster, round)) {
-        struct tutti_extent part = part_of(cluster, round, false, block);
-        if (cluster->is_ragged)
-            memcpy(to, &(length_word){ part.bytes }, sizeof(length_word));
-        if (part.bytes)
+        struct tutti_extent part = tutti_vector_part(cluster, round, false, block);
+        if (cluster->is_ragged) {
+            length_word bytes = call->extents[block].bytes;
+            memcpy(to, &bytes, sizeof bytes);
+            part.bytes = bytes <= round->length ? bytes : 0;
+        }
+        if (part.bytes && !is_read_in_buffer(cluster, round, part))
             copy(cluster, to + (cluster->is_ragged ? sizeof(length_word) : 0),
                  (const char *)call->send + part.offset_bytes, part.bytes, false);
     }
@@ -66,8 +82,9 @@ void tutti_vector_post_input(const struct tutti_cluster *cluster, const struct t
 static const char *input_of(const struct tutti_cluster *cluster, const struct tutti_round *round, int place,
                             int block)
 {
-    if (place == cluster->place && !cluster->call.extents)
-        return (const char *)cluster->call.send + (size_t)block * cluster->block_bytes + round->done_bytes;
+    struct tutti_extent part = tutti_vector_part(cluster, round, false, block);
+    if (place == cluster->place && is_read_in_buffer(cluster, round, part))
+        return (const char *)cluster->call.send + part.offset_bytes;
     return tutti_round_data(cluster, tutti_round_cell(cluster, round, place)) +
            (size_t)block * cell_stride(cluster, round);
 }
@@ -87,8 +104,8 @@ static void make_totals(struct tutti_cluster *cluster, struct tutti_trip *trip)
     trip->held = trip->totals =
         cluster->finishes_early ? whole(trip->spare, cluster->total_bytes) : trip->results;
     if (cluster->is_direct) {
-        trip->held = in_buffer(cluster, round, call->send, cluster->send_blocks);
-        trip->results = cluster->recv_blocks ? in_buffer(cluster, round, call->recv, 1) : trip->results;
+        trip->held = in_buffer(cluster, round, false);
+        trip->results = cluster->recv_blocks ? in_buffer(cluster, round, true) : trip->results;
         trip->totals = cluster->tour.has_blocks ? trip->totals : trip->results;
         return;
     }
@@ -116,8 +133,8 @@ static void make_copies(struct tutti_cluster *cluster, struct tutti_trip *trip)
     bool from_root = cluster->tour.shape.sources == TUTTI_SIDE_ROOT;
     if (cluster->is_direct)
         trip->results = (from_root && cluster->send_blocks) || !cluster->recv_blocks
-                            ? in_buffer(cluster, round, call->send, cluster->send_blocks)
-                            : in_buffer(cluster, round, call->recv, cluster->recv_blocks);
+                            ? in_buffer(cluster, round, false)
+                            : in_buffer(cluster, round, true);
     trip->held = trip->results;
 
     int first = machines->starts[cluster->machine];
@@ -132,18 +149,24 @@ static void make_copies(struct tutti_cluster *cluster, struct tutti_trip *trip)
              from_root ? input_of(cluster, round, machines->places[call->signature.root] - first,
                                   count > 1 ? machines->roster[i] : 0)
                        : input_of(cluster, round, i, 0),
-             round->length, cluster->is_direct);
+             cluster->is_direct ? tutti_vector_part(cluster, round, false, 0).bytes : round->length,
+             cluster->is_direct);
+}
+
+static length_word word_of(const char *record)
+{
+    length_word bytes;
+    memcpy(&bytes, record, sizeof bytes);
+    return bytes;
 }
 
 /* The bytes of an all-to-all's chunk, with its word. */
 static size_t record_bytes(const struct tutti_cluster *cluster, const struct tutti_round *round,
                            const char *record)
 {
-    length_word bytes;
     if (!cluster->is_ragged)
         return round->length;
-    memcpy(&bytes, record, sizeof bytes);
-    return sizeof bytes + tutti_min(bytes, round->length);
+    return sizeof(length_word) + (word_of(record) <= round->length ? word_of(record) : 0);
 }
 
 /* Where the chunks for a machine, or from one, begin. They lie end to end, by sender and then by receiver. */
@@ -160,10 +183,8 @@ static void make_records(struct tutti_cluster *cluster, struct tutti_trip *trip)
     const struct tutti_machines *machines = cluster->machines;
     const struct tutti_call *call = &cluster->call;
     bool is_sent_as_is = cluster->is_direct && call->send != call->recv;
-    trip->held =
-        is_sent_as_is ? in_buffer(cluster, round, call->send, machines->ranks) : whole(trip->spare, 1);
-    trip->results =
-        cluster->is_direct ? in_buffer(cluster, round, call->recv, machines->ranks) : trip->results;
+    trip->held = is_sent_as_is ? in_buffer(cluster, round, false) : whole(trip->spare, 1);
+    trip->results = cluster->is_direct ? in_buffer(cluster, round, true) : trip->results;
     for (int machine = 0; machine < machines->count; machine++) {
         bool is_own = machine == cluster->machine;
         char *start = records_of(cluster, round, is_own ? trip->results : trip->held, machine), *to = start;
@@ -189,22 +210,35 @@ void tutti_vector_make(struct tutti_cluster *cluster, struct tutti_trip *trip)
 
 /* ---- Results ---- */
 
+static void collect_record(const struct tutti_cluster *cluster, const struct tutti_round *round, int sender,
+                           const char *record)
+{
+    const struct tutti_call *call = &cluster->call;
+    struct tutti_team *team = cluster->team;
+    if (cluster->is_ragged) {
+        size_t lengths[] = { word_of(record), call->extents[team->size + sender].bytes };
+        if (lengths[0] != lengths[1])
+            tutti_team_fail_uneven(team, call->signature, (int[]){ sender, team->rank }, lengths);
+        if (lengths[0] != lengths[1] || !tutti_pair_is_short(call, sender, round->length))
+            return;
+        record += sizeof(length_word);
+    }
+    struct tutti_extent part = tutti_vector_part(cluster, round, true, sender);
+    if (part.bytes)
+        copy(cluster, (char *)call->recv + part.offset_bytes, record, part.bytes, true);
+}
+
 static void collect_records(const struct tutti_cluster *cluster, const struct tutti_round *round,
                             struct tutti_view results)
 {
     const struct tutti_machines *machines = cluster->machines;
-    const struct tutti_call *call = &cluster->call;
-    size_t word_bytes = cluster->is_ragged ? sizeof(length_word) : 0;
     for (int machine = 0; machine < machines->count; machine++) {
         const char *record = records_of(cluster, round, results, machine);
-        for (int index = machines->starts[machine]; index < machines->starts[machine + 1]; index++) {
-            struct tutti_extent part = part_of(cluster, round, true, machines->roster[index]);
+        for (int index = machines->starts[machine]; index < machines->starts[machine + 1]; index++)
             for (int place = 0; place < cluster->neighbours;
                  place++, record += record_bytes(cluster, round, record))
-                if (place == cluster->place && part.bytes)
-                    copy(cluster, (char *)call->recv + part.offset_bytes, record + word_bytes, part.bytes,
-                         true);
-        }
+                if (place == cluster->place)
+                    collect_record(cluster, round, machines->roster[index], record);
     }
 }
 
@@ -239,7 +273,7 @@ void tutti_vector_collect(const struct tutti_cluster *cluster, const struct tutt
         const char *from =
             tutti_view_at(cluster, results, round->length,
                           cluster->tour.has_blocks ? (size_t)machines->places[owner] * round->length : 0);
-        struct tutti_extent part = part_of(cluster, round, true, block);
+        struct tutti_extent part = tutti_vector_part(cluster, round, true, block);
         if (part.bytes == 0)
             continue;
         char *to = (char *)call->recv + part.offset_bytes;
