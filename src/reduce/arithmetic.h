@@ -152,6 +152,22 @@ TUTTI_ARITHMETIC bool tutti_truths_combine(enum tutti_op op, bool a, bool b)
     return op == TUTTI_OP_LAND ? a & b : op == TUTTI_OP_LOR ? a | b : a ^ b;
 }
 
+/* These round toward zero. A GPU has no instruction that divides, and a thread's elements share the fraction.
+ */
+TUTTI_ARITHMETIC int tutti_byte_divide(int byte, int n)
+{
+    return (byte * (0x10000 / n + 1) >> 16) + (byte < 0);
+}
+
+TUTTI_ARITHMETIC uint64_t tutti_long_divide(uint64_t bits, bool is_signed, int n)
+{
+    bool is_negative = is_signed && bits >> 63;
+    uint64_t magnitude = is_negative ? -bits : bits, divisor = (uint64_t)n;
+    uint64_t quotient = (uint64_t)((__uint128_t)magnitude * (UINT64_MAX / divisor) >> 64);
+    quotient += magnitude - quotient * divisor >= divisor;
+    return is_negative ? -quotient : quotient;
+}
+
 /* `Wrapping` is unsigned and `Quotient` has the sign of `Integer`; both are at least as wide as int. */
 #define TUTTI_DEFINE_INTEGER(T, Integer, Wrapping, Quotient)                                           \
     TUTTI_DEFINE_FORMAT(T, Integer, Integer, element, total)                                           \
@@ -177,6 +193,10 @@ TUTTI_ARITHMETIC bool tutti_truths_combine(enum tutti_op op, bool a, bool b)
     }                                                                                                  \
     TUTTI_ARITHMETIC Integer tutti_##T##_finish(enum tutti_op op, Integer total, int n)                \
     {                                                                                                  \
+        if (op == TUTTI_OP_AVG && sizeof total == 1)                                                   \
+            return (Integer)tutti_byte_divide((int)total, n);                                          \
+        if (op == TUTTI_OP_AVG && sizeof total == 8)                                                   \
+            return (Integer)tutti_long_divide((uint64_t)total, (Quotient)-1 < 1, n);                   \
         return (Integer)(op == TUTTI_OP_AVG ? (Quotient)total / (Quotient)n : (Quotient)total);        \
     }
 

@@ -54,6 +54,19 @@ static struct survey survey_of(const void *pointer, const struct tutti_device *d
     return survey;
 }
 
+/* Asking the driver is much of what a short call costs. */
+static struct survey survey_in_group(struct tutti_cuda_staging *staging, const void *pointer)
+{
+    const unsigned room = TUTTI_COUNT_OF(staging->known);
+    for (unsigned i = 0; i < tutti_min(staging->known_count, room); i++)
+        if ((CUdeviceptr)pointer - staging->known[i].base < staging->known[i].bytes)
+            return (struct survey){ TUTTI_MEMORY_DEVICE, false, (char *)pointer, staging->known[i] };
+    struct survey survey = survey_of(pointer, staging->mappings->device);
+    if (survey.kind == TUTTI_MEMORY_DEVICE)
+        staging->known[staging->known_count++ % room] = survey.allocation;
+    return survey;
+}
+
 /* ---- Reaching it ---- */
 
 static bool share_with(struct tutti_cuda_need need, const struct survey *survey, bool is_scratch, int worker,
@@ -111,7 +124,7 @@ ncclResult_t tutti_cuda_buffer_prepare(struct tutti_cuda_buffer *buffer, struct 
     const struct tutti_device *device = staging->mappings->device;
     bool is_captured = need.lane->is_captured;
 
-    struct survey survey = survey_of(given, device);
+    struct survey survey = survey_in_group(staging, given);
     buffer->kind = survey.kind;
     if (need.workers == 0) {
         if (!survey.is_in_host_memory)
@@ -173,7 +186,7 @@ ncclResult_t tutti_cuda_buffer_copy(const struct tutti_cuda_buffer *buffer, stru
                                     enum tutti_direction direction, const struct tutti_extent *parts,
                                     int count)
 {
-    if (!buffer->pinned_copy && !buffer->device_copy)
+    if (!tutti_cuda_buffer_is_staged(buffer))
         return ncclSuccess;
     struct tutti_extent run = { 0, 0 };
     for (int i = 0; i < count; i++) {
@@ -193,16 +206,23 @@ void tutti_cuda_staging_create(struct tutti_cuda_staging *staging, struct tutti_
     *staging = (struct tutti_cuda_staging){ .mappings = mappings, .pinned.is_pinned = true };
 }
 
+void tutti_cuda_staging_begin(struct tutti_cuda_staging *staging)
+{
+    tutti_scratch_hold(&staging->pinned, false);
+    tutti_scratch_hold(&staging->device, false);
+    staging->known_count = 0;
+}
+
 void tutti_cuda_staging_reuse(struct tutti_cuda_staging *staging)
 {
     tutti_scratch_reuse(&staging->pinned);
     tutti_scratch_reuse(&staging->device);
 }
 
-void tutti_cuda_staging_hold(struct tutti_cuda_staging *staging, bool all)
+void tutti_cuda_staging_hold(struct tutti_cuda_staging *staging)
 {
-    tutti_scratch_hold(&staging->pinned, all);
-    tutti_scratch_hold(&staging->device, all);
+    tutti_scratch_hold(&staging->pinned, true);
+    tutti_scratch_hold(&staging->device, true);
 }
 
 void tutti_cuda_staging_destroy(struct tutti_cuda_staging *staging)

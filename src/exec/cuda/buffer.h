@@ -15,12 +15,17 @@ struct tutti_cuda_staging {
     struct tutti_mappings *mappings;
     struct tutti_scratch pinned, device;
     struct tutti_pageable *pageable;
+    /* Device memory that the present group has used, and that therefore cannot have been freed. */
+    struct tutti_allocation known[4];
+    unsigned known_count;
 };
 
 void tutti_cuda_staging_create(struct tutti_cuda_staging *staging, struct tutti_mappings *mappings);
+/* Before the rank's first call of each group. */
+void tutti_cuda_staging_begin(struct tutti_cuda_staging *staging);
 /* See scratch.h. */
 void tutti_cuda_staging_reuse(struct tutti_cuda_staging *staging);
-void tutti_cuda_staging_hold(struct tutti_cuda_staging *staging, bool all);
+void tutti_cuda_staging_hold(struct tutti_cuda_staging *staging);
 /* Only a janitor's chore may call this. */
 void tutti_cuda_staging_destroy(struct tutti_cuda_staging *staging);
 
@@ -31,6 +36,11 @@ struct tutti_cuda_buffer {
     char *pinned_copy, *device_copy; /* NULL where it is not staged */
     char *address;                   /* for this process's kernels, or its relay */
 };
+
+static inline bool tutti_cuda_buffer_is_staged(const struct tutti_cuda_buffer *buffer)
+{
+    return buffer->pinned_copy || buffer->device_copy;
+}
 
 /* Who needs a buffer. */
 struct tutti_cuda_need {

@@ -3,6 +3,7 @@
 #include "exec/cuda/executor.h"
 #include "exec/cuda/relay.h"
 #include "exec/cuda/swaps.h"
+#include "exec/cuda/work.h"
 
 static struct tutti_cuda_need need_of(struct tutti_cuda_lane *lane, const struct tutti_cuda_job *job)
 {
@@ -62,8 +63,9 @@ static struct parts parts_of(const struct tutti_cuda_job *job, enum tutti_role r
 static ncclResult_t copy_parts(struct tutti_cuda_lane *lane, struct tutti_cuda_job *job, enum tutti_role role,
                                const struct parts *parts)
 {
-    if (job->flow.columns && role != TUTTI_ROLE_SCALAR)
+    if (!tutti_cuda_buffer_is_staged(&job->buffers[role]) || (job->flow.columns && role != TUTTI_ROLE_SCALAR))
         return ncclSuccess;
+    TUTTI_TRY(tutti_cuda_bundle_flush(job->bundle));
     return tutti_cuda_buffer_copy(&job->buffers[role], need_of(lane, job),
                                   role == TUTTI_ROLE_RECV ? TUTTI_OUTWARD : TUTTI_INWARD,
                                   parts->listed ? parts->listed : &parts->whole, parts->count);
@@ -75,7 +77,7 @@ typedef uint64_t reference_table[TUTTI_ROLE_COUNT * TUTTI_MOST_WORKERS];
 /* Brings the call's buffers within the workers' reach. The descriptor has the references of this rank's own
  * kernel or, if it has none, of the leader's. */
 static ncclResult_t describe(struct tutti_cuda_lane *lane, struct tutti_cuda_job *job,
-                             struct tutti_descriptor *descriptor, reference_table table)
+                             struct tutti_descriptor *descriptor, uint64_t *table)
 {
     struct tutti_cuda *cuda = job->cuda;
     int workers = cuda->crew->workers;
@@ -104,52 +106,7 @@ static ncclResult_t describe(struct tutti_cuda_lane *lane, struct tutti_cuda_job
     return ncclSuccess;
 }
 
-/* ---- The kernel ---- */
-
-static bool lists_swaps(struct tutti_shape shape)
-{
-    return tutti_shape_is_uneven(shape) && !tutti_shape_reduces(shape);
-}
-
-static void share_tiles(struct tutti_collective_launch *launch, struct tutti_shape shape)
-{
-    int ranks = launch->common.board.ranks;
-    size_t worker = (size_t)launch->common.rank, workers = (size_t)launch->common.workers;
-    launch->block_tiles = tutti_tile_count(launch->block_bytes);
-    if (tutti_shape_swaps(shape)) {
-        launch->first_tile = 0;
-        launch->tiles = launch->block_tiles *
-                        (uint32_t)tutti_divide_up((size_t)tutti_swap_count(ranks) - worker, workers);
-        return;
-    }
-    /* With a step for each rank, a worker gets the one that starts or ends in its own memory. */
-    size_t tiles = (size_t)launch->block_tiles * tutti_side_steps(shape.sources, ranks) *
-                   tutti_side_steps(shape.dests, ranks);
-    launch->first_tile = (uint32_t)(tiles * worker / workers);
-    launch->tiles = (uint32_t)(tiles * (worker + 1) / workers) - launch->first_tile;
-}
-
-static ncclResult_t launch_kernel(struct tutti_cuda_lane *lane, const struct tutti_cuda_job *worker,
-                                  struct tutti_collective_launch *launch)
-{
-    const struct tutti_cuda *cuda = worker->cuda;
-    struct tutti_signature signature = worker->call->signature;
-    struct tutti_shape shape = tutti_shape_of(signature.kind);
-    launch->common = cuda->launch;
-    launch->signature = signature;
-    launch->sequence = cuda->sequence;
-    launch->slot = worker->slot;
-    launch->element_bytes = tutti_type_bytes(signature.type);
-    launch->block_bytes = signature.count * launch->element_bytes;
-    share_tiles(launch, shape);
-
-    enum tutti_kernel kernel = lists_swaps(shape)           ? TUTTI_KERNEL_ALL_TO_ALL_V
-                               : tutti_shape_swaps(shape)   ? TUTTI_KERNEL_ALL_TO_ALL
-                               : tutti_shape_reduces(shape) ? TUTTI_KERNEL_FOLD + signature.type
-                                                            : TUTTI_KERNEL_SPREAD;
-    return tutti_cuda_launch(cuda, lane, kernel, lists_swaps(shape) ? SIZE_MAX : launch->tiles,
-                             (size_t)cuda->team->size * sizeof(struct tutti_operands), launch);
-}
+/* ---- Progress ---- */
 
 /* How much of a collective a rank has queued, as far as others wait for it. */
 enum stage { POSTED, WORKED, QUEUED, STAGE_COUNT };
@@ -181,14 +138,14 @@ static bool blocks_agree(const struct tutti_cuda_job *jobs)
 /* Calls that disagree go through the board, where a kernel refuses them and holds their streams. */
 static bool can_go_direct(const struct tutti_cuda_job *jobs, int count)
 {
-    if (count != jobs->cuda->team->size || jobs->cuda->crew->workers != 1 || count > TUTTI_DIRECT_RANKS)
+    if (count != jobs->cuda->team->size || jobs->cuda->crew->workers != 1 || count > TUTTI_BUNDLE_SHARES)
         return false;
     for (const struct tutti_cuda_job *job = jobs->next; job; job = job->next)
         if (!tutti_signature_equal(job->call->signature, jobs->call->signature) ||
             job->cuda->sequence != jobs->cuda->sequence)
             return false;
     return !jobs->call->extents ||
-           (lists_swaps(tutti_shape_of(jobs->call->signature.kind)) && blocks_agree(jobs));
+           (tutti_shape_lists_swaps(tutti_shape_of(jobs->call->signature.kind)) && blocks_agree(jobs));
 }
 
 static struct tutti_cuda_move block_move(const struct tutti_cuda_job *source,
@@ -206,6 +163,7 @@ static struct tutti_cuda_move block_move(const struct tutti_cuda_job *source,
 
 static ncclResult_t swap_blocks(struct tutti_cuda_lane *lane, const struct tutti_cuda_job *jobs)
 {
+    TUTTI_TRY(tutti_cuda_bundle_flush(jobs->bundle));
     struct tutti_cuda_swaps swaps;
     tutti_cuda_swaps_open(&swaps, lane, jobs->cuda);
     for (const struct tutti_cuda_job *a = jobs; a; a = a->next)
@@ -217,17 +175,23 @@ static ncclResult_t swap_blocks(struct tutti_cuda_lane *lane, const struct tutti
 
 static ncclResult_t queue_direct(struct tutti_cuda_lane *lane, struct tutti_cuda_job *jobs)
 {
-    struct tutti_collective_launch launch;
-    reference_table unused;
-    const struct tutti_cuda_job *leader = jobs;
+    struct tutti_cuda_share shares[TUTTI_BUNDLE_SHARES];
+    const struct tutti_cuda *leader = jobs->cuda;
+    bool is_timed = false;
     for (struct tutti_cuda_job *job = jobs; job; job = job->next) {
-        TUTTI_TRY(describe(lane, job, &launch.descriptors[job->cuda->team->rank], unused));
-        job->slot = -1;
+        struct tutti_descriptor unused;
+        struct tutti_cuda_share *share = &shares[job->cuda->team->rank];
+        TUTTI_TRY(describe(lane, job, &unused, share->references));
+        for (enum tutti_role role = 0; role < TUTTI_ROLE_COUNT; role++)
+            share->bytes[role] = job->buffers[role].bytes;
         mark(job->cuda, QUEUED);
-        if (job->cuda->team->rank == TUTTI_LEADER)
-            leader = job;
+        leader = job->cuda->team->rank == TUTTI_LEADER ? job->cuda : leader;
+        is_timed |= job->span != NULL;
     }
-    return jobs->call->extents ? swap_blocks(lane, jobs) : launch_kernel(lane, leader, &launch);
+    if (jobs->call->extents)
+        return swap_blocks(lane, jobs);
+    TUTTI_TRY(tutti_cuda_bundle_add(jobs->bundle, leader, jobs->call->signature, shares));
+    return is_timed ? tutti_cuda_bundle_flush(jobs->bundle) : ncclSuccess;
 }
 
 /* ---- Through the board ---- */
@@ -336,8 +300,11 @@ static ncclResult_t queue_work(struct tutti_cuda_lane *lane, const struct tutti_
             tutti_cuda_lane_await(lane, &board->mailboxes[rank].flag,
                                   TUTTI_FLAG_READY | TUTTI_FLAG_WORKER_GAVE_UP);
     for (const struct tutti_cuda_job *job = jobs; job; job = job->next) {
-        if (tutti_cuda_is_worker(job->cuda))
-            TUTTI_TRY(launch_kernel(lane, job, &launch));
+        if (tutti_cuda_is_worker(job->cuda)) {
+            tutti_cuda_work_begin(&launch, job->cuda, job->call->signature, job->slot);
+            tutti_cuda_work_add(&launch, 0, job->call->signature.count);
+            TUTTI_TRY(tutti_cuda_work_launch(&launch, job->cuda, lane));
+        }
         if (job->cuda->crew->workers > 1 && job->cuda->team->rank == TUTTI_LEADER)
             releaser = job->cuda;
         mark(job->cuda, job->cuda == releaser ? WORKED : QUEUED);
@@ -353,6 +320,7 @@ static ncclResult_t queue_work(struct tutti_cuda_lane *lane, const struct tutti_
 static ncclResult_t queue_on_board(struct tutti_cuda_lane *lane, struct tutti_cuda_job *jobs, int count)
 {
     bool has_worker = false;
+    TUTTI_TRY(tutti_cuda_bundle_flush(jobs->bundle));
     for (struct tutti_cuda_job *job = jobs; job; job = job->next) {
         TUTTI_TRY(post(lane, job));
         has_worker |= tutti_cuda_is_worker(job->cuda);
@@ -373,6 +341,7 @@ static ncclResult_t queue_on_board(struct tutti_cuda_lane *lane, struct tutti_cu
 static ncclResult_t queue_relayed(struct tutti_cuda_lane *lane, struct tutti_cuda_job *jobs)
 {
     int waiting = 0;
+    TUTTI_TRY(tutti_cuda_bundle_flush(jobs->bundle));
     for (struct tutti_cuda_job *job = jobs; job; job = job->next) {
         struct tutti_descriptor unused;
         reference_table none;

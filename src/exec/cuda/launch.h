@@ -8,7 +8,8 @@
 enum {
     TUTTI_BLOCK_THREADS = 256,
     TUTTI_TILE_BYTES = 8192, /* how much of a step a thread block takes at a time */
-    TUTTI_DIRECT_RANKS = 16,
+    TUTTI_BUNDLE_CALLS = 16,
+    TUTTI_BUNDLE_SHARES = 32, /* ranks times calls. More would slow every launch */
     TUTTI_LAUNCH_TRANSFERS = 64
 };
 
@@ -52,17 +53,26 @@ struct tutti_cuda_launch {
     struct tutti_swap *swaps;
 };
 
+/* How one of a launch's calls is cut up. Its tiles follow those of the call before. */
+struct tutti_tiling {
+    size_t block_bytes;
+    uint32_t block_tiles, end_tile;
+};
+
 struct tutti_collective_launch {
     struct tutti_cuda_launch common;
-    struct tutti_signature signature;
+    struct tutti_signature signature; /* of its first call */
     uint64_t sequence;
-    size_t element_bytes, block_bytes;
-    /* This worker's tiles, or 0 in an uneven copy, where the kernel counts them. In an all-to-all workers
+    size_t element_bytes;
+    /* This worker's tiles, unless the kernel counts those of an uneven copy. In an all-to-all workers
      * take turns with the swaps; otherwise each has a run of tiles. */
-    uint32_t block_tiles, first_tile, tiles;
-    /* Where this worker's descriptor is, and most likely everyone's; or -1 if they are all here. */
+    uint32_t first_tile, tiles;
+    /* Where this worker's descriptor is, and most likely everyone's; or -1 if all references are here. */
     int slot;
-    struct tutti_descriptor descriptors[TUTTI_DIRECT_RANKS];
+    int shares;              /* one for each rank of each call */
+    uint32_t stored_scalars; /* a bit for each share whose scalar is in memory */
+    struct tutti_tiling tilings[TUTTI_BUNDLE_CALLS];
+    uint64_t references[TUTTI_BUNDLE_SHARES][TUTTI_ROLE_COUNT];
 };
 
 struct tutti_launched_transfer {

@@ -19,6 +19,7 @@ struct batch {
     size_t count, transfers;
     size_t next; /* no collective before this job is left to queue */
     struct tutti_cuda_lane lane;
+    struct tutti_cuda_bundle bundle;
 };
 
 static bool is_transfer(const struct tutti_cuda_job *job)
@@ -98,7 +99,7 @@ static ncclResult_t join(struct batch *batch)
         if (!cuda->is_in_lane) {
             TUTTI_TRY(follow_earlier_work(job, batch->lane.stream));
             cuda->is_in_lane = true;
-            tutti_cuda_staging_hold(&cuda->staging, false);
+            tutti_cuda_staging_begin(&cuda->staging);
         }
     }
     return ncclSuccess;
@@ -157,8 +158,10 @@ static ncclResult_t queue_next_collective(struct batch *batch)
     gather_collective(batch, job);
     while (batch->next < batch->count && batch->jobs[batch->next].is_queued)
         batch->next++;
-    for (struct tutti_cuda_job *each = job; each; each = each->next)
+    for (struct tutti_cuda_job *each = job; each; each = each->next) {
+        each->bundle = &batch->bundle;
         TUTTI_TRY(tutti_cuda_timer_begin(&batch->lane, each));
+    }
     TUTTI_TRY(tutti_queue_collective(&batch->lane, job));
     for (struct tutti_cuda_job *each = job; each; each = each->next)
         TUTTI_TRY(tutti_cuda_timer_end(&batch->lane, each));
@@ -167,6 +170,7 @@ static ncclResult_t queue_next_collective(struct batch *batch)
 
 static ncclResult_t queue_deliveries(struct batch *batch)
 {
+    TUTTI_TRY(tutti_cuda_bundle_flush(&batch->bundle));
     TUTTI_TRY(tutti_queue_deliveries(&batch->lane, batch->jobs, batch->transfers));
     for (size_t i = 0; i < batch->transfers; i++)
         TUTTI_TRY(tutti_cuda_timer_end(&batch->lane, &batch->jobs[i]));
@@ -185,6 +189,7 @@ static void open_batch(struct batch *batch, struct tutti_cuda_job *jobs, size_t 
     }
     batch->next = batch->transfers;
     tutti_cuda_lane_open(&batch->lane, jobs->call->stream, jobs->capture != 0);
+    tutti_cuda_bundle_open(&batch->bundle, &batch->lane);
 }
 
 /* ---- Lanes side by side ---- */
@@ -269,13 +274,26 @@ bool tutti_cuda_is_captured(const struct tutti_call *call)
     return capture_of(call, &capture) == ncclSuccess && capture;
 }
 
+/* The index of one of the latest calls on the same stream, or else the call's own. */
+static size_t recent_use_of_stream(const struct tutti_call *calls, size_t index)
+{
+    for (size_t i = index; i-- > 0 && index - i <= TUTTI_BUNDLE_SHARES;)
+        if (calls[i].stream == calls[index].stream && calls[i].cuda->device == calls[index].cuda->device)
+            return i;
+    return index;
+}
+
 static ncclResult_t queue_group(struct tutti_cuda_job *jobs, const struct tutti_call *calls, size_t count)
 {
     bool is_sorted = true;
     for (size_t i = 0; i < count; i++) {
         jobs[i] = (struct tutti_cuda_job){ .call = &calls[i], .cuda = calls[i].cuda, .order = i };
         tutti_cuda_crew_drive(calls[i].cuda->crew, calls[i].team->rank);
-        TUTTI_TRY(capture_of(&calls[i], &jobs[i].capture));
+        size_t earlier = recent_use_of_stream(calls, i);
+        if (earlier == i)
+            TUTTI_TRY(capture_of(&calls[i], &jobs[i].capture));
+        else
+            jobs[i].capture = jobs[earlier].capture;
         is_sorted = is_sorted && (i == 0 || compare_jobs(&jobs[i - 1], &jobs[i]) < 0);
     }
     if (!is_sorted)
@@ -342,7 +360,7 @@ static ncclResult_t queue_one_sided(struct tutti_cuda_job *job, const struct tut
     struct tutti_cuda_lane lane;
     tutti_cuda_lane_open(&lane, job->call->stream, job->capture != 0);
     TUTTI_TRY(follow_earlier_work(job, lane.stream));
-    tutti_cuda_staging_hold(&job->cuda->staging, false);
+    tutti_cuda_staging_begin(&job->cuda->staging);
     ncclResult_t result = tutti_queue_one_sided(&lane, job, call, uses_copy_engines),
                  parted = precede_later_work(job, lane.stream);
     return result != ncclSuccess ? result : parted;

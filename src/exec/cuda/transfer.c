@@ -44,7 +44,7 @@ static ncclResult_t describe(struct tutti_cuda_lane *lane, struct tutti_cuda_job
                                         extent.bytes, &reference));
     if (is_send(job))
         TUTTI_TRY(tutti_cuda_buffer_copy(buffer, need_of(lane, job), TUTTI_INWARD, &extent, 1));
-    tutti_cuda_staging_hold(&job->cuda->staging, true);
+    tutti_cuda_staging_hold(&job->cuda->staging);
     *transfer = (struct tutti_launched_transfer){ .signature = call->signature,
                                                   .address = buffer->address,
                                                   .bytes = extent.bytes,

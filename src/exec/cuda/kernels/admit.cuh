@@ -6,14 +6,14 @@
 #include "exec/cuda/kernels/copy.cuh"
 
 __device__ inline tutti_operands operands_resolve(const tutti_collective_launch &launch, int rank,
-                                                  const tutti_descriptor &descriptor)
+                                                  const uint64_t *references, bool has_stored_scalar)
 {
     auto resolve = [&](tutti_role role) {
-        return reference_resolve(launch.common.board, rank, descriptor.references[role]);
+        return reference_resolve(launch.common.board, rank, references[role]);
     };
     tutti_operands operands = { resolve(TUTTI_ROLE_SEND), resolve(TUTTI_ROLE_RECV), resolve(TUTTI_ROLE_BIAS),
-                                descriptor.references[TUTTI_ROLE_SCALAR], nullptr };
-    if (descriptor.memory[TUTTI_ROLE_SCALAR] != TUTTI_MEMORY_NONE) {
+                                references[TUTTI_ROLE_SCALAR], nullptr };
+    if (has_stored_scalar) {
         const char *element = resolve(TUTTI_ROLE_SCALAR);
         operands.scalar = 0;
         for (size_t i = 0; i < launch.element_bytes; i++)
@@ -71,7 +71,9 @@ __device__ __noinline__ bool descriptors_admit(const tutti_collective_launch &la
                 for (int role = 0; role < TUTTI_ROLE_COUNT; role++)
                     reading.descriptor.references[role] = own[role * workers];
             }
-            tutti_operands operands = operands_resolve(launch, rank, reading.descriptor);
+            tutti_operands operands =
+                operands_resolve(launch, rank, reading.descriptor.references,
+                                 reading.descriptor.memory[TUTTI_ROLE_SCALAR] != TUTTI_MEMORY_NONE);
             operands.extents = reinterpret_cast<const tutti_extent *>(slot + 1);
             launch.common.operands[rank] = operands;
         }

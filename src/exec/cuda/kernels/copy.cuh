@@ -6,22 +6,19 @@
 #include "exec/cuda/kernels/pass.cuh"
 #include "exec/cuda/kernels/tile.cuh"
 
-using TilePass = Pass<2>;
-static_assert(TilePass::BYTES == TUTTI_TILE_BYTES, "one pass covers a tile");
-
 /* One source to every destination. */
 __device__ inline void spread_tile(const StepTile &tile)
 {
     const char *from = tile.sources[0].send + tile.send_offset;
     if (tile.dest_count == 1 && tile.dests->recv + tile.recv_offset == from)
         return;
-    TilePass pass;
-    pass.fetch(from, 0, tile.end);
-    pass.settle(from, 0, tile.end);
+    Pass pass;
+    pass.fetch(from, tile.end);
+    pass.settle(from, tile.end);
 #pragma unroll 1
     for (int d = 0; d < tile.dest_count; d++)
         if (char *to = tile.dests[d].recv + tile.recv_offset; to != from)
-            pass.store(to, 0, tile.end);
+            pass.store(to, tile.end);
 }
 
 /* A warp reads its bytes of both moves before it writes either. */
@@ -32,13 +29,13 @@ __device__ inline void swap_tile(const tutti_cuda_move &first, const tutti_cuda_
     char *to[2] = { first.to + offset, second.to + offset };
     uint32_t end[2] = { tile_end(tutti_move_bytes(first), offset),
                         tile_end(tutti_move_bytes(second), offset) };
-    TilePass there, back;
-    there.fetch(from[0], 0, end[0]);
-    back.fetch(from[1], 0, end[1]);
-    there.settle(from[0], 0, end[0]);
-    back.settle(from[1], 0, end[1]);
-    there.store(to[0], 0, end[0]);
-    back.store(to[1], 0, end[1]);
+    Pass there, back;
+    there.fetch(from[0], end[0]);
+    back.fetch(from[1], end[1]);
+    there.settle(from[0], end[0]);
+    back.settle(from[1], end[1]);
+    there.store(to[0], end[0]);
+    back.store(to[1], end[1]);
 }
 
 /* The steps of an all-to-all's swap number `index`. They are the same step if a rank is alone in it. */
@@ -56,17 +53,17 @@ struct StepPair {
     }
 };
 
-__device__ inline void all_to_all_tile(const tutti_collective_launch &launch, const tutti_operands *table,
-                                       uint32_t tile)
+__device__ inline void all_to_all_tile(const tutti_collective_launch &launch, const tutti_tiling &tiling,
+                                       const tutti_operands *table, uint32_t tile)
 {
-    StepPair pair(launch, launch.common.rank + tile / launch.block_tiles * launch.common.workers);
+    StepPair pair(launch, launch.common.rank + tile / tiling.block_tiles * launch.common.workers);
     auto move_of = [&](int i) {
         const tutti_step &step = pair.steps[i];
-        return tutti_cuda_move{ table[step.first_source].send + step.send_block * launch.block_bytes,
-                                table[step.first_dest].recv + step.recv_block * launch.block_bytes,
-                                i < pair.count ? launch.block_bytes : 0 };
+        return tutti_cuda_move{ table[step.first_source].send + step.send_block * tiling.block_bytes,
+                                table[step.first_dest].recv + step.recv_block * tiling.block_bytes,
+                                i < pair.count ? tiling.block_bytes : 0 };
     };
-    swap_tile(move_of(0), move_of(1), tile % launch.block_tiles);
+    swap_tile(move_of(0), move_of(1), tile % tiling.block_tiles);
 }
 
 /* ---- Lists of swaps of any lengths, which one block makes and all work off ---- */

@@ -4,9 +4,10 @@
 #include "exec/cuda/kernels/match.cuh"
 #include "exec/cuda/kernels/request.cuh"
 
-#define KERNEL(name, Launch)                                             \
-    extern "C" __global__ void __launch_bounds__(TUTTI_BLOCK_THREADS, 4) \
+#define KERNEL_OF_BLOCKS(name, Launch, blocks_on_a_processor)                                \
+    extern "C" __global__ void __launch_bounds__(TUTTI_BLOCK_THREADS, blocks_on_a_processor) \
         name(const __grid_constant__ Launch launch)
+#define KERNEL(name, Launch) KERNEL_OF_BLOCKS(name, Launch, 4)
 
 /* Lets every rank's stream go on. */
 __device__ inline void collective_release(const tutti_collective_launch &launch)
@@ -25,14 +26,14 @@ template <typename Admit, typename Work>
 __device__ __forceinline__ void collective_run(const tutti_collective_launch &launch, Admit admit, Work work)
 {
     extern __shared__ tutti_operands table[];
-    const tutti_board &board = launch.common.board;
     tutti_workspace *workspace = launch.common.workspace;
     bool direct = launch.slot < 0;
     bool admitted = direct || grid_decide(workspace, [&] { return descriptors_admit(launch) && admit(); });
     if (admitted) {
-        for (int rank = threadIdx.x; rank < board.ranks; rank += TUTTI_BLOCK_THREADS)
-            table[rank] = direct ? operands_resolve(launch, rank, launch.descriptors[rank])
-                                 : launch.common.operands[rank];
+        for (int i = threadIdx.x; i < launch.shares; i += TUTTI_BLOCK_THREADS)
+            table[i] = direct
+                           ? operands_resolve(launch, 0, launch.references[i], launch.stored_scalars >> i & 1)
+                           : launch.common.operands[i];
         __syncthreads();
         work(table);
     }
@@ -44,41 +45,48 @@ __device__ __forceinline__ void collective_run(const tutti_collective_launch &la
     if (launch.common.workers == 1)
         collective_release(launch);
     else if (threadIdx.x == 0)
-        flag_write(&board.mailboxes[launch.common.rank].served, TUTTI_FLAG_DONE);
+        flag_write(&launch.common.board.mailboxes[launch.common.rank].served, TUTTI_FLAG_DONE);
 }
 
-/* A collective whose steps all have as many tiles: calls work(table, tile) for each tile. */
+/* Collectives whose steps all have as many tiles: calls work(tiling, table, tile) for each tile of each. */
 template <typename Work>
 __device__ __forceinline__ void collective_run_tiles(const tutti_collective_launch &launch, Work work)
 {
     collective_run(
         launch, [&] { return blocks_admit(launch); },
         [&](const tutti_operands *table) {
-            grid_share(launch.common.workspace, launch.tiles,
-                       [&](uint32_t tile) { work(table, launch.first_tile + tile); });
+            grid_share(launch.common.workspace, launch.tiles, [&](uint32_t tile) {
+                int call = 0;
+                for (tile += launch.first_tile; tile >= launch.tilings[call].end_tile;)
+                    call++;
+                work(launch.tilings[call], table + call * launch.common.board.ranks,
+                     call ? tile - launch.tilings[call - 1].end_tile : tile);
+            });
         });
 }
 
-#define FOLD_KERNEL(T, ...)                                                            \
-    KERNEL(tutti_fold_##T, tutti_collective_launch)                                    \
-    {                                                                                  \
-        collective_run_tiles(launch, [&](const tutti_operands *table, uint32_t tile) { \
-            fold_step<T>(launch.signature, StepTile(launch, table, tile));             \
-        });                                                                            \
+#define FOLD_KERNEL(T, ...)                                                                       \
+    KERNEL_OF_BLOCKS(tutti_fold_##T, tutti_collective_launch, Totals<Packed<T>>::BLOCKS)          \
+    {                                                                                             \
+        collective_run_tiles(                                                                     \
+            launch, [&](const tutti_tiling &tiling, const tutti_operands *table, uint32_t tile) { \
+                fold_step<Packed<T>>(launch.signature, StepTile(launch, tiling, table, tile));    \
+            });                                                                                   \
     }
 TUTTI_TYPES(FOLD_KERNEL)
 
 KERNEL(tutti_spread, tutti_collective_launch)
 {
-    collective_run_tiles(launch, [&](const tutti_operands *table, uint32_t tile) {
-        spread_tile(StepTile(launch, table, tile));
+    collective_run_tiles(launch, [&](const tutti_tiling &tiling, const tutti_operands *table, uint32_t tile) {
+        spread_tile(StepTile(launch, tiling, table, tile));
     });
 }
 
 KERNEL(tutti_all_to_all, tutti_collective_launch)
 {
-    collective_run_tiles(
-        launch, [&](const tutti_operands *table, uint32_t tile) { all_to_all_tile(launch, table, tile); });
+    collective_run_tiles(launch, [&](const tutti_tiling &tiling, const tutti_operands *table, uint32_t tile) {
+        all_to_all_tile(launch, tiling, table, tile);
+    });
 }
 
 KERNEL(tutti_all_to_all_v, tutti_collective_launch)

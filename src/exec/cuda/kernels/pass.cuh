@@ -1,4 +1,4 @@
-/* pass.cuh: a thread block's pass over a run of bytes, held in registers so that its loads overlap.
+/* pass.cuh: a thread block's pass over a tile of a run of bytes, held in registers so that its loads overlap.
  *
  * Memory is always reached in aligned words of 16 bytes. A warp has a stretch of the run to itself, and its
  * threads pass bytes to each other to make up for where that starts and ends. */
@@ -7,21 +7,21 @@
 
 #include "exec/cuda/launch.h"
 
-/* Each call covers the pass that begins `start` into a run, which may go on past it, to `end`. Whole warps
- * call. Once a warp has settled its passes, it may store to the runs that they came from. */
-template <int ROWS> class Pass
+/* Each call covers the first tile of a run, which may go on past it, to `end`. Whole warps call.
+ * Once a warp has settled its passes, it may store to the runs that they came from. */
+class Pass
 {
-    static constexpr int WORD = sizeof(uint4), LANES = 32, STRETCH = WORD * LANES * ROWS;
+    static constexpr int WORD = sizeof(uint4), LANES = 32;
+    static constexpr int ROWS = TUTTI_TILE_BYTES / TUTTI_BLOCK_THREADS / WORD, STRETCH = WORD * LANES * ROWS;
     static constexpr unsigned WARP = ~0U;
 
   public:
-    static constexpr uint32_t BYTES = WORD * ROWS * TUTTI_BLOCK_THREADS;
     uint4 words[ROWS] = {};
 
     /* Starts the loads. Nothing past `end` is read, but up to 15 bytes before the run may be. */
-    __device__ __forceinline__ void fetch(const char *run, uint32_t start, uint32_t end)
+    __device__ __forceinline__ void fetch(const char *run, uint32_t end)
     {
-        Stretch<const char> stretch(run, start, end);
+        Stretch<const char> stretch(run, end);
         const char *base = stretch.at - stretch.skew();
         int limit = stretch.skew() + stretch.bytes;
 #pragma unroll
@@ -37,9 +37,9 @@ template <int ROWS> class Pass
     }
 
     /* After fetch(), with the same arguments: `words` then are the run's. */
-    __device__ __forceinline__ void settle(const char *run, uint32_t start, uint32_t end)
+    __device__ __forceinline__ void settle(const char *run, uint32_t end)
     {
-        Stretch<const char> stretch(run, start, end);
+        Stretch<const char> stretch(run, end);
         if (stretch.is_plain() || stretch.bytes <= 0)
             return;
         if (int limit = stretch.skew() + stretch.bytes; limit < STRETCH + WORD)
@@ -48,9 +48,9 @@ template <int ROWS> class Pass
             drop(stretch.skew());
     }
 
-    __device__ __forceinline__ void store(char *run, uint32_t start, uint32_t end) const
+    __device__ __forceinline__ void store(char *run, uint32_t end) const
     {
-        Stretch<char> stretch(run, start, end);
+        Stretch<char> stretch(run, end);
         if (stretch.is_plain()) {
             store_words(stretch.at, STRETCH);
         } else if (stretch.bytes > 0) {
@@ -75,10 +75,10 @@ template <int ROWS> class Pass
         Byte *at;
         int bytes; /* from there to the run's end, which may come first */
 
-        __device__ Stretch(Byte *run, uint32_t start, uint32_t end)
+        __device__ Stretch(Byte *run, uint32_t end)
         {
             __builtin_assume(__isGlobal(run));
-            start += threadIdx.x / LANES * STRETCH;
+            uint32_t start = threadIdx.x / LANES * STRETCH;
             at = run + start;
             bytes = (int)(end - start);
         }

@@ -18,12 +18,13 @@ struct StepTile {
     size_t send_offset, recv_offset;
     uint32_t end;
 
-    __device__ StepTile(const tutti_collective_launch &launch, const tutti_operands *table, uint32_t tile)
+    __device__ StepTile(const tutti_collective_launch &launch, const tutti_tiling &tiling,
+                        const tutti_operands *table, uint32_t tile)
     {
         int ranks = launch.common.board.ranks;
         tutti_shape shape = tutti_shape_of((tutti_kind)launch.signature.kind);
-        uint32_t index = tile / launch.block_tiles, send_blocks = tutti_side_steps(shape.dests, ranks);
-        size_t offset = (size_t)(tile % launch.block_tiles) * TUTTI_TILE_BYTES;
+        uint32_t index = tile / tiling.block_tiles, send_blocks = tutti_side_steps(shape.dests, ranks);
+        size_t offset = (size_t)(tile % tiling.block_tiles) * TUTTI_TILE_BYTES;
         tutti_step step =
             tutti_step_at(shape, ranks, launch.signature.root, index % send_blocks, index / send_blocks);
         sources = table + step.first_source;
@@ -32,9 +33,9 @@ struct StepTile {
         dest_count = step.dest_count;
         tutti_extent sent = shape.form == TUTTI_FORM_LISTED
                                 ? launch.common.blocks[step.send_block]
-                                : tutti_extent{ step.send_block * launch.block_bytes, launch.block_bytes };
+                                : tutti_extent{ step.send_block * tiling.block_bytes, tiling.block_bytes };
         send_offset = sent.offset_bytes + offset;
-        recv_offset = step.recv_block * launch.block_bytes + offset;
+        recv_offset = step.recv_block * tiling.block_bytes + offset;
         end = tile_end(sent.bytes, offset);
     }
 };
