@@ -15,7 +15,7 @@ from launching import PeerError, output_of
 # NCCL refuses ranks on one GPU unless asked, and with its own number of channels eight of them hang.
 NCCL_SETTINGS = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "CUDA_DEVICE_MAX_CONNECTIONS": "32"}
 NCCL_CAPPED_FROM_RANKS, NCCL_CAP = 4, {"NCCL_MAX_NCHANNELS": "8"}
-BEYOND_NCCL = frozenset({"alltoallv", "bias", "malloc"})
+BEYOND_NCCL = ({"alltoallv"}, {"alltoall", "in-place"}, {"bias"}, {"malloc"})
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def nccl_timings(ranks: int, lines: Sequence[str], options: Namespace) -> dict[s
     """NCCL can hang with ranks on one GPU. Then the cells left have no peer, so the riskiest come last."""
     variables = {"LD_PRELOAD": str(options.nccl), **NCCL_SETTINGS}
     variables.update(NCCL_CAP if ranks >= NCCL_CAPPED_FROM_RANKS else {})
-    known = [line for line in lines if BEYOND_NCCL.isdisjoint(line.split())]
+    known = [line for line in lines if not any(words <= set(line.split()) for words in BEYOND_NCCL)]
     known.sort(key=lambda line: ("replayed" in line, "grouped" in line))
     try:
         return timings("one", ranks, known, options, variables) if known else {}

@@ -81,13 +81,29 @@ static uint64_t settle(void)
 
 typedef void turn_function(const struct gpu_cell *cell);
 
+/* Each call of a group has buffers of its own, this far apart. */
+static size_t stride_bytes(const struct gpu_cell *cell)
+{
+    return tutti_round_up(cell->bytes + SLACK_BYTES, TUTTI_KIB);
+}
+
+static size_t space_bytes(const struct gpu_cell *cell)
+{
+    return stride_bytes(cell) * (size_t)(cell->manner == GPU_GROUPED ? calls_in_turn[GPU_GROUPED] : 1);
+}
+
 static void issue_group(const struct gpu_cell *cell, int calls)
 {
     tutti_require(ncclGroupStart(), "start a group");
     for (int i = 0; i < calls * here.count; i++) {
         int index = i % here.count;
         const struct rank *rank = &here.ranks[index];
-        require(tutti_kit_call_issue(&cell->call, here.first + index, &rank->operands, rank->comm,
+        struct tutti_kit_operands operands = rank->operands;
+        struct tutti_kit_buffer *buffers[] = { &operands.send, &operands.recv, &operands.bias };
+        for (size_t b = 0; b < TUTTI_COUNT_OF(buffers); b++)
+            if (buffers[b]->data)
+                buffers[b]->data += (size_t)(i / here.count) * stride_bytes(cell);
+        require(tutti_kit_call_issue(&cell->call, here.first + index, &operands, rank->comm,
                                      rank->stream.handle));
     }
     tutti_require(ncclGroupEnd(), "run a group");
@@ -184,9 +200,9 @@ static void check(const struct gpu_cell *cell)
 static void create_space(struct tutti_kit_operands *space, enum tutti_kit_memory memory, size_t bytes,
                          bool on_gpu)
 {
-    require(tutti_kit_buffer_create(&space->send, memory, bytes + SLACK_BYTES, on_gpu));
-    require(tutti_kit_buffer_create(&space->recv, memory, bytes + SLACK_BYTES, on_gpu));
-    require(tutti_kit_buffer_create(&space->bias, memory, bytes + SLACK_BYTES, on_gpu));
+    require(tutti_kit_buffer_create(&space->send, memory, bytes, on_gpu));
+    require(tutti_kit_buffer_create(&space->recv, memory, bytes, on_gpu));
+    require(tutti_kit_buffer_create(&space->bias, memory, bytes, on_gpu));
 }
 
 static void destroy_space(struct tutti_kit_operands *space)
@@ -214,7 +230,7 @@ static void measure(const struct gpu_cell *cell)
     for (int i = 0; i < here.count; i++) {
         bool differs = here.first + i == cell->call.ranks - 1 && cell->last_memory != TUTTI_KIT_DEVICE;
         if (differs)
-            create_space(&other_space, cell->last_memory, cell->bytes, here.ranks[i].stream.gpu);
+            create_space(&other_space, cell->last_memory, space_bytes(cell), here.ranks[i].stream.gpu);
         write_operands(cell, i, differs ? other_space : here.ranks[i].space);
     }
     check(cell);
@@ -251,7 +267,7 @@ static void equip(const struct gpu_cell *cells, size_t count, int ranks)
 {
     size_t most_bytes = TUTTI_KIB, bus_bytes = TUTTI_KIB;
     for (const struct gpu_cell *cell = cells; cell < cells + count; cell++) {
-        most_bytes = tutti_max(most_bytes, tutti_divide_up(cell->bytes, TUTTI_KIB) * TUTTI_KIB);
+        most_bytes = tutti_max(most_bytes, space_bytes(cell));
         bus_bytes = tutti_max(bus_bytes, crosses_the_bus(cell) ? gpu_cell_moved_bytes(cell, ranks - 1) : 0);
     }
     for (struct rank *rank = here.ranks; rank < here.ranks + here.count; rank++)
