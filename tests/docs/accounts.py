@@ -8,6 +8,7 @@ VARIABLES = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_plm_rsh_agent": "false",  # Open MPI wants one even for a local job, and ssh may be missing
     "UCX_TLS": "sm,self",
 }
 

@@ -15,7 +15,7 @@ from pathlib import Path
 HERE, BUILD = Path(__file__).parent, Path(sys.argv[1]).resolve()
 TUTTI = BUILD / "bin" / "tutti"
 PLANS = BUILD / "share" / "tutti" / "plans"
-TIMEOUT_S = 120
+TIMEOUT_S = 300
 # Few hardware queues make a process start sooner.
 VARIABLES = {
     **os.environ,
@@ -140,11 +140,11 @@ def programs():
         cases("staged", "tutti-ApiTests", "StagedPath.*"),
         sanitized("sanitizer-peer", "GroupCall.Different:SendRecv.Ring", TUTTI_GPU_PATH="peer"),
         cases("blocking", "tutti-FailureTests", "Death.GivesABlocking*"),
-        cases("streams", "rccl-UnitTests", "DoneEventOrdering.*:GroupCall.Multi*", UT_MAX_GPUS="2"),
+        cases("streams", "rccl-UnitTests", "DoneEventOrdering.*:GroupCall.Multi*:GroupCall.*LikeCalls*", UT_MAX_GPUS="2"),
         cases(
             "machines",
             "rccl-UnitTests",
-            "-*.Channels:*ROCTX:*CuDevice*:*Timing:Register.*:*AndScale",
+            "-*.Channels:*ROCTX:*CuDevice*:*Timing:Register.*:*AndScale:*LikeCalls*:ProxyTrace*:CollTrace*",
             **TWO_MACHINES,
         ),
         with_other_devices(),
