@@ -95,7 +95,7 @@ static ncclResult_t call_of_the_kit(const struct rank *self, uint64_t seed)
 
 static ncclResult_t call_of_tutti(const struct rank *self, uint64_t seed)
 {
-    size_t counts[MOST_RANKS], starts[MOST_RANKS];
+    size_t counts[MOST_RANKS] = { 0 }, starts[MOST_RANKS] = { 0 };
     for (size_t rank = 0, end = 0; (int)rank < self->ranks; end += counts[rank++])
         counts[rank] = tutti_kit_random(seed, 9 + rank) % 5, starts[rank] = end;
     size_t own = counts[self->rank];
