@@ -237,18 +237,19 @@ static void collect_answers(struct builder *builder)
 
 static void add_scan_sources(struct builder *builder, int count)
 {
-    int rank = builder->request->rank;
+    int rank = builder->request->rank, link_start = rank - rank % builder->staging.link_ranks;
     begin_move(builder, builder->request->block_bytes, true);
-    for (int source = builder->staging.chained && rank ? rank - 1 : 0; source < count; source++)
+    for (int source = link_start ? link_start - 1 : 0; source < count; source++)
         add_source(builder,
                    source == rank ? own(builder, TUTTI_BUFFER_SEND, 0) : cell(builder, source, rank));
 }
 
-/* A rank posts its own block for all later ranks or, in a chain, its total so far for the next. */
+/* A rank posts its own block for the rest of its link or, if it ends that, its total so far for the next. */
 static void scan_blocks(struct builder *builder)
 {
     int rank = builder->request->rank, sources = tutti_scan_sources(builder->shape, rank);
-    bool posts = rank + 1 < builder->request->ranks, posts_total = builder->staging.chained && rank > 0;
+    bool posts = rank + 1 < builder->request->ranks,
+         posts_total = rank > 0 && (rank + 1) % builder->staging.link_ranks == 0;
     bool posts_result = posts && posts_total && sources > rank;
     if (posts && !posts_total) {
         add_copy(builder, builder->request->block_bytes, own(builder, TUTTI_BUFFER_SEND, 0),
@@ -261,8 +262,10 @@ static void scan_blocks(struct builder *builder)
         return;
     add_scan_sources(builder, sources);
     add_dest(builder, own(builder, TUTTI_BUFFER_RECV, 0));
+    /* Not as the fold's second destination: its stores would fetch each line of the cell from the reader. */
     if (posts_result)
-        add_dest(builder, cell(builder, rank, 0));
+        add_copy(builder, builder->request->block_bytes, own(builder, TUTTI_BUFFER_RECV, 0),
+                 cell(builder, rank, 0));
 }
 
 /* ---- Direct: each step is done once, on the buffers themselves ---- */

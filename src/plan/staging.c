@@ -47,6 +47,20 @@ static size_t round_bytes(const struct tutti_schedule_request *request, enum tut
     return (request->crowded ? 1024 : 256) * TUTTI_KIB;
 }
 
+/* Short links read the least, but each is a wait. With short blocks a rank reads about as many cells as there
+ * are links. A total that has been rounded or scaled cannot be passed on. */
+static int link_ranks(const struct tutti_schedule_request *request)
+{
+    if (!request->is_plain)
+        return request->ranks;
+    if (request->block_bytes > 2 * TUTTI_KIB)
+        return 1;
+    int length = 4;
+    while (length * length < request->ranks)
+        length++;
+    return length;
+}
+
 static size_t cells_per_rank(const struct tutti_staging *staging)
 {
     return staging->multicast ? 1 : tutti_max((size_t)staging->ranks - 1, 1);
@@ -59,8 +73,7 @@ struct tutti_staging tutti_staging_choose(const struct tutti_schedule_request *r
     struct tutti_staging staging = { .ranks = request->ranks, .part_bytes = request->block_bytes };
     staging.sliced = is_worth_slicing(request, shape);
     staging.multicast = !staging.sliced && shape.dests != TUTTI_SIDE_EACH;
-    /* A chain reads the least, but each of its links is a wait. */
-    staging.chained = tutti_shape_scans(shape) && request->is_plain && request->block_bytes > 2 * TUTTI_KIB;
+    staging.link_ranks = link_ranks(request);
     bool flows_one_way = tutti_shape_scans(shape) || (tutti_shape_has_root(shape) && !staging.sliced);
     staging.route = flows_one_way ? TUTTI_ROUTE_OUTBOX : TUTTI_ROUTE_EXCHANGE;
     if (staging.sliced)

@@ -14,9 +14,10 @@ struct tutti_staging {
     /* Each rank reduces one slice of the block for all, and answers in the cells that brought the inputs.
      * Otherwise every destination reads every source's chunk. */
     bool sliced;
-    bool chained;   /* in a scan, each rank reads only the total of the rank before it */
     bool multicast; /* a rank writes one cell for all its readers, instead of one for each */
     int ranks;
+    /* A scan is a chain of links of this many ranks. The last of each posts its total for the next link. */
+    int link_ranks;
     size_t part_bytes; /* what passes through a cell over all rounds: a slice or a block */
     size_t chunk_bytes, cell_bytes;
     size_t bias_offset; /* of a second chunk in each cell, when slices of the bias travel too */
