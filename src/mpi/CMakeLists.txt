@@ -12,3 +12,8 @@ function(add_mpi_layer abi)
 endfunction()
 add_mpi_layer(openmpi)
 add_mpi_layer(mpich)
+
+# With a sanitizer's checks, a copy of all the steps in each entry point would take half a minute to compile.
+if(TUTTI_SANITIZE)
+    set_source_files_properties(collectives.c PROPERTIES COMPILE_DEFINITIONS always_inline=unused)
+endif()

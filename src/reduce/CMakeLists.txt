@@ -2,10 +2,12 @@ add_library(tutti_reduce STATIC cpu_path.c float_mode.c partial.c)
 target_link_libraries(tutti_reduce PUBLIC tutti_internal)
 
 # The kernels are generic code that constant folding cuts down, so they are optimised in a debug build too.
-# Variable tracking, and the checks on their local arrays, would multiply the time that takes.
+# Variable tracking, and the checks on their local arrays, would multiply the time that takes. GCC also needs half as
+# long again if it expands AddressSanitizer's checks in line.
 set(kernel_options -O2 $<$<CONFIG:Debug,RelWithDebInfo>:-g1>)
 if(TUTTI_SANITIZE MATCHES address)
-    list(APPEND kernel_options -fno-sanitize-address-use-after-scope)
+    list(APPEND kernel_options -fno-sanitize-address-use-after-scope
+        $<$<C_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
 endif()
 if(TUTTI_SANITIZE MATCHES undefined)
     list(APPEND kernel_options
