@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Runs CTest, and ends with one line that sums the cases of all test programs.
 
-Tests with the label `shares-cores` come first, one for each core at a time. The others run alone, since they
-assert on time, or have ranks that crawl beside a busy process.
+Tests with the label `shares-cores` come first, one for each core at a time. The others assert on time, or have
+ranks that crawl beside a busy process. So they run alone, but for those with the label `sleeps`, which leave
+the cores idle for nearly all of their time, and run beside each other unless they would share a GPU.
 
 usage: run_tests.py BUILD [CTEST OPTIONS]
 """
@@ -22,7 +23,7 @@ from xml.etree import ElementTree
 CLOSING_LINE = re.compile(r"^(?P<passed>\d+) passed, (?P<failed>\d+) failed, (?P<skipped>\d+) skipped$", re.M)
 # CTest would otherwise cut a long output short, closing line and all.
 WHOLE_OUTPUT = ("--test-output-size-passed", str(1 << 30), "--test-output-size-failed", str(1 << 30))
-SHARING_LABEL = "shares-cores"
+SHARING_LABEL, SLEEPING_LABEL = "shares-cores", "sleeps"
 
 
 def outcome_of(test: ElementTree.Element) -> str:
@@ -72,7 +73,9 @@ def main(build: str, *options: str) -> int:
     ctest = ["ctest", "--test-dir", build, *options]
     cores = len(os.sched_getaffinity(0))
     cases = run_selection([*ctest, "--label-regex", SHARING_LABEL, "--parallel", str(cores)])
-    cases += run_selection([*ctest, "--label-exclude", SHARING_LABEL])
+    sleepers = 1 if Path("/dev/nvidiactl").exists() else 2 * cores
+    cases += run_selection([*ctest, "--label-regex", SLEEPING_LABEL, "--parallel", str(sleepers)])
+    cases += run_selection([*ctest, "--label-exclude", f"{SHARING_LABEL}|{SLEEPING_LABEL}"])
     if not cases:
         print(f"{build} has no test to run")
         cases["failed"] = 1

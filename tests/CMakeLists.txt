@@ -45,6 +45,7 @@ tutti_test_program(rccl-UnitTestsFixtures unit)
 target_link_libraries(rccl-UnitTestsFixtures PRIVATE tutti_reduce tutti_plan tutti_test_stage)
 target_sources(rccl-UnitTestsFixtures PRIVATE ${PROJECT_SOURCE_DIR}/src/exec/host/runner.c) # for the simulator
 add_test(NAME rccl-UnitTestsFixtures COMMAND rccl-UnitTestsFixtures --gtest_filter=-GinDeviceTest.*)
+set_tests_properties(rccl-UnitTestsFixtures PROPERTIES LABELS shares-cores)
 add_test(NAME GinDeviceTests COMMAND rccl-UnitTestsFixtures --gtest_filter=GinDeviceTest.*)
 
 tutti_test_program(rccl-UnitTestsMPI launched)
@@ -61,7 +62,15 @@ target_link_libraries(tutti-LevelTests PRIVATE tutti_test_stage)
 tutti_test_program(tutti-FailureTests failures)
 target_sources(tutti-FailureTests PRIVATE ${PROJECT_SOURCE_DIR}/src/link/greeting.c) # to play a stranger
 target_link_libraries(tutti-FailureTests PRIVATE tutti_test_stage)
-add_test(NAME tutti-FailureTests COMMAND tutti-FailureTests)
+if(TUTTI_HAVE_FABRIC AND NOT TUTTI_SANITIZE MATCHES thread)
+    # Its other cases go beside those on several machines. scripts/run_tests.py says what the labels mean.
+    set(busy Endurance.*:Soak.*:Containers.*)
+    add_test(NAME tutti-FailureTests-busy COMMAND tutti-FailureTests --gtest_filter=${busy})
+    add_test(NAME tutti-FailureTests COMMAND tutti-FailureTests --gtest_filter=-${busy})
+    set_tests_properties(tutti-FailureTests PROPERTIES LABELS sleeps)
+else()
+    add_test(NAME tutti-FailureTests COMMAND tutti-FailureTests)
+endif()
 
 if(TUTTI_HAVE_FABRIC)
     tutti_test_program(tutti-WireTests wire)
@@ -70,24 +79,30 @@ if(TUTTI_HAVE_FABRIC)
 endif()
 
 # Runs a program's cases again, with a process for each rank and the ranks placed on several machines.
+# Further arguments are variables, a SUFFIX for the test's name, and its LABEL.
 function(tutti_test_apart program placement)
+    cmake_parse_arguments(PARSE_ARGV 2 given "" "SUFFIX;LABEL" "")
     string(REGEX MATCHALL "[0-9]+" machines ${placement})
     list(LENGTH machines ranks)
     list(REMOVE_DUPLICATES machines)
     list(LENGTH machines count)
-    add_test(NAME ${program}-on-${count}-machines
+    set(name ${program}-on-${count}-machines${given_SUFFIX})
+    add_test(NAME ${name}
         COMMAND ${PROJECT_SOURCE_DIR}/scripts/with_machines.sh ${placement}
-            env ${foreign_leaks} UT_PROCESS_MASK=2 UT_MAX_GPUS=${ranks} ${ARGN} $<TARGET_FILE:${program}>)
+            env ${foreign_leaks} UT_PROCESS_MASK=2 UT_MAX_GPUS=${ranks} ${given_UNPARSED_ARGUMENTS}
+            $<TARGET_FILE:${program}>)
+    set_tests_properties(${name} PROPERTIES LABELS "${given_LABEL}")
 endfunction()
 
 if(TUTTI_HAVE_FABRIC)
     tutti_test_apart(rccl-UnitTests 0,0,1,2,1,2,0,1 UT_MIN_GPUS=3)
     tutti_test_apart(rccl-UnitTestsFixtures 0,1,0 GTEST_FILTER=GinDeviceTest.*-*Caught:*Pointers*)
-    if(TUTTI_SANITIZE)
-        tutti_test_apart(tutti-FailureTests 0,1,2,0 GTEST_FILTER=Abort.*:Death.*)
-    else()
+    set(endings Abort.*:Death.*)
+    tutti_test_apart(tutti-FailureTests 0,1,2,0 GTEST_FILTER=${endings} SUFFIX -endings LABEL sleeps)
+    if(NOT TUTTI_SANITIZE)
         # Left out: cases about one machine's kernel, and those that would count what libfabric 1.17 leaks.
-        tutti_test_apart(tutti-FailureTests 0,1,2,0 GTEST_FILTER=-Containers.*:Strangers.*:Endurance.*:Soak.*:*LeftBehind)
+        tutti_test_apart(tutti-FailureTests 0,1,2,0 LABEL sleeps
+            GTEST_FILTER=-${endings}:Containers.*:Strangers.*:Endurance.*:Soak.*:*LeftBehind)
         tutti_test_apart(rccl-UnitTests 0,1,1,0 UT_MIN_GPUS=2)
         tutti_test_apart(rccl-UnitTests 0,1,2,3,4,5,6,7 UT_MIN_GPUS=8)
         tutti_test_apart(tutti-ApiTests 0,1,0,2,2,1,0,2 GTEST_FILTER=-Scale.*)

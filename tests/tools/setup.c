@@ -1,4 +1,6 @@
 /* The examples, an installed copy, and the script behind `make test`. */
+#include <unistd.h>
+
 #include "shell.h"
 
 #define PI_OF_THREE "3 ranks make pi 3.141592654\n"
@@ -79,15 +81,28 @@ TUTTI_TEST(MakeTest, SumsTheCasesOfAllPrograms)
 }
 
 /* `left` and `right` end only if they run at once, and `alone` fails if it does not come after them. */
+static void check_side_by_side(const char *label)
+{
+    ASSERT_PRINTS(0, "3 passed, 0 failed, 0 skipped\n",
+                  SUITE("echo 'touch $1; until test -e $2; do sleep 0.01; done; touch $1.done' >meet\n"
+                        "add alone 'ls a.done b.done'; add left 'sh meet a b'; add right 'sh meet b a'\n"
+                        "echo 'set_tests_properties(left right PROPERTIES LABELS %s)' "
+                        ">>CTestTestfile.cmake"),
+                  label);
+}
+
 TUTTI_TEST(MakeTest, RunsSideBySideOnlyWhatSharesCores)
 {
     if (shell_run("(($(nproc) >= 2))").status != 0)
         TUTTI_TEST_SKIP("needs two CPUs");
-    ASSERT_PRINTS(0, "3 passed, 0 failed, 0 skipped\n",
-                  SUITE("echo 'touch $1; until test -e $2; do sleep 0.01; done; touch $1.done' >meet\n"
-                        "add alone 'ls a.done b.done'; add left 'sh meet a b'; add right 'sh meet b a'\n"
-                        "echo 'set_tests_properties(left right PROPERTIES LABELS shares-cores)' "
-                        ">>CTestTestfile.cmake"));
+    check_side_by_side("shares-cores");
+}
+
+TUTTI_TEST(MakeTest, RunsWhatSleepsBesideItsLike)
+{
+    if (access("/dev/nvidiactl", F_OK) == 0)
+        TUTTI_TEST_SKIP("needs a machine without a GPU");
+    check_side_by_side("sleeps");
 }
 
 TUTTI_TEST(MakeTest, CountsCrashedAndMissingProgramsAsFailures)
