@@ -13,11 +13,12 @@ unset PYTHONDONTWRITEBYTECODE # or each import of PyTorch would compile it again
 export PIP_DISABLE_PIP_VERSION_CHECK=1 XDG_CACHE_HOME=$home/cache
 export TUTTI_TEST_REPOSITORY=$home/source.git TUTTI_TEST_WHEELS=$home/wheels
 
-# The tests build the package again in other folders, which then takes seconds.
+# The tests build the package again in other folders, which then takes seconds. A CCACHE_DIR that is set may have the
+# objects of another build, if that had the same compiler, by the same name.
 TMPDIR=$(mktemp -d)
 trap 'rm -rf "$TMPDIR"' EXIT
-export TMPDIR CCACHE_BASEDIR=$TMPDIR CCACHE_DIR=$home/ccache CCACHE_NOHASHDIR=1 SKBUILD_BUILD_DIR=build
-export CMAKE_C_COMPILER_LAUNCHER=ccache CXX="ccache ${CXX:-c++}"
+export TMPDIR CCACHE_BASEDIR=$TMPDIR CCACHE_DIR=${CCACHE_DIR:-$home/ccache} CCACHE_NOHASHDIR=1 SKBUILD_BUILD_DIR=build
+export CMAKE_C_COMPILER_LAUNCHER=ccache CC=${CC:-cc} CXX="ccache ${CXX:-c++}"
 nvidia-smi -L &>/dev/null || export SKBUILD_CMAKE_DEFINE=TUTTI_CUDA=OFF
 
 # once STAMP TEXT COMMAND...: runs the command unless it has last succeeded for this text.
