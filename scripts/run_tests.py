@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Runs CTest, and ends with one line that sums the cases of all test programs.
 
-Tests with the label `shares-cores` come first, one for each core at a time. The others assert on time, or have
-ranks that crawl beside a busy process. So they run alone, but for those with the label `sleeps`, which leave
-the cores idle for nearly all of their time, and run beside each other unless they would share a GPU.
+Tests with the label `shares-cores` come first, one for each core at a time. The others assert on time, or
+have ranks that crawl beside a busy process. So they run alone, but for those with the label `sleeps`, which
+leave the cores idle for nearly all of their time, and run beside each other unless they would share a GPU.
 
 usage: run_tests.py BUILD [CTEST OPTIONS]
 """
