@@ -140,7 +140,12 @@ def programs():
         cases("staged", "tutti-ApiTests", "StagedPath.*"),
         sanitized("sanitizer-peer", "GroupCall.Different:SendRecv.Ring", TUTTI_GPU_PATH="peer"),
         cases("blocking", "tutti-FailureTests", "Death.GivesABlocking*"),
-        cases("streams", "rccl-UnitTests", "DoneEventOrdering.*:GroupCall.Multi*:GroupCall.*LikeCalls*", UT_MAX_GPUS="2"),
+        cases(
+            "streams",
+            "rccl-UnitTests",
+            "DoneEventOrdering.*:GroupCall.Multi*:GroupCall.*LikeCalls*",
+            UT_MAX_GPUS="2",
+        ),
         cases(
             "machines",
             "rccl-UnitTests",
