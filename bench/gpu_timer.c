@@ -271,7 +271,7 @@ static void equip(const struct gpu_cell *cells, size_t count, int ranks)
         bus_bytes = tutti_max(bus_bytes, crosses_the_bus(cell) ? gpu_cell_moved_bytes(cell, ranks - 1) : 0);
     }
     for (struct rank *rank = here.ranks; rank < here.ranks + here.count; rank++)
-        create_space(&rank->space, rank->stream.gpu ? TUTTI_KIT_DEVICE : TUTTI_KIT_MALLOC, most_bytes,
+        create_space(&rank->space, rank->stream.gpu ? TUTTI_KIT_MEM_ALLOC : TUTTI_KIT_MALLOC, most_bytes,
                      rank->stream.gpu);
     if (here.first == 0) {
         require(

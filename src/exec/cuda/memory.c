@@ -15,12 +15,21 @@ struct allocation {
 static pthread_mutex_t allocations_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct allocation *allocations;
 
+/* The driver takes whole large pages anyway, but another process maps them as such only if the size says so.
+ */
+static size_t mappable_bytes(size_t bytes)
+{
+    const size_t page_bytes = 2 * TUTTI_MIB;
+    return bytes < page_bytes || bytes > SIZE_MAX - page_bytes ? tutti_max(bytes, 1)
+                                                               : tutti_round_up(bytes, page_bytes);
+}
+
 static ncclResult_t allocate(struct allocation *allocation, int ordinal, size_t bytes)
 {
     struct tutti_visit visit;
     TUTTI_TRY(tutti_device_get(ordinal, &allocation->device));
     TUTTI_TRY(tutti_device_enter(allocation->device, &visit));
-    ncclResult_t result = TUTTI_CU(cuMemAlloc, &allocation->address, tutti_max(bytes, 1));
+    ncclResult_t result = TUTTI_CU(cuMemAlloc, &allocation->address, mappable_bytes(bytes));
     tutti_device_leave(visit);
     return result;
 }
