@@ -9,7 +9,7 @@
 #define BYTES_BETWEEN_FENCES (64 * (size_t)TUTTI_LETTER_BYTES)
 /* From here on a message for each chunk costs less than copying the chunks together. */
 #define LONG_CHUNK_BYTES (16 * TUTTI_KIB)
-/* And from here on two blocks fill a letter, so that a tour has no message to save. */
+/* A root sends or takes all those messages alone, so it gains only once two blocks fill a letter. */
 #define LONG_BLOCK_BYTES ((size_t)TUTTI_LETTER_BYTES / 2)
 
 /* ---- The area: how many rounds each rank has collected, the trays, and the cells ---- */
@@ -128,7 +128,9 @@ bool tutti_cluster_leaves_to_pairs(const struct tutti_cluster *cluster, struct t
     if (shape.form == TUTTI_FORM_RAGGED)
         return tutti_shape_has_root(shape) || !has_neighbours;
     return has_neighbours && !cluster->has_gpu_ranks && shape.sources != TUTTI_SIDE_ALL &&
-           shape.dests != TUTTI_SIDE_ALL && tutti_signature_block_bytes(call) >= LONG_BLOCK_BYTES;
+           shape.dests != TUTTI_SIDE_ALL &&
+           tutti_signature_block_bytes(call) >=
+               (tutti_shape_has_root(shape) ? LONG_BLOCK_BYTES : LONG_CHUNK_BYTES);
 }
 
 /* Between any two machines they fill a letter at the most, so that they wait for no request. */

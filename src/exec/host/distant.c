@@ -24,16 +24,14 @@ static void start(const struct tutti_distant_lane *lane, const struct tutti_dist
     tutti_wire_start(team->remote->wire, parcel);
 }
 
-/* A socket copies, and is fastest if what it holds stays in the cache. Elsewhere a request is the greater
- * cost. */
-static size_t piece_bytes(const struct tutti_team *team)
+static size_t slot_of(size_t offset_bytes)
 {
-    return tutti_remote_runs_on_sockets(team->remote) ? 256 * TUTTI_KIB : TUTTI_FABRIC_MESSAGE_BYTES;
+    return offset_bytes / TUTTI_LANE_PIECE_BYTES % TUTTI_LANE_PIECES;
 }
 
 static size_t piece_end(const struct tutti_distant_message *message, size_t offset_bytes)
 {
-    return tutti_min(message->bytes, offset_bytes + piece_bytes(message->team));
+    return tutti_min(message->bytes, offset_bytes + TUTTI_LANE_PIECE_BYTES);
 }
 
 static bool is_barred(const struct tutti_distant_message *message, size_t offset_bytes)
@@ -48,18 +46,18 @@ static void start_piece(struct tutti_distant_lane *lane, const struct tutti_dist
     char *data = message->data + offset_bytes;
     lane->started_bytes += bytes;
     if (message->detour) {
-        data = memcpy(message->detour, data, bytes);
+        data = memcpy(message->detour + offset_bytes % TUTTI_LANE_UNDER_WAY_BYTES, data, bytes);
         lane->detoured_bytes = lane->started_bytes;
     }
-    start(lane, message, &lane->piece, lane->messages,
+    start(lane, message, &lane->pieces[slot_of(offset_bytes)], lane->messages,
           tutti_hash_chain(message->label, offset_bytes) | PIECES, data, bytes);
 }
 
 static void start_message(struct tutti_distant_lane *lane, const struct tutti_distant_message *message)
 {
     lane->state = TUTTI_LANE_MOVES;
-    lane->started_bytes = message->bytes <= TUTTI_LETTER_BYTES ? message->bytes : 0;
-    lane->piece.is_done = true;
+    lane->started_bytes = lane->done_bytes = message->bytes <= TUTTI_LETTER_BYTES ? message->bytes : 0;
+
     start(lane, message, &lane->first, lane->messages, FIRST, message->data, lane->started_bytes);
     if (lane->started_bytes < message->bytes)
         start_piece(lane, message);
@@ -102,13 +100,17 @@ static enum tutti_progress step(struct tutti_distant_lane *lane, const struct tu
         return TUTTI_STUCK;
     } else if (lane->first.label != message->label) {
         return TUTTI_FAILED;
-    } else if (!tutti_parcel_is_done(&lane->piece) || is_barred(message, lane->started_bytes)) {
-        return TUTTI_STUCK;
-    } else if (lane->started_bytes == message->bytes) {
+    } else if (lane->done_bytes == message->bytes) {
         finish_message(lane, message);
         return TUTTI_DONE;
-    } else {
+    } else if (lane->started_bytes <
+                   tutti_min(message->bytes, lane->done_bytes + TUTTI_LANE_UNDER_WAY_BYTES) &&
+               !is_barred(message, lane->started_bytes)) {
         start_piece(lane, message);
+    } else if (lane->done_bytes < lane->started_bytes && tutti_parcel_is_done(tutti_distant_awaited(lane))) {
+        lane->done_bytes = piece_end(message, lane->done_bytes);
+    } else {
+        return TUTTI_STUCK;
     }
     return TUTTI_MOVED;
 }
@@ -148,18 +150,19 @@ enum tutti_progress tutti_distant_advance(struct tutti_distant_lane *lane, const
 
 const struct tutti_parcel *tutti_distant_awaited(const struct tutti_distant_lane *lane)
 {
-    return lane->state == TUTTI_LANE_AWAITS_RECEIPT ? &lane->receipts[lane->receipt_count % 2]
-           : tutti_parcel_is_done(&lane->first)     ? &lane->piece
-                                                    : &lane->first;
+    if (lane->state == TUTTI_LANE_AWAITS_RECEIPT)
+        return &lane->receipts[lane->receipt_count % 2];
+    bool awaits_piece = tutti_parcel_is_done(&lane->first) && lane->done_bytes < lane->started_bytes;
+    return awaits_piece ? &lane->pieces[slot_of(lane->done_bytes)] : &lane->first;
 }
 
-void tutti_distant_describe_flight(const struct tutti_team *team, const struct tutti_distant_lane *lane,
-                                   struct tutti_flight_state *state)
+void tutti_distant_describe_flight(const struct tutti_distant_lane *lane, struct tutti_flight_state *state)
 {
-
-    size_t bytes = tutti_signature_block_bytes(state->call), step_bytes = piece_bytes(team);
-    size_t started = tutti_divide_up(lane->started_bytes, step_bytes);
-    state->posted = tutti_max(1, tutti_divide_up(bytes, step_bytes));
-    state->done = lane->state == TUTTI_LANE_MOVES && started ? started - 1 : 0;
-    state->moved = state->done + (lane->state == TUTTI_LANE_MOVES && state->call.kind == TUTTI_SEND);
+    size_t bytes = tutti_signature_block_bytes(state->call);
+    state->posted = tutti_max(1, tutti_divide_up(bytes, TUTTI_LANE_PIECE_BYTES));
+    if (lane->state != TUTTI_LANE_MOVES)
+        return;
+    state->moved = state->done = lane->done_bytes / TUTTI_LANE_PIECE_BYTES;
+    if (state->call.kind == TUTTI_SEND)
+        state->moved = tutti_max(1, tutti_divide_up(lane->started_bytes, TUTTI_LANE_PIECE_BYTES));
 }

@@ -9,14 +9,18 @@
 #include "exec/host/progress.h"
 #include "link/remote.h"
 
+/* Pieces stay in the cache on their way through a socket, and several hide the time that a request takes. */
+enum { TUTTI_LANE_PIECE_BYTES = 256 << 10, TUTTI_LANE_PIECES = 4 };
+enum { TUTTI_LANE_UNDER_WAY_BYTES = TUTTI_LANE_PIECES * TUTTI_LANE_PIECE_BYTES };
+
 /* One direction with one peer. It starts as zeros, but for its purpose. */
 struct tutti_distant_lane {
     enum { TUTTI_LANE_FOR_TRANSFERS, TUTTI_LANE_FOR_MAIL, TUTTI_LANE_FOR_COLLECTIVES } purpose;
     uint64_t messages, weight_bytes; /* that are done */
     uint64_t receipt_count;          /* that are started */
     enum { TUTTI_LANE_IDLE, TUTTI_LANE_AWAITS_RECEIPT, TUTTI_LANE_MOVES } state;
-    size_t started_bytes, detoured_bytes; /* of the message under way */
-    struct tutti_parcel first, piece, receipts[2];
+    size_t started_bytes, done_bytes, detoured_bytes; /* of the message under way */
+    struct tutti_parcel first, pieces[TUTTI_LANE_PIECES], receipts[2];
 };
 
 struct tutti_distant_message {
@@ -26,7 +30,8 @@ struct tutti_distant_message {
     char *data;
     size_t bytes;
     uint64_t label;
-    char *detour;        /* or NULL. Each piece of a long send is copied there, and leaves from there */
+    char *detour; /* NULL, or room for the pieces under way. A long send copies each there, and it leaves from
+                     there */
     size_t barred_bytes; /* at the end of a receive, which may not be written yet */
 };
 
@@ -41,7 +46,6 @@ enum tutti_progress tutti_distant_move(struct tutti_distant_lane *lane,
 enum tutti_progress tutti_distant_advance(struct tutti_distant_lane *lane, const struct tutti_call *call);
 /* What a call that is stuck waits for. */
 const struct tutti_parcel *tutti_distant_awaited(const struct tutti_distant_lane *lane);
-void tutti_distant_describe_flight(const struct tutti_team *team, const struct tutti_distant_lane *lane,
-                                   struct tutti_flight_state *state);
+void tutti_distant_describe_flight(const struct tutti_distant_lane *lane, struct tutti_flight_state *state);
 
 #endif

@@ -99,7 +99,7 @@ static void show_flight(struct tutti_task *task)
     if (tutti_kind_is_collective(call->signature.kind))
         tutti_collective_describe_flight(&call->host->collective, &state);
     else if (is_distant(call))
-        tutti_distant_describe_flight(call->team, lane_of(task), &state);
+        tutti_distant_describe_flight(lane_of(task), &state);
     else
         tutti_channels_describe_flight(&call->host->channels, &state);
     tutti_flight_post(call->team, &task->flight, state);
