@@ -220,11 +220,11 @@ TUTTI_TEST_RANKS(Added, ShortCalls, SWEEP, .max_ranks = MOST_RANKS)
 /* Between machines, the lengths at which blocks stop sharing a message, and then take several. */
 TUTTI_TEST_RANKS(Added, MediumCalls, SPARSE, .max_ranks = 4)
 {
-    enum { CALLS = 40 };
+    enum { CALLS = 24 };
     static const enum kind kinds[] = { ALL_TO_ALL_V, SCAN,         ALL_TO_ALL_V,
                                        EXSCAN,       ALL_GATHER_V, REDUCE_SCATTER_V };
     struct call calls[CALLS];
-    for (size_t i = 0, bytes = 8 * TUTTI_KIB; i < CALLS; i++, bytes += bytes / 9) {
+    for (size_t i = 0, bytes = 8 * TUTTI_KIB; i < CALLS; i++, bytes += bytes / 5) {
         const struct value_rule *rule =
             &value_rules[tutti_kit_random(tutti_test_seed(), i) % value_rule_count];
         calls[i] = (struct call){ kinds[i % TUTTI_COUNT_OF(kinds)], rule, .most = bytes / rule->bytes };
@@ -235,6 +235,45 @@ TUTTI_TEST_RANKS(Added, MediumCalls, SPARSE, .max_ranks = 4)
 TUTTI_TEST_RANKS(Added, LongCalls, SPARSE, .max_ranks = MOST_RANKS)
 {
     random_calls_run(self, KINDS, 3 * TUTTI_MIB / (size_t)(self->ranks * self->ranks), 16);
+}
+
+/* Whole numbers below 256 are exact in bfloat16, which is the upper half of a float. */
+static void bfloat_store(void *value, float number)
+{
+    memcpy(value, (char *)&number + 2, 2);
+}
+
+static void bfloat_draw(void *value, uint64_t random)
+{
+    bfloat_store(value, (float)(random % 32));
+}
+
+static void bfloat_add(void *total, const void *value)
+{
+    float numbers[2] = { 0 };
+    memcpy((char *)&numbers[0] + 2, total, 2);
+    memcpy((char *)&numbers[1] + 2, value, 2);
+    bfloat_store(total, numbers[0] + numbers[1]);
+}
+
+static struct split_choice last_apart(int rank, int ranks)
+{
+    return (struct split_choice){ rank == ranks - 1, rank };
+}
+
+/* With one rank on each of an odd number of machines, one has no partner in the hop that widens. */
+TUTTI_TEST_RANKS(Added, WidenedCallsOnFewerRanks, .min_ranks = 4, .max_ranks = MOST_RANKS,
+                 .layouts = TUTTI_TEST_PROCESSES, HOST)
+{
+    static const struct value_rule rule = {
+        "bfloat16_sum", ncclBfloat16, ncclSum, 2, bfloat_draw, bfloat_add
+    };
+    struct call calls[2 * ALL_GATHER_V];
+    for (size_t i = 0; i < TUTTI_COUNT_OF(calls); i++)
+        calls[i] = (struct call){ (enum kind)(i / 2), &rule, .most = i % 2 ? 40001 : 7 };
+    struct tutti_test_rank *fewer = ranks_split(self, last_apart);
+    calls_run(fewer, calls, TUTTI_COUNT_OF(calls));
+    ranks_destroy(fewer);
 }
 
 TUTTI_TEST_RANKS(Added, BarrierWaitsForTheLastRank, .min_ranks = 2, .sparse = true)

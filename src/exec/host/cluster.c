@@ -183,6 +183,8 @@ void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call 
     cluster->is_direct = cluster->neighbours == 1 && (!call->extents || (call->send && call->recv)) &&
                          !cluster->scans && is_plain && !is_biased &&
                          (!tour->has_blocks || cluster->sends_by_chunk);
+    cluster->starts_late = !is_plain && signature.op != TUTTI_OP_PREMULSUM && machines->most_ranks == 1 &&
+                           (!tour->has_blocks || cluster->sends_by_chunk);
     cluster->finishes_early = !is_plain && !is_biased && tour->legs[1];
     /* A socket's own buffers keep the link busy, and filling them further only slows TCP down. But a sender
      * that hears nothing back would wait for each round's request. */

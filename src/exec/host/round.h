@@ -67,6 +67,7 @@ struct tutti_cluster {
     bool sends_by_chunk;     /* no message spans two chunks */
     bool is_direct;          /* the vector is in the call's own buffers */
     bool tours_overlap;      /* a carrier starts one before its last is over */
+    bool starts_late;        /* the first hop carries the ranks' elements, and makes totals of them */
     bool finishes_early;     /* totals become results before they are spread */
     size_t begun, collected; /* rounds */
     int awaited_peer;

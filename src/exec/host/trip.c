@@ -38,10 +38,11 @@ static size_t filled_end(const struct tutti_cluster *cluster, const struct tutti
     return tutti_max(run.first, tutti_min(end, chunk * length + filled));
 }
 
-static struct tutti_view arrivals_of(const struct tutti_cluster *cluster, const struct tutti_trip *trip)
+static struct tutti_view arrivals_of(const struct tutti_trip *trip)
 {
-    return trip->hop.merges ? (struct tutti_view){ trip->arrivals, cluster->total_bytes, .is_by_rank = false }
-                            : trip->results;
+    return trip->hop.merges
+               ? (struct tutti_view){ trip->arrivals, trip->held.unit_bytes, .is_by_rank = false }
+               : trip->results;
 }
 
 static void start_message(struct tutti_cluster *cluster, struct tutti_trip *trip,
@@ -51,7 +52,7 @@ static void start_message(struct tutti_cluster *cluster, struct tutti_trip *trip
     const struct tutti_round *round = &trip->round;
     int peer = cluster->machines->roster[cluster->machines->starts[message->machine] +
                                          tutti_round_carrier(cluster, message->machine, round->index)];
-    struct tutti_view view = message->sends ? trip->held : arrivals_of(cluster, trip);
+    struct tutti_view view = message->sends ? trip->held : arrivals_of(trip);
     uint64_t tag = tutti_hash_chain(cluster->stamp + round->index, 0);
     tag = tutti_hash_chain(tag,
                            (uint64_t)trip->hop_index << 32 | (uint32_t)(message->sends ? team->rank : peer));
@@ -82,31 +83,41 @@ static void start_hop(struct tutti_cluster *cluster, struct tutti_trip *trip)
         start_message(cluster, trip, &trip->hop.messages[i]);
 }
 
+/* A machine that sits out a hop has only its own operand. */
 static void merge(const struct tutti_cluster *cluster, const struct tutti_trip *trip, struct tutti_run run,
-                  struct tutti_view into)
+                  struct tutti_view into, bool begins)
 {
     size_t length = trip->round.length;
-    for (size_t end; run.first < run.end; run.first = end) {
-        end = piece_end(cluster, trip, run);
-        const char *own = tutti_view_at(cluster, trip->held, length, run.first);
-        const char *theirs = tutti_view_at(cluster, arrivals_of(cluster, trip), length, run.first);
-        tutti_partial_merge(
-            &cluster->partial, trip->hop.holds_left ? own : theirs, trip->hop.holds_left ? theirs : own,
-            tutti_view_at(cluster, into, length, run.first), filled_end(cluster, trip, run) - run.first);
+    bool has_theirs = trip->hop.count, holds_left = trip->hop.holds_left || !has_theirs;
+    for (; run.first < run.end; run.first = piece_end(cluster, trip, run)) {
+        const void *operands[2];
+        operands[!holds_left] = tutti_view_at(cluster, trip->held, length, run.first);
+        operands[holds_left] = tutti_view_at(cluster, arrivals_of(trip), length, run.first);
+        char *totals = tutti_view_at(cluster, into, length, run.first);
+        size_t count = filled_end(cluster, trip, run) - run.first;
+        if (begins)
+            tutti_partial_begin(&cluster->partial, operands, (uint64_t[2]){ 0 }, 1 + has_theirs, totals,
+                                count);
+        else
+            tutti_partial_merge(&cluster->partial, operands[0], operands[1], totals, count);
     }
 }
 
 static void finish_hop(struct tutti_cluster *cluster, struct tutti_trip *trip)
 {
+    bool begins = cluster->starts_late && trip->hop_index == 0;
     bool is_last_merge = ++trip->hop_index == cluster->tour.hop_counts[0];
     if (!trip->hop.merges)
         return;
     struct tutti_view into = is_last_merge && !cluster->finishes_early ? trip->results : trip->totals;
-    bool has_merged = false;
+    bool has_merged = begins;
+    if (begins && !trip->hop.count)
+        merge(cluster, trip, (struct tutti_run){ 0, (size_t)cluster->send_blocks * trip->round.length }, into,
+              true);
     for (const struct tutti_message *message = trip->hop.messages;
          message < trip->hop.messages + trip->hop.count; message++) {
         if (!message->sends)
-            merge(cluster, trip, message->run, into);
+            merge(cluster, trip, message->run, into, begins);
         has_merged |= !message->sends;
     }
     if (is_last_merge && cluster->finishes_early) {

@@ -56,7 +56,8 @@ static bool is_read_in_buffer(const struct tutti_cluster *cluster, const struct 
                               struct tutti_extent part)
 {
     return round->carrier == cluster->place && !cluster->is_ragged &&
-           (cluster->is_direct || part.bytes == round->length * cluster->element_bytes);
+           (cluster->is_direct || cluster->starts_late ||
+            part.bytes == round->length * cluster->element_bytes);
 }
 
 void tutti_vector_post_input(const struct tutti_cluster *cluster, const struct tutti_round *round)
@@ -107,6 +108,10 @@ static void make_totals(struct tutti_cluster *cluster, struct tutti_trip *trip)
         trip->held = in_buffer(cluster, round, false);
         trip->results = cluster->recv_blocks ? in_buffer(cluster, round, true) : trip->results;
         trip->totals = cluster->tour.has_blocks ? trip->totals : trip->results;
+        return;
+    }
+    if (cluster->starts_late) {
+        trip->held = in_buffer(cluster, round, false);
         return;
     }
     for (int index = 0; index < cluster->send_blocks; index++) {
