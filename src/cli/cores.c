@@ -63,12 +63,6 @@ cpu_set_t tutti_cores_share(const struct tutti_cores *cores, int rank, int ranks
     return cpus;
 }
 
-int tutti_cores_back_and_forth(const struct tutti_cores *cores, int rank)
-{
-    int lap = rank / cores->count, core = rank % cores->count;
-    return lap * cores->count + (lap % 2 ? cores->count - 1 - core : core);
-}
-
 void tutti_cores_pin(const struct tutti_cores *cores, int rank, int ranks)
 {
     cpu_set_t cpus = tutti_cores_share(cores, rank, ranks);

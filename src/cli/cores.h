@@ -16,10 +16,6 @@ void tutti_cores_read(struct tutti_cores *cores);
  * the ranks on one core take turns at its hardware threads. */
 cpu_set_t tutti_cores_share(const struct tutti_cores *cores, int rank, int ranks);
 
-/* Whose share a rank takes for the deal to go back and forth. Round-robin over an even number of cores would
- * leave all the even ranks, which often have the same role, on half of them. */
-int tutti_cores_back_and_forth(const struct tutti_cores *cores, int rank);
-
 /* Confines this thread, and those it starts, to its share. */
 void tutti_cores_pin(const struct tutti_cores *cores, int rank, int ranks);
 

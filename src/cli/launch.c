@@ -57,7 +57,7 @@ static void become_rank(const struct job *job, int rank, pid_t keeper)
         tutti_variable_set_number("LOCAL_RANK", rank % job->launch->local_ranks);
     }
     if (job->launch->pin)
-        tutti_cores_pin(&job->cores, tutti_cores_back_and_forth(&job->cores, rank), job->launch->ranks);
+        tutti_cores_pin(&job->cores, rank, job->launch->ranks);
     if (rank > 0 && !freopen("/dev/null", "r", stdin))
         return;
     sigprocmask(SIG_SETMASK, &job->callers_mask, NULL);

@@ -149,8 +149,4 @@ TUTTI_TEST(Run, SharesOutWholeCoresThenHardwareThreads)
     TUTTI_ASSERT_EQ(share_mask(&cores, 2, 3), 0x44);
     for (int rank = 0; rank < 10; rank++)
         TUTTI_ASSERT_EQ(share_mask(&cores, rank, 10), 1U << rank % 8);
-
-    static const int cpus[] = { 0, 1, 2, 3, 7, 6, 5, 4, 0, 1 };
-    for (int rank = 0; rank < 10; rank++)
-        TUTTI_ASSERT_EQ(share_mask(&cores, tutti_cores_back_and_forth(&cores, rank), 10), 1U << cpus[rank]);
 }
