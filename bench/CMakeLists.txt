@@ -20,7 +20,7 @@ target_link_libraries(put_signal PRIVATE tutti_cli_support tutti_kit)
 
 if(TUTTI_HAVE_CUDA)
     add_executable(gpu_timer gpu_timer.c gpu_cells.c)
-    target_link_libraries(gpu_timer PRIVATE tutti_cli_support tutti_kit CUDA::cuda_driver)
+    target_link_libraries(gpu_timer PRIVATE tutti_cli_support tutti_kit CUDA::cuda_driver ${CMAKE_DL_LIBS})
 endif()
 
 if(TUTTI_HAVE_CUDA AND openmpi_FOUND)

@@ -44,6 +44,8 @@ static struct gpu_cell parse(char *line, int ranks)
     cell.call.collective = collective;
     for (const char *trait; (trait = strtok(NULL, blanks));)
         take_trait(&cell, trait);
+    if (cell.call.in_place && cell.manner == GPU_REPLAYED)
+        tutti_die_of_usage("a graph of several calls in place cannot be checked");
 
     struct tutti_kit_layout unit = tutti_kit_call_layout(&cell.call, 0);
     size_t unit_bytes = tutti_max(unit.send_bytes, unit.recv_bytes);
@@ -67,6 +69,12 @@ struct gpu_cell *gpu_cells_read(const char *path, int ranks, size_t *count)
     }
     fclose(file);
     return cells;
+}
+
+size_t gpu_cell_bus_bytes(const struct gpu_cell *cell)
+{
+    struct tutti_kit_layout layout = tutti_kit_call_layout(&cell->call, cell->call.ranks - 1);
+    return tutti_max(layout.send_bytes + layout.bias_bytes, layout.recv_bytes);
 }
 
 size_t gpu_cell_moved_bytes(const struct gpu_cell *cell, int rank)

@@ -19,6 +19,8 @@ struct gpu_cell {
 
 /* Reads lines of `OPERATION SIZE [TRAIT...]`, or dies. The caller frees the cells. */
 struct gpu_cell *gpu_cells_read(const char *path, int ranks, size_t *count);
+/* What the last rank's buffers give or take, whichever is more: the bus carries both at once. */
+size_t gpu_cell_bus_bytes(const struct gpu_cell *cell);
 /* What a rank's buffers must give and take, with each input read once and each output written once. */
 size_t gpu_cell_moved_bytes(const struct gpu_cell *cell, int rank);
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from cells import Cell, Run
 from launching import PeerError, output_of
 
-# NCCL refuses ranks on one GPU unless asked, and with its own number of channels eight of them hang.
+# NCCL refuses ranks on one GPU unless asked, and with its own number of channels three or more can hang.
 NCCL_SETTINGS = {"NCCL_MULTI_RANK_GPU_ENABLE": "1", "CUDA_DEVICE_MAX_CONNECTIONS": "32"}
-NCCL_CAPPED_FROM_RANKS, NCCL_CAP = 4, {"NCCL_MAX_NCHANNELS": "8"}
+NCCL_CAPPED_FROM_RANKS, NCCL_CAP = 3, {"NCCL_MAX_NCHANNELS": "8"}
 BEYOND_NCCL = ({"alltoallv"}, {"alltoall", "in-place"}, {"bias"}, {"malloc"})
 
 

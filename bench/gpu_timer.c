@@ -1,6 +1,7 @@
 /* Times cells on ranks that share GPU 0, each beside a copy of as many bytes, and prints CSV.
  * It calls only the NCCL API, so with NVIDIA's library preloaded it times that instead. */
 #include <cuda.h>
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -87,22 +88,33 @@ static size_t stride_bytes(const struct gpu_cell *cell)
     return tutti_round_up(cell->bytes + SLACK_BYTES, TUTTI_KIB);
 }
 
-static size_t space_bytes(const struct gpu_cell *cell)
+static int calls_in_group(const struct gpu_cell *cell)
 {
-    return stride_bytes(cell) * (size_t)(cell->manner == GPU_GROUPED ? calls_in_turn[GPU_GROUPED] : 1);
+    return cell->manner == GPU_GROUPED ? calls_in_turn[GPU_GROUPED] : 1;
 }
 
-static void issue_group(const struct gpu_cell *cell, int calls)
+static size_t space_bytes(const struct gpu_cell *cell)
+{
+    return stride_bytes(cell) * (size_t)calls_in_group(cell);
+}
+
+static struct tutti_kit_operands operands_of(const struct gpu_cell *cell, int index, int call)
+{
+    struct tutti_kit_operands operands = here.ranks[index].operands;
+    struct tutti_kit_buffer *buffers[] = { &operands.send, &operands.recv, &operands.bias };
+    for (size_t i = 0; i < TUTTI_COUNT_OF(buffers); i++)
+        if (buffers[i]->data)
+            buffers[i]->data += (size_t)call * stride_bytes(cell);
+    return operands;
+}
+
+static void issue_group(const struct gpu_cell *cell)
 {
     tutti_require(ncclGroupStart(), "start a group");
-    for (int i = 0; i < calls * here.count; i++) {
+    for (int i = 0; i < calls_in_group(cell) * here.count; i++) {
         int index = i % here.count;
         const struct rank *rank = &here.ranks[index];
-        struct tutti_kit_operands operands = rank->operands;
-        struct tutti_kit_buffer *buffers[] = { &operands.send, &operands.recv, &operands.bias };
-        for (size_t b = 0; b < TUTTI_COUNT_OF(buffers); b++)
-            if (buffers[b]->data)
-                buffers[b]->data += (size_t)(i / here.count) * stride_bytes(cell);
+        struct tutti_kit_operands operands = operands_of(cell, index, i / here.count);
         require(tutti_kit_call_issue(&cell->call, here.first + index, &operands, rank->comm,
                                      rank->stream.handle));
     }
@@ -122,7 +134,7 @@ static void capture(const struct gpu_cell *cell)
     for (int i = 1; i < here.count; i++)
         follow(&here.ranks[i], here.ranks);
     for (int call = 0; call < calls_in_turn[GPU_REPLAYED]; call++)
-        issue_group(cell, 1);
+        issue_group(cell);
     for (int i = 1; i < here.count; i++)
         follow(here.ranks, &here.ranks[i]);
     require(tutti_kit_capture_end(here.ranks->stream, &here.graph));
@@ -135,7 +147,7 @@ static void call_turn(const struct gpu_cell *cell)
     if (here.graph)
         require(tutti_kit_graph_launch(here.graph, here.ranks->stream));
     else
-        issue_group(cell, calls_in_turn[cell->manner]);
+        issue_group(cell);
 }
 
 static bool crosses_the_bus(const struct gpu_cell *cell)
@@ -153,7 +165,7 @@ static void copy_turn(const struct gpu_cell *cell)
     size_t bytes = 0;
     for (int rank = 0; rank < cell->call.ranks; rank++)
         bytes += gpu_cell_moved_bytes(cell, rank);
-    bytes = crosses_the_bus(cell) ? gpu_cell_moved_bytes(cell, cell->call.ranks - 1) : bytes / 2;
+    bytes = crosses_the_bus(cell) ? gpu_cell_bus_bytes(cell) : bytes / 2;
     char *from = crosses_the_bus(cell) ? here.pinned.data : here.copied.data + here.copied.bytes / 2;
     require_cuda(
         cuMemcpyAsync((CUdeviceptr)here.copied.data, (CUdeviceptr)from, bytes, here.ranks->stream.handle));
@@ -178,21 +190,28 @@ static double median_turn_us(turn_function *turn, const struct gpu_cell *cell)
     return tutti_samples_median(rounds_ns, ROUNDS) / TUTTI_US_NS;
 }
 
+/* Of a group, every eleventh call is checked, from the first to the last. */
 static void check(const struct gpu_cell *cell)
 {
     const struct tutti_kit_call *call = &cell->call;
-    issue_group(cell, 1);
+    for (int i = 0; i < here.count; i++)
+        for (int number = 0; number < calls_in_group(cell); number += 11) {
+            struct tutti_kit_operands operands = operands_of(cell, i, number);
+            require(tutti_kit_operands_write(call, here.first + i, &operands));
+        }
+    call_turn(cell);
     settle();
     /* Another library rounds in its own way. */
     if (getenv("LD_PRELOAD") && tutti_kit_collective_reduces(call->collective))
         return;
-    for (int i = 0; i < here.count; i++) {
-        struct tutti_kit_verdict verdict;
-        require(tutti_kit_result_check(call, here.first + i, &here.ranks[i].operands, &verdict));
-        if (verdict.wrong)
-            tutti_die("%s left %zu wrong values on rank %d, from index %zu", cell->line, verdict.wrong,
-                      here.first + i, verdict.index);
-    }
+    for (int i = 0; i < here.count; i++)
+        for (int number = 0; number < calls_in_group(cell); number += 11) {
+            struct tutti_kit_operands operands = operands_of(cell, i, number);
+            struct tutti_kit_verdict verdict;
+            require(tutti_kit_result_check(call, here.first + i, &operands, &verdict));
+            if (verdict.wrong)
+                tutti_die("%s left %zu wrong values on rank %d", cell->line, verdict.wrong, here.first + i);
+        }
 }
 
 /* ---- Memory ---- */
@@ -212,14 +231,12 @@ static void destroy_space(struct tutti_kit_operands *space)
     require(tutti_kit_buffer_destroy(&space->bias));
 }
 
-static void write_operands(const struct gpu_cell *cell, int index, struct tutti_kit_operands space)
+static void place_operands(const struct gpu_cell *cell, int index, struct tutti_kit_operands space)
 {
     size_t skew_bytes = cell->is_unaligned ? tutti_type_bytes(cell->call.type) : 0;
     space.send.data += skew_bytes;
     space.recv.data += 3 * skew_bytes;
-    struct tutti_kit_operands *operands = &here.ranks[index].operands;
-    *operands = tutti_kit_call_operands(&cell->call, here.first + index, &space);
-    require(tutti_kit_operands_write(&cell->call, here.first + index, operands));
+    here.ranks[index].operands = tutti_kit_call_operands(&cell->call, here.first + index, &space);
 }
 
 /* ---- The run ---- */
@@ -231,11 +248,14 @@ static void measure(const struct gpu_cell *cell)
         bool differs = here.first + i == cell->call.ranks - 1 && cell->last_memory != TUTTI_KIT_DEVICE;
         if (differs)
             create_space(&other_space, cell->last_memory, space_bytes(cell), here.ranks[i].stream.gpu);
-        write_operands(cell, i, differs ? other_space : here.ranks[i].space);
+        place_operands(cell, i, differs ? other_space : here.ranks[i].space);
+    }
+    if (cell->manner == GPU_REPLAYED) {
+        issue_group(cell); /* a library may have to connect first */
+        settle();
+        capture(cell);
     }
     check(cell);
-    if (cell->manner == GPU_REPLAYED)
-        capture(cell);
     double call_us = median_turn_us(call_turn, cell) / calls_in_turn[cell->manner];
     double copy_us = median_turn_us(copy_turn, cell);
     if (here.first == 0)
@@ -268,7 +288,7 @@ static void equip(const struct gpu_cell *cells, size_t count, int ranks)
     size_t most_bytes = TUTTI_KIB, bus_bytes = TUTTI_KIB;
     for (const struct gpu_cell *cell = cells; cell < cells + count; cell++) {
         most_bytes = tutti_max(most_bytes, space_bytes(cell));
-        bus_bytes = tutti_max(bus_bytes, crosses_the_bus(cell) ? gpu_cell_moved_bytes(cell, ranks - 1) : 0);
+        bus_bytes = tutti_max(bus_bytes, crosses_the_bus(cell) ? gpu_cell_bus_bytes(cell) : 0);
     }
     for (struct rank *rank = here.ranks; rank < here.ranks + here.count; rank++)
         create_space(&rank->space, rank->stream.gpu ? TUTTI_KIT_MEM_ALLOC : TUTTI_KIT_MALLOC, most_bytes,
@@ -316,6 +336,10 @@ int main(int argc, char **argv)
     here.layout = tutti_args_choice("the layout", argv[1], layouts, LAYOUTS);
     int ranks = (int)tutti_args_integer("RANKS", argv[2], 2, MOST_RANKS);
     here.round_ns = tutti_args_number("SECONDS", argv[3], 0, 3600) * 1e9 / 2 / ROUNDS;
+    Dl_info library;
+    dladdr(dlsym(RTLD_DEFAULT, "ncclAllReduce"), &library);
+    if (getenv("LD_PRELOAD") && strstr(library.dli_fname, "libtutti"))
+        tutti_die("LD_PRELOAD has not replaced Tutti");
     size_t count;
     struct gpu_cell *cells = gpu_cells_read(argv[4], ranks, &count);
 

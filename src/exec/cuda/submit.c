@@ -108,7 +108,7 @@ static ncclResult_t join(struct batch *batch)
 /* Also after a failure: whatever was queued must be waited for before its memory is freed. */
 static ncclResult_t part(struct batch *batch)
 {
-    ncclResult_t result = ncclSuccess;
+    ncclResult_t flushed = tutti_cuda_bundle_flush(&batch->bundle), result = ncclSuccess;
     for (const struct tutti_cuda_job *job = batch->jobs; job < batch->jobs + batch->count; job++) {
         if (job->cuda->is_in_lane && result == ncclSuccess)
             result = precede_later_work(job, batch->lane.stream);
@@ -119,7 +119,7 @@ static ncclResult_t part(struct batch *batch)
     for (size_t i = 1; i < batch->count && result == ncclSuccess; i++)
         if (is_new_stream(batch, i))
             result = TUTTI_CU(cuStreamWaitEvent, batch->jobs[i].call->stream, end, CU_EVENT_WAIT_DEFAULT);
-    return result;
+    return flushed != ncclSuccess ? flushed : result;
 }
 
 /* ---- A lane's work ---- */

@@ -1,7 +1,8 @@
 /* pass.cuh: a thread block's pass over a tile of a run of bytes, held in registers so that its loads overlap.
  *
- * Memory is always reached in aligned words of 16 bytes. A warp has a stretch of the run to itself, and its
- * threads pass bytes to each other to make up for where that starts and ends. */
+ * A warp has a stretch of the run to itself. It reaches memory in aligned words of 16 bytes, but for the
+ * loose bytes at either end, and its threads pass bytes to each other to make up for where the stretch
+ * starts. */
 #ifndef TUTTI_EXEC_CUDA_KERNELS_PASS_CUH
 #define TUTTI_EXEC_CUDA_KERNELS_PASS_CUH
 
@@ -58,6 +59,7 @@ class Pass
             int middle = (bytes - head) & -WORD,
                 index = lane() < WORD ? lane() : head + middle + lane() - WORD;
             char loose = byte_at(index);
+            __syncwarp(); /* in place, other lanes have loaded these bytes */
             if (index < (lane() < WORD ? head : bytes))
                 stretch.at[index] = loose;
             Pass rest = *this;
