@@ -1,6 +1,7 @@
 #include "support/space.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,8 +24,35 @@ struct space {
     struct place (*places)[ROLE_COUNT]; /* for each call */
     struct arenas live;                 /* what the library is given */
     struct arenas written;              /* what that held before the calls, in host memory */
+    struct room *room;                  /* which has all of `written` */
     void *registrations[KINDS];
 };
+
+/* Host memory that the library never sees. A rank's next batch takes it over, since fresh pages cost more
+ * than all that is done with them, above all under a sanitizer. */
+struct room {
+    size_t bytes;
+    _Alignas(16) char data[];
+};
+
+static struct room *_Atomic spare_rooms[TUTTI_MAX_RANKS];
+
+static struct room *room_take(int rank, size_t bytes)
+{
+    struct room *room = atomic_exchange(&spare_rooms[rank], NULL);
+    if (room && room->bytes >= bytes)
+        return room;
+    free(room);
+    room = malloc(sizeof *room + bytes);
+    TUTTI_ASSERT(room);
+    room->bytes = bytes;
+    return room;
+}
+
+static void room_leave(int rank, struct room *room)
+{
+    free(atomic_exchange(&spare_rooms[rank], room));
+}
 
 static enum tutti_kit_memory memory_choose(const struct space *space, enum role role, uint64_t random)
 {
@@ -75,6 +103,12 @@ struct space *space_create(const struct batch *batch, const struct tutti_test_ra
     for (int index = 0; index < batch->count; index++)
         call_place(space, index, ends);
 
+    size_t room_bytes = 0;
+    for (int memory = 0; memory < KINDS; memory++)
+        room_bytes += tutti_round_up(ends[memory] + GUARD_BYTES, TUTTI_LINE_BYTES);
+    space->room = room_take(rank->rank, room_bytes);
+    char *unused = space->room->data;
+
     rank_select(rank);
     for (enum tutti_kit_memory memory = 0; memory < TUTTI_KIT_MEMORY_COUNT; memory++) {
         if (ends[memory] == 0)
@@ -82,7 +116,8 @@ struct space *space_create(const struct batch *batch, const struct tutti_test_ra
         struct tutti_kit_buffer *live = &space->live.of[memory];
         size_t bytes = ends[memory] + GUARD_BYTES;
         ASSERT_KIT(tutti_kit_buffer_create(live, memory, bytes, rank_is_gpu(rank)));
-        ASSERT_KIT(tutti_kit_buffer_create(&space->written.of[memory], TUTTI_KIT_MALLOC, bytes, false));
+        space->written.of[memory] = tutti_kit_buffer_wrap(unused, bytes);
+        unused += tutti_round_up(bytes, TUTTI_LINE_BYTES);
         if (batch->options.registered)
             TUTTI_ASSERT_OK(ncclCommRegister(rank->comm, live->data, bytes, &space->registrations[memory]));
     }
@@ -182,8 +217,8 @@ void space_destroy(struct space *space)
         if (space->registrations[memory])
             TUTTI_ASSERT_OK(ncclCommDeregister(space->rank->comm, space->registrations[memory]));
         ASSERT_KIT(tutti_kit_buffer_destroy(&space->live.of[memory]));
-        ASSERT_KIT(tutti_kit_buffer_destroy(&space->written.of[memory]));
     }
+    room_leave(space->rank->rank, space->room);
     free(space->places);
     free(space);
 }
