@@ -72,7 +72,7 @@ static ncclResult_t join_team(struct birth *birth)
     else if (request->device != TUTTI_HOST_DEVICE)
         joining.failure = tutti_cuda_device_describe(request->device, &gpu);
     memcpy(joining.member.gpu_uuid, gpu.uuid, sizeof gpu.uuid);
-    request->spare = NULL;
+    request->spare.segment = NULL;
     return tutti_team_join(&joining, &birth->comm->team);
 }
 
@@ -116,7 +116,7 @@ static void log_created(ncclComm_t comm, enum tutti_gpu_path path, uint64_t star
                team->cores.rationed ? " under a quota" : "", (double)(tutti_now_ns() - started_ns) / 1e6);
     if (team->rank == 0 && tutti_info_enabled(TUTTI_SUBSYS_INIT))
         log_gpus(comm, path);
-    for (int id = 0; id < TUTTI_SETTING_COUNT; id++)
+    for (int id = 0; id < TUTTI_SETTING_COUNT && tutti_info_enabled(TUTTI_SUBSYS_ENV); id++)
         if (tutti_setting_chosen(id) && !tutti_setting_get(id)->secret)
             tutti_info(TUTTI_SUBSYS_ENV, "%s is set to %s", tutti_setting_get(id)->name,
                        tutti_setting_text(id));
@@ -159,8 +159,7 @@ static void settle(struct birth *birth, ncclResult_t result)
     struct tutti_comm_request *request = &birth->request;
     ncclComm_t comm = birth->comm, parent = request->parent;
     bool is_born = result == ncclSuccess && request->size;
-    if (request->spare)
-        tutti_segment_release(request->spare);
+    tutti_spare_release(request->spare);
     if (!is_born) {
         tutti_comm_note_birth(comm, result);
         tutti_comm_dismantle(comm);
@@ -235,8 +234,7 @@ static ncclResult_t conceive(const struct tutti_comm_request *request, bool need
     struct birth *birth = calloc(1, sizeof *birth);
     ncclComm_t comm = birth ? tutti_comm_allocate() : NULL;
     if (!comm) {
-        if (request->spare)
-            tutti_segment_release(request->spare);
+        tutti_spare_release(request->spare);
         free(birth);
         return TUTTI_FAIL_ERRNO(ENOMEM, "create a communicator");
     }

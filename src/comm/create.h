@@ -24,8 +24,8 @@ struct tutti_comm_request {
     struct tutti_root root;
     bool has_key; /* in a grow, one member's is enough */
     int rank, size;
-    struct tutti_segment *spare; /* as in struct tutti_team_request */
-    struct tutti_lease lease;    /* for the segment afterwards, if it is fit to be a spare */
+    struct tutti_spare spare; /* as in struct tutti_team_request */
+    struct tutti_lease lease; /* for the segment afterwards, if it is fit to be a spare */
 
     /* These work out what is missing of the key, rank and size. */
     enum tutti_derivation derivation;

@@ -161,7 +161,7 @@ static ncclResult_t meet_to_split(struct tutti_comm_request *request, struct tut
     if (result == ncclSuccess)
         split(request, proposals, lineage);
     if (result == ncclSuccess && hold_all_shares(spare, proposals, lineage->ranks, request->size))
-        request->spare = spare.segment;
+        request->spare = spare;
     else
         tutti_shelf_put(request->lease, spare);
     return result;

@@ -147,12 +147,17 @@ ncclResult_t tutti_ips_resolve(const char *host, tutti_ip *ips, int most, int *c
 
 uint64_t tutti_kernel_id(void)
 {
+    static _Atomic uint64_t known;
+    if (known)
+        return known;
     char text[HOST_NAME_MAX + 1] = "";
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    if (!file || !fgets(text, sizeof text, file))
-        gethostname(text, sizeof text - 1);
+    bool is_read = file && fgets(text, sizeof text, file);
     if (file)
         fclose(file);
+    if (is_read)
+        return known = tutti_hash_text(1, text);
+    gethostname(text, sizeof text - 1);
     return tutti_hash_text(1, text);
 }
 

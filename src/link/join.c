@@ -70,8 +70,7 @@ static ncclResult_t take_seat(const struct tutti_team_request *request, struct t
     team->seat->member = request->member;
     team->seat->member.process = tutti_process_id();
     team->seat->member.machine = team->segment->id;
-    team->seat->member.kernel =
-        team->lineage ? team->lineage->parent->seat->member.kernel : tutti_kernel_id();
+    team->seat->member.kernel = tutti_kernel_id();
     team->seat->member.pid = getpid();
     atomic_store(&team->seat->calls, team->control->call_origin);
     atomic_store(&team->seat->state, TUTTI_SEAT_TAKEN);
@@ -269,7 +268,7 @@ static ncclResult_t enter(struct joiner *joiner)
 
 static ncclResult_t move_in(const struct tutti_team_request *request, struct tutti_team *team)
 {
-    team->segment = request->spare;
+    team->segment = request->spare.segment;
     team->control = (struct tutti_team_control *)team->segment->base;
     if (team->rank == 0)
         label(team);
@@ -326,7 +325,9 @@ ncclResult_t tutti_team_join(const struct tutti_team_request *request, struct tu
         .key = request->key,
         .stamp = tutti_hash_chain(request->key.secret[0], request->key.secret[1]),
         .cores.crowded = true, /* until it is known */
-        .quota = request->lineage ? request->lineage->parent->quota : tutti_cores_quota(),
+        .quota = request->lineage         ? request->lineage->parent->quota
+                 : request->spare.segment ? request->spare.quota
+                                          : tutti_cores_quota(),
         .timeout_ns = request->settings->values[TUTTI_SETTING_TIMEOUT],
         .timeout_is_chosen = tutti_setting_chosen(TUTTI_SETTING_TIMEOUT) != NULL,
         .caller = request->caller,
@@ -339,7 +340,7 @@ ncclResult_t tutti_team_join(const struct tutti_team_request *request, struct tu
                                            .rank = team->rank,
                                            .size = team->size },
                              .hub_rank = team->rank };
-    ncclResult_t result = request->spare ? move_in(request, team) : enter(&joiner);
+    ncclResult_t result = request->spare.segment ? move_in(request, team) : enter(&joiner);
     if (result == ncclSuccess)
         result = meet_everyone(team, request);
     team->lineage = NULL;
@@ -411,7 +412,7 @@ static bool make_spare(const struct tutti_team *team)
 void tutti_team_retire(struct tutti_team *team, struct tutti_lease lease)
 {
     struct tutti_team_control *control = team->control;
-    struct tutti_spare spare = { team->segment, team->size };
+    struct tutti_spare spare = { team->segment, team->size, team->quota };
     bool keeps = tutti_lease_is_valid(lease) && !tutti_team_is_interrupted(team);
     tutti_lateness_withdraw(team);
     tutti_team_vacate(team);

@@ -2,7 +2,7 @@
 
 #include "base/process.h"
 
-static void release(struct tutti_spare spare)
+void tutti_spare_release(struct tutti_spare spare)
 {
     if (spare.segment)
         tutti_segment_release(spare.segment);
@@ -29,11 +29,11 @@ struct tutti_spare tutti_shelf_take(struct tutti_shelf *shelf)
 void tutti_shelf_put(struct tutti_lease lease, struct tutti_spare spare)
 {
     if (spare.segment)
-        release(exchange(lease, spare));
+        tutti_spare_release(exchange(lease, spare));
 }
 
 void tutti_shelf_empty(struct tutti_shelf *shelf)
 {
     shelf->era++;
-    release(tutti_shelf_take(shelf));
+    tutti_spare_release(tutti_shelf_take(shelf));
 }

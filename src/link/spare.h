@@ -13,6 +13,7 @@
 struct tutti_spare {
     struct tutti_segment *segment;
     int ranks;
+    double quota; /* as its team had, since reading it takes longer than the rest of joining */
 };
 
 /* Holds the latest share that it is given. It starts as zeros, and its memory is never freed. */
@@ -38,6 +39,7 @@ static inline bool tutti_lease_is_valid(struct tutti_lease lease)
 }
 
 /* Any thread may call these. */
+void tutti_spare_release(struct tutti_spare spare);
 struct tutti_spare tutti_shelf_take(struct tutti_shelf *shelf);
 /* Releases the share if the lease is not valid. */
 void tutti_shelf_put(struct tutti_lease lease, struct tutti_spare spare);

@@ -80,7 +80,7 @@ struct tutti_team_request {
     const void *caller;
     const struct tutti_lineage *lineage; /* or NULL */
     /* This rank's share of a spare, if the ranks know that they hold them all. It is used up. */
-    struct tutti_segment *spare;
+    struct tutti_spare spare;
     /* A rank that has failed already comes only to tell the others. The last error says why. */
     ncclResult_t failure;
 };

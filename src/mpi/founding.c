@@ -55,7 +55,7 @@ static bool all_are_willing(MPI_Comm handle, struct tutti_comm_request *request,
     bool are_willing = all_agree(handle, ballot);
     if (are_willing && fits && !(ballot->spare_ones & ballot->spare_zeros) &&
         !(ballot->machine_ones & ballot->machine_zeros))
-        request->spare = spare.segment;
+        request->spare = spare;
     else
         tutti_shelf_put(request->lease, spare);
     return are_willing;
@@ -73,7 +73,7 @@ ncclComm_t tutti_mpi_comm_found(MPI_Comm handle, int device, struct tutti_mpi_ba
                                           .device = device };
     PMPI_Comm_size(handle, &request.size);
     PMPI_Comm_rank(handle, &request.rank);
-    ballot->machine_ones = tutti_machine_id(), ballot->machine_zeros = ~tutti_machine_id();
+    ballot->machine_ones = tutti_machine_id(), ballot->machine_zeros = ~ballot->machine_ones;
     ballot->objects_if_apart |= network_is_unfit;
     ballot->objects |=
         tutti_settings_read(&request.settings) != ncclSuccess ||
