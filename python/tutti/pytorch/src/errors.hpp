@@ -17,6 +17,8 @@ using Milliseconds = std::chrono::milliseconds;
 
 /* The longest that a wait goes without looking for a signal. */
 constexpr Milliseconds SLICE{ 50 };
+/* The shortest sleep takes a good part of this, so a younger wait only yields. */
+constexpr std::chrono::microseconds AWAKE{ 500 };
 
 [[noreturn]] inline void fail(const std::string &message)
 {
@@ -51,7 +53,10 @@ template <typename Condition> bool poll_until(Milliseconds timeout, Condition is
             handled = now;
             handle_signals();
         }
-        std::this_thread::sleep_for(std::min<Clock::duration>((now - started) / 8, SLICE));
+        if (now - started < AWAKE)
+            std::this_thread::yield();
+        else
+            std::this_thread::sleep_for(std::min<Clock::duration>((now - started) / 8, SLICE));
     }
     return true;
 }
