@@ -148,17 +148,20 @@ ncclResult_t tutti_ips_resolve(const char *host, tutti_ip *ips, int most, int *c
 uint64_t tutti_kernel_id(void)
 {
     static _Atomic uint64_t known;
-    if (known)
-        return known;
+    uint64_t id = known;
+    if (id)
+        return id;
     char text[HOST_NAME_MAX + 1] = "";
     FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
     bool is_read = file && fgets(text, sizeof text, file);
     if (file)
         fclose(file);
-    if (is_read)
-        return known = tutti_hash_text(1, text);
-    gethostname(text, sizeof text - 1);
-    return tutti_hash_text(1, text);
+    if (!is_read)
+        gethostname(text, sizeof text - 1);
+    id = tutti_hash_text(1, text);
+    if (is_read) /* or else it may only be out of descriptors for now */
+        known = id;
+    return id;
 }
 
 uint64_t tutti_machine_id(void)
