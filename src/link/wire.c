@@ -10,6 +10,10 @@
 
 enum { INBOXES = 16, OUTBOXES = 16, POLLED_AT_ONCE = INBOXES + OUTBOXES };
 
+/* What a socket has no room for stays with the provider until the next poll, which is the agent's if the
+ * sender has gone back to computing. So a longer letter than this is done only when the provider is. */
+enum { UNATTENDED_BYTES = TUTTI_LETTER_BYTES / 2 };
+
 /* How long a farewell's answer is offered to a provider that has no room for it. */
 static const uint64_t ANSWER_NS = 5 * TUTTI_SECOND_NS;
 
@@ -28,6 +32,7 @@ struct envelope {
 struct box {
     struct tutti_fabric_op op;
     struct box *next;
+    struct tutti_parcel *awaiting; /* its completion, or NULL */
     struct envelope envelope;
     char text[TUTTI_LETTER_BYTES];
 };
@@ -142,11 +147,15 @@ static bool start_long(struct tutti_wire *wire, struct tutti_parcel *parcel)
 static void advance(struct tutti_wire *wire, struct tutti_parcel *parcel)
 {
     if (parcel->step == TO_POST_LETTER && wire->free_outboxes) {
+        struct box *box = wire->free_outboxes;
         if (parcel->bytes)
-            memcpy(wire->free_outboxes->text, parcel->data, parcel->bytes);
+            memcpy(box->text, parcel->data, parcel->bytes);
         if (post(wire, parcel->peer,
                  (struct envelope){ .tag = parcel->tag, parcel->label, DATA, .bytes = parcel->bytes })) {
-            finish(parcel);
+            if (parcel->bytes > UNATTENDED_BYTES)
+                box->awaiting = parcel;
+            else
+                finish(parcel);
             return;
         }
     }
@@ -252,6 +261,9 @@ static void complete(struct tutti_wire *wire, struct tutti_fabric_op *op)
     struct box *box = (struct box *)op, **list = op->sends ? &wire->free_outboxes : &wire->idle_inboxes;
     if (!op->sends)
         open_letter(wire, box);
+    if (box->awaiting && !op->error)
+        finish(box->awaiting);
+    box->awaiting = NULL;
     box->next = *list;
     *list = box;
 }
