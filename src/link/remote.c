@@ -136,6 +136,7 @@ ncclResult_t tutti_remote_open(struct tutti_team *team)
 {
     struct tutti_contact own;
     memset(&own, 0, sizeof own);
+    own.is_crowded = team->cores.crowded;
     ncclResult_t result = build(team, &own);
     if (result != ncclSuccess)
         return tutti_team_agree(team, result);

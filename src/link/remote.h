@@ -9,6 +9,7 @@
 struct tutti_contact {
     struct tutti_address agent;
     struct tutti_fabric_card endpoint;
+    bool is_crowded; /* its machine has more ranks than cores */
 };
 
 struct tutti_remote_peer {

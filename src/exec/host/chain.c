@@ -2,7 +2,7 @@
 
 /* A letter waits for no request, so all ranks can be at work at once. */
 enum { PIECE_BYTES = TUTTI_LETTER_BYTES };
-_Static_assert(2 * PIECE_BYTES <= TUTTI_LANE_UNDER_WAY_BYTES, "the scratch holds a prefix and its totals");
+_Static_assert(2 * PIECE_BYTES <= TUTTI_FABRIC_MESSAGE_BYTES, "the scratch holds a prefix and its totals");
 
 struct piece {
     size_t count;

@@ -14,7 +14,7 @@ struct tutti_courier {
 
     /* On several machines. For each peer: outward, then inward. */
     struct tutti_distant_lane *lanes;
-    char *scratch; /* the call's, of TUTTI_LANE_UNDER_WAY_BYTES */
+    char *scratch; /* the call's, of TUTTI_FABRIC_MESSAGE_BYTES */
     bool awaits_wire, has_waited_long;
 };
 

@@ -9,9 +9,7 @@
 #include "exec/host/progress.h"
 #include "link/remote.h"
 
-/* Pieces stay in the cache on their way through a socket, and several hide the time that a request takes. */
-enum { TUTTI_LANE_PIECE_BYTES = 256 << 10, TUTTI_LANE_PIECES = 4 };
-enum { TUTTI_LANE_UNDER_WAY_BYTES = TUTTI_LANE_PIECES * TUTTI_LANE_PIECE_BYTES };
+enum { TUTTI_LANE_PIECES = 4 };
 
 /* One direction with one peer. It starts as zeros, but for its purpose. */
 struct tutti_distant_lane {
@@ -19,6 +17,7 @@ struct tutti_distant_lane {
     uint64_t messages, weight_bytes; /* that are done */
     uint64_t receipt_count;          /* that are started */
     enum { TUTTI_LANE_IDLE, TUTTI_LANE_AWAITS_RECEIPT, TUTTI_LANE_MOVES } state;
+    size_t piece_bytes;
     size_t started_bytes, done_bytes, detoured_bytes; /* of the message under way */
     struct tutti_parcel first, pieces[TUTTI_LANE_PIECES], receipts[2];
 };
@@ -30,8 +29,8 @@ struct tutti_distant_message {
     char *data;
     size_t bytes;
     uint64_t label;
-    char *detour; /* NULL, or room for the pieces under way. A long send copies each there, and it leaves from
-                     there */
+    char *detour; /* NULL, or TUTTI_FABRIC_MESSAGE_BYTES. A long send copies each piece there, and it leaves
+                     from there */
     size_t barred_bytes; /* at the end of a receive, which may not be written yet */
 };
 
