@@ -10,6 +10,7 @@
 #include "link/remote.h"
 
 struct proposal {
+    enum tutti_derivation derivation;
     int color, order, size;
     bool has_key;
     struct tutti_team_key key;
@@ -64,7 +65,7 @@ static void shrink(struct tutti_comm_request *request, struct tutti_lineage *lin
 
 static uint64_t purpose_of(const struct tutti_comm_request *request)
 {
-    return request->meeting << 8 | request->derivation;
+    return tutti_hash_chain(0, request->meeting << 8 | request->derivation);
 }
 
 static void split(struct tutti_comm_request *request, const struct proposal *proposals,
@@ -124,6 +125,17 @@ static ncclResult_t grow(struct tutti_comm_request *request, const struct propos
     return ncclSuccess;
 }
 
+static ncclResult_t compare_derivations(const struct proposal *proposals, int size)
+{
+    for (int rank = 1; rank < size; rank++)
+        if (proposals[rank].derivation != proposals[0].derivation)
+            return TUTTI_FAIL(ncclInvalidUsage,
+                              "ranks disagree: rank %d called ncclCommSplit, but rank %d called ncclCommGrow",
+                              proposals[0].derivation == TUTTI_BY_SPLIT ? 0 : rank,
+                              proposals[0].derivation == TUTTI_BY_SPLIT ? rank : 0);
+    return ncclSuccess;
+}
+
 static ncclResult_t meet(const struct tutti_comm_request *request, struct tutti_team *team,
                          struct tutti_lineage *lineage, const struct proposal *mine,
                          struct proposal *proposals)
@@ -132,7 +144,10 @@ static ncclResult_t meet(const struct tutti_comm_request *request, struct tutti_
     for (int rank = 0; rank < parent->size; rank++)
         lineage->ranks[rank] = rank;
     if (tutti_team_muster(parent, request->meeting, &team->aborted, mine, sizeof *mine, proposals))
-        return ncclSuccess;
+        return compare_derivations(proposals, parent->size);
+    /* The others may come to the new team only after this rank has left it. */
+    if (team->aborted && parent->seat->refused_meeting < request->meeting)
+        parent->seat->refused_meeting = request->meeting;
 
     struct tutti_team_request meeting = { .key = key_for(parent, purpose_of(request)),
                                           .root = root_for(lineage, parent->size),
@@ -155,7 +170,7 @@ static ncclResult_t meet_to_split(struct tutti_comm_request *request, struct tut
 {
     request->lease = tutti_shelf_lease(&request->parent->shelf);
     struct tutti_spare spare = tutti_shelf_take(request->lease.shelf);
-    struct proposal mine = { request->color, request->order,
+    struct proposal mine = { TUTTI_BY_SPLIT, request->color, request->order,
                              .spare_id = spare.segment ? spare.segment->id : 0 };
     ncclResult_t result = meet(request, team, lineage, &mine, proposals);
     if (result == ncclSuccess)
@@ -170,7 +185,8 @@ static ncclResult_t meet_to_split(struct tutti_comm_request *request, struct tut
 static ncclResult_t meet_to_grow(struct tutti_comm_request *request, struct tutti_team *team,
                                  struct tutti_lineage *lineage, struct proposal *proposals)
 {
-    struct proposal mine = { .size = request->size, request->has_key, request->key, request->root };
+    struct proposal mine = { TUTTI_BY_GROW, .size = request->size, request->has_key, request->key,
+                             request->root };
     TUTTI_TRY(meet(request, team, lineage, &mine, proposals));
     return grow(request, proposals, lineage);
 }

@@ -83,6 +83,24 @@ TUTTI_TEST_RANKS(Split, SiblingsSeeNothingOfEachOther, EXACTLY(4), HOST, SWEEP,
                turn < TUTTI_COUNT_OF(choices) ? 3 : 100000);
 }
 
+/* A child's name is a hash of the split's number and the colour, which must not cancel out. */
+TUTTI_TEST_RANKS(Split, ColoursOfAGroupDoNotCollide, EXACTLY(2), PROCESSES, HOST)
+{
+    enum { SPLITS = 4 };
+    ncclComm_t children[SPLITS];
+    TUTTI_ASSERT_OK(ncclGroupStart());
+    for (int i = 0; i < SPLITS; i++)
+        TUTTI_ASSERT_OK(
+            ncclCommSplit(self->comm, (i + 1) << 8, i % 2 ? self->rank : -self->rank, &children[i], NULL));
+    TUTTI_ASSERT_OK(ncclGroupEnd());
+    for (int i = 0; i < SPLITS; i++) {
+        int sum = i;
+        TUTTI_ASSERT_OK(ncclAllReduce(&sum, &sum, 1, ncclInt, ncclSum, children[i], NULL));
+        TUTTI_ASSERT_EQ(sum, 2 * i);
+        TUTTI_ASSERT_OK(ncclCommDestroy(children[i]));
+    }
+}
+
 TUTTI_TEST_RANKS(Split, ASpareSegmentIsSmallAndHiddenAndEndsWithTheParent, EXACTLY(2), PROCESSES, HOST)
 {
     skip_if_apart();
