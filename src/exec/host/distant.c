@@ -68,7 +68,7 @@ static void start_piece(struct tutti_distant_lane *lane, const struct tutti_dist
         lane->detoured_bytes = lane->started_bytes;
     }
     start(lane, message, &lane->pieces[slot_of(lane, offset_bytes)], lane->messages,
-          tutti_hash_chain(message->label, offset_bytes) | PIECES, data, bytes);
+          tutti_hash_chain(tutti_hash_chain(0, message->label), offset_bytes) | PIECES, data, bytes);
 }
 
 static void start_message(struct tutti_distant_lane *lane, const struct tutti_distant_message *message)
