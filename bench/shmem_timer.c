@@ -253,7 +253,9 @@ static void time_batches(const struct cell *cell, call_function *call, double *b
         double start_ns = now_ns();
         for (int i = 0; i < calls; i++)
             call(cell);
-        double batch_ns = greatest(now_ns() - start_ns);
+        /* From the first start to the last end, or PEs that take turns on a core would count as parallel. */
+        double end_ns = now_ns(), batch_ns = greatest(end_ns);
+        batch_ns += greatest(-start_ns);
         if (!*best_ns || batch_ns / calls < *best_ns)
             *best_ns = batch_ns / calls;
         spent_ns += batch_ns;
