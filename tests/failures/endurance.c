@@ -8,7 +8,7 @@
 #include "failures/process.h"
 #include "failures/trial.h"
 
-#define TWO_HOSTS EXACTLY(2), PROCESSES, HOST, .isolated = true, .timeout_s = 300
+#define TWO_HOSTS EXACTLY(2), PROCESSES, HOST, .isolated = true, .env = { UNCACHED_HEAP }, .timeout_s = 300
 
 static void cycles_run(struct tutti_test_rank *self, int cycles)
 {

@@ -217,7 +217,7 @@ TUTTI_TEST_RANKS(OneSided, ABadPutIsNamedAndWritesNothing, PAIR, BOTH_BACK_ENDS,
     bad_put_run(self, (struct play){ .peer = 1 }, true, "which rank 1 has deregistered");
 }
 
-TUTTI_TEST_RANKS(OneSided, NothingIsLeftBehind, PAIR, HOST, BOTH_BACK_ENDS)
+TUTTI_TEST_RANKS(OneSided, NothingIsLeftBehind, PAIR, HOST, BOTH_BACK_ENDS, .env = { UNCACHED_HEAP })
 {
     struct holdings before = { 0 };
     if (ranks_are_apart())

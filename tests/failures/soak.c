@@ -121,11 +121,9 @@ static void comm_renew(struct tutti_test_rank *self)
     TUTTI_ASSERT_OK(ncclCommDestroy(used));
 }
 
-/* The time is shared among the three rank counts. glibc would count its caches of freed blocks as in use. */
+/* The time is shared among the three rank counts. */
 TUTTI_TEST_RANKS(Soak, RandomCallsAndKills, .min_ranks = 1, .max_ranks = 3, PROCESSES, HOST, QUIET,
-                 .isolated = true,
-                 .env = { "TUTTI_TIMEOUT=30s", "NCCL_DEBUG=NONE",
-                          "GLIBC_TUNABLES=glibc.malloc.tcache_count=0" },
+                 .isolated = true, .env = { "TUTTI_TIMEOUT=30s", "NCCL_DEBUG=NONE", UNCACHED_HEAP },
                  .timeout_s = 200)
 {
     const char *seconds = getenv("TUTTI_TEST_SOAK_SECONDS");
