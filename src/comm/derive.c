@@ -63,9 +63,10 @@ static void shrink(struct tutti_comm_request *request, struct tutti_lineage *lin
     parent->seat->shrinking_ns = tutti_now_ns();
 }
 
+/* The same for a split and a grow, so that ranks that disagree on which it is meet and find out. */
 static uint64_t purpose_of(const struct tutti_comm_request *request)
 {
-    return tutti_hash_chain(0, request->meeting << 8 | request->derivation);
+    return tutti_hash_chain(0, request->meeting << 8);
 }
 
 static void split(struct tutti_comm_request *request, const struct proposal *proposals,
@@ -162,7 +163,7 @@ static ncclResult_t meet(const struct tutti_comm_request *request, struct tutti_
     ncclResult_t result = tutti_team_gather(team, mine, sizeof *mine, proposals);
     tutti_team_settle(team, result);
     tutti_team_leave(team);
-    return result;
+    return result == ncclSuccess ? compare_derivations(proposals, parent->size) : result;
 }
 
 static ncclResult_t meet_to_split(struct tutti_comm_request *request, struct tutti_team *team,

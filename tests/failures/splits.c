@@ -170,6 +170,18 @@ TUTTI_TEST_RANKS(Split, ARankMayBeLate, EXACTLY(3), PROCESSES, HOST)
     }
 }
 
+TUTTI_TEST_RANKS(Split, IsRefusedIfItMeetsAGrow, EXACTLY(3), PROCESSES, HOST, QUIET)
+{
+    for (unsigned late_us = 0; late_us <= 100000; late_us += 100000) {
+        ncclComm_t child;
+        sleep_us(self->rank == 1 ? late_us : 0);
+        ASSERT_REFUSED(self->rank == 1 ? ncclCommGrow(self->comm, 4, NULL, -1, &child, NULL)
+                                       : ncclCommSplit(self->comm, 0, 0, &child, NULL),
+                       ncclInvalidUsage, "rank 0 called ncclCommSplit, but rank 1 called ncclCommGrow");
+    }
+    use_up(ranks_split(self, keep_order), 0, 3);
+}
+
 TUTTI_TEST_RANKS(Split, SeveralOfOneParentInAGroup, EXACTLY(3), PROCESSES, HOST)
 {
     for (int turn = 0; turn < 3; turn++) {
