@@ -10,7 +10,8 @@ from tables import size_text
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 760, 330, 56, 16, 56, 34
 LEAST_RATIO, MOST_RATIO = 1 / 8, 16
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00")  # told apart with any colour vision
+# Told apart with any colour vision.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#f0e442")
 
 
 def text(x: float, y: float, words: str, anchor: str = "start") -> str:
@@ -48,7 +49,8 @@ def scatter(title: str, families: Mapping[str, Sequence[tuple[int, float]]]) -> 
         text(x_of(1 << power), HEIGHT - 12, size_text(1 << power), "middle")
         for power in range(0, octaves + 1, 5)
     ]
-    for index, ((name, cells), colour) in enumerate(zip(families.items(), COLOURS, strict=False)):
-        parts += [dot(LEFT + 4 + 130 * index, 37, colour), text(LEFT + 12 + 130 * index, 41, name)]
+    for index, (name, cells) in enumerate(families.items()):
+        colour, left = COLOURS[index], LEFT + index * min(130, (WIDTH - LEFT) // len(families))
+        parts += [dot(left + 4, 37, colour), text(left + 12, 41, name)]
         parts += [dot(x_of(size), y_of(ratio), colour) for size, ratio in cells]
     return "\n".join([*parts, "</svg>\n"])

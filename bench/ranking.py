@@ -10,6 +10,7 @@ from statistics import geometric_mean
 from cells import Cell, Run, best_cells
 from drawing import LONG_GPU_BYTES, REDUCTIONS
 from interfaces import GPU, INTERFACES
+from launching import PeerError
 from plot import scatter
 from tables import machine_text, table, time_text
 
@@ -172,6 +173,8 @@ def report(runs: Sequence[Run], options: Namespace) -> str:
 def plot(runs: Sequence[Run]) -> str:
     """With several interfaces each has a colour, and with one each of its main families."""
     cells = [cell for cell in best_cells(runs) if has_peer(cell) and cell.operation not in LIFETIME]
+    if not cells:
+        raise PeerError("--plot: no cell has a peer")
     has_several = len({cell.interface for cell in cells}) > 1
     named = {"grouped": "in groups", "streamed": "on host streams"}
     families: dict[str, list[tuple[int, float]]] = {}

@@ -77,10 +77,10 @@ def main() -> int:
                     attempts.make(partial(run_through, name, measurement))
     runs = attempts.results
     print(*([report(runs, options)] if runs else []), *absences, sep="\n\n")
-    if options.plot and runs:
-        options.plot.write_text(plot(runs))
     if options.csv:
         write_csv(options.csv, runs)
+    if options.plot and runs:
+        options.plot.write_text(plot(runs))
     return attempts.conclude()
 
 

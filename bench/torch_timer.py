@@ -51,7 +51,7 @@ def time_gloo(rank: int, ranks: int, is_apart: bool, folder: str, sizes: list[in
         values = torch.rand(size // 4, device="cpu" if is_apart else "cuda")
         microseconds = median_us(partial(dist.all_reduce, values), 10 if size <= 1 << 20 else 1, 3)
         if rank == 0:
-            print(f"all_reduce,{size},0,{microseconds:.2f}", flush=True)
+            print(f"all_reduce,{size},{microseconds:.2f}", flush=True)
     dist.destroy_process_group()
 
 

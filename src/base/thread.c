@@ -3,7 +3,6 @@
 #include <signal.h>
 
 #include "base/log.h"
-#include "base/yield.h"
 
 sigset_t tutti_signals_block(void)
 {
@@ -35,19 +34,4 @@ ncclResult_t tutti_thread_spawn(const char *name, void *(*body)(void *), void *a
     TUTTI_TRY(tutti_thread_start(&thread, name, body, argument));
     pthread_detach(thread);
     return ncclSuccess;
-}
-
-static const uint64_t YOUNG_NS = 500 * TUTTI_US_NS;
-
-int tutti_poll_descriptors(struct pollfd *descriptors, nfds_t count, uint64_t waited_ns, int most_ms)
-{
-    int ready = poll(descriptors, count, waited_ns < YOUNG_NS ? 0 : most_ms);
-    if (ready == 0 && waited_ns < YOUNG_NS)
-        tutti_yield();
-    return ready;
-}
-
-void tutti_poll_pause(uint64_t waited_ns)
-{
-    tutti_back_off(waited_ns, YOUNG_NS, 10 * TUTTI_MS_NS);
 }

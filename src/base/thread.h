@@ -1,9 +1,8 @@
-/* thread.h: the library's own threads, and how a thread pauses while it polls. */
+/* thread.h: the library's own threads. */
 #ifndef TUTTI_BASE_THREAD_H
 #define TUTTI_BASE_THREAD_H
 
 #include <nccl.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 
@@ -16,11 +15,5 @@ ncclResult_t tutti_thread_start(pthread_t *thread, const char *name, void *(*bod
 
 /* The same for a thread that nobody joins. */
 ncclResult_t tutti_thread_spawn(const char *name, void *(*body)(void *), void *argument);
-
-/* poll() for up to `most_ms`, but while a wait is young it only yields: waking an idle core takes longer. */
-int tutti_poll_descriptors(struct pollfd *descriptors, nfds_t count, uint64_t waited_ns, int most_ms);
-
-/* A pause between polls, which grows with the wait. */
-void tutti_poll_pause(uint64_t waited_ns);
 
 #endif

@@ -1,10 +1,11 @@
-/* util.h: arithmetic, time and compiler hints that every layer uses. */
+/* util.h: arithmetic, time, variables and compiler hints that every layer uses. */
 #ifndef TUTTI_BASE_UTIL_H
 #define TUTTI_BASE_UTIL_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <time.h>
 
 #define TUTTI_LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -85,6 +86,13 @@ static inline uint64_t tutti_now_ns(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * TUTTI_SECOND_NS + (uint64_t)now.tv_nsec;
+}
+
+/* Of the environment; `otherwise` if it is unset or empty. */
+static inline const char *tutti_variable_get(const char *name, const char *otherwise)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : otherwise;
 }
 
 #endif

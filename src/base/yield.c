@@ -52,3 +52,18 @@ void tutti_back_off(uint64_t waited_ns, uint64_t awake_ns, uint64_t longest_nap_
     else
         usleep((useconds_t)(tutti_min(waited_ns / 16, longest_nap_ns) / TUTTI_US_NS));
 }
+
+static const uint64_t YOUNG_NS = 500 * TUTTI_US_NS;
+
+int tutti_poll_descriptors(struct pollfd *descriptors, nfds_t count, uint64_t waited_ns, int most_ms)
+{
+    int ready = poll(descriptors, count, waited_ns < YOUNG_NS ? 0 : most_ms);
+    if (ready == 0 && waited_ns < YOUNG_NS)
+        tutti_yield();
+    return ready;
+}
+
+void tutti_poll_pause(uint64_t waited_ns)
+{
+    tutti_back_off(waited_ns, YOUNG_NS, 10 * TUTTI_MS_NS);
+}

@@ -5,6 +5,7 @@
 #ifndef TUTTI_BASE_YIELD_H
 #define TUTTI_BASE_YIELD_H
 
+#include <poll.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -14,5 +15,11 @@ bool tutti_try_yield(void);
 void tutti_yield(void);
 /* Yields until a wait has lasted for `awake_ns`, and then naps for a fraction of its length. */
 void tutti_back_off(uint64_t waited_ns, uint64_t awake_ns, uint64_t longest_nap_ns);
+
+/* poll() for up to `most_ms`, but while a wait is young it only yields: waking an idle core takes longer. */
+int tutti_poll_descriptors(struct pollfd *descriptors, nfds_t count, uint64_t waited_ns, int most_ms);
+
+/* A pause between polls, which grows with the wait. */
+void tutti_poll_pause(uint64_t waited_ns);
 
 #endif

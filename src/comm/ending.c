@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/thread.h"
+#include "base/yield.h"
 #include "comm/comm.h"
 #include "exec/cuda/executor.h"
 #include "exec/host/executor.h"

@@ -4,15 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *variable(const char *name)
-{
-    const char *text = getenv(name);
-    return text && *text ? text : NULL;
-}
-
 static ncclResult_t read_number(const char *name, int least, int most, int *number)
 {
-    const char *text = variable(name);
+    const char *text = tutti_variable_get(name, NULL);
     text = text ? text : "";
     char *end;
     long value = strtol(text, &end, 10);
@@ -68,14 +62,15 @@ static ncclResult_t describe_own(const struct tutti_settings *settings, struct t
 /* torchrun's own store has MASTER_PORT. */
 static ncclResult_t describe_torchrun(struct tutti_job *job)
 {
-    const char *address = tutti_setting_chosen(TUTTI_SETTING_COMM_ID), *local = variable("LOCAL_WORLD_SIZE");
+    const char *address = tutti_setting_chosen(TUTTI_SETTING_COMM_ID),
+               *local = tutti_variable_get("LOCAL_WORLD_SIZE", NULL);
     char next_port[300];
     int port;
     TUTTI_TRY(read_place("RANK", "WORLD_SIZE", job));
     if (address)
         return tutti_id_from_address("NCCL_COMM_ID", address, &job->id);
     TUTTI_TRY(read_number("MASTER_PORT", 1, UINT16_MAX - 1, &port));
-    snprintf(next_port, sizeof next_port, "%s:%d", variable("MASTER_ADDR"), port + 1);
+    snprintf(next_port, sizeof next_port, "%s:%d", tutti_variable_get("MASTER_ADDR", NULL), port + 1);
     if (local && strtol(local, NULL, 10) == job->size && !tutti_setting_chosen(TUTTI_SETTING_HOST_ID))
         return tutti_id_for_machine(next_port, &job->id);
     return tutti_id_from_address("MASTER_ADDR", next_port, &job->id);
@@ -106,14 +101,19 @@ static ncclResult_t describe_srun(struct tutti_job *job)
 
 enum launcher { NONE, OWN, TORCHRUN, PMIX, PMI, SRUN };
 
+static bool is_set(const char *name)
+{
+    return tutti_variable_get(name, NULL);
+}
+
 /* Where launchers are nested, the inner ones usually come first here. */
 static enum launcher launcher_find(void)
 {
-    const char *tasks = variable("SLURM_STEP_NUM_TASKS");
+    const char *tasks = tutti_variable_get("SLURM_STEP_NUM_TASKS", NULL);
     return tutti_setting_chosen(TUTTI_SETTING_RANKS) || tutti_setting_chosen(TUTTI_SETTING_RANK) ? OWN
-           : variable("RANK") && variable("WORLD_SIZE") && variable("MASTER_ADDR")               ? TORCHRUN
-           : variable("PMIX_RANK") && variable("PMIX_NAMESPACE")                                 ? PMIX
-           : variable("PMI_FD")                                                                  ? PMI
+           : is_set("RANK") && is_set("WORLD_SIZE") && is_set("MASTER_ADDR")                     ? TORCHRUN
+           : is_set("PMIX_RANK") && is_set("PMIX_NAMESPACE")                                     ? PMIX
+           : is_set("PMI_FD")                                                                    ? PMI
            : tasks && strcmp(tasks, "1") != 0                                                    ? SRUN
                                                                                                  : NONE;
 }

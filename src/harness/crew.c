@@ -19,7 +19,7 @@ enum { LISTEN_MS = 20 };
 /* The program's own arguments, after TUTTI_TEST_WRAPPER if that is set. */
 static const char **command_create(const struct tutti_crew *crew, const char *program)
 {
-    const char *wrapper = tutti_harness_variable("TUTTI_TEST_WRAPPER");
+    const char *wrapper = tutti_variable_get("TUTTI_TEST_WRAPPER", NULL);
     size_t count = 0;
     while (crew->arguments[count])
         count++;

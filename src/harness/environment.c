@@ -54,7 +54,7 @@ const char **tutti_environment_create(const struct tutti_test_options *options, 
         if (!options->clean_env || strncmp(*inherited, "LD_", 3) == 0 ||
             strncmp(*inherited, "QEMU_LD_", 8) == 0)
             apply(variables, *inherited);
-    if (options->clean_env || !tutti_harness_variable(CONNECTIONS))
+    if (options->clean_env || !tutti_variable_get(CONNECTIONS, NULL))
         apply(variables, connections_for(ranks));
     for (size_t i = 0; i < TUTTI_COUNT_OF(harness_changes); i++)
         apply(variables, harness_changes[i]);

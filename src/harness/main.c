@@ -8,8 +8,8 @@
 int tutti_test_main(int argc, char **argv)
 {
     setvbuf(stdout, NULL, _IOLBF, 0);
-    return tutti_harness_variable(TUTTI_WORKER_VARIABLE) ? tutti_worker_main()
-                                                         : tutti_runner_main(argc, argv);
+    return tutti_variable_get(TUTTI_WORKER_VARIABLE, NULL) ? tutti_worker_main()
+                                                           : tutti_runner_main(argc, argv);
 }
 
 /* A program's own main() takes the place of this one. */

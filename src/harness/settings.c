@@ -41,7 +41,7 @@ static long long number_of(const char *name, const char *text, long long least, 
 
 static long long variable_number(const char *name, long long least, long long most, long long unset)
 {
-    const char *text = tutti_harness_variable(name);
+    const char *text = tutti_variable_get(name, NULL);
     return text ? number_of(name, text, least, most) : unset;
 }
 
@@ -85,7 +85,7 @@ static unsigned layouts_read(void)
 
 struct tutti_harness_settings tutti_harness_settings_read(int argc, char **argv)
 {
-    const char *filter = tutti_harness_variable("GTEST_FILTER");
+    const char *filter = tutti_variable_get("GTEST_FILTER", NULL);
     struct tutti_harness_settings settings = {
         .filter = filter ? filter : "*",
         .repeat = 1,
@@ -97,7 +97,7 @@ struct tutti_harness_settings tutti_harness_settings_read(int argc, char **argv)
         .seed = (uint64_t)variable_number("TUTTI_TEST_SEED", 0, LLONG_MAX, 1),
     };
     if (variable_number("RCCL_MPI_LOG_ALL_RANKS", 0, 1, 0)) {
-        const char *directory = tutti_harness_variable("RCCL_TEST_LOG_DIR");
+        const char *directory = tutti_variable_get("RCCL_TEST_LOG_DIR", NULL);
         settings.log_directory = directory ? directory : ".";
     }
     tutti_test_level(); /* so that a bad variable is reported once, and before any case */

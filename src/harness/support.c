@@ -73,9 +73,3 @@ char *tutti_harness_capture_read(int fd, off_t offset)
             text[i] = ' ';
     return text;
 }
-
-const char *tutti_harness_variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}

@@ -21,7 +21,4 @@ int tutti_harness_capture_create(void);
 /* A file from `offset` to its end, as a string on the heap. */
 char *tutti_harness_capture_read(int fd, off_t offset);
 
-/* The value of a variable, or NULL if it is unset or empty. */
-const char *tutti_harness_variable(const char *name);
-
 #endif

@@ -138,7 +138,7 @@ static void supervisor_follow(void)
 /* A worker keeps its rank, and so moves once, before it has any thread. */
 static void machine_enter(void)
 {
-    const char *list = tutti_harness_variable("TUTTI_TEST_MACHINES"), *entry = list;
+    const char *list = tutti_variable_get("TUTTI_TEST_MACHINES", NULL), *entry = list;
     if (!list)
         return;
     for (int rank = 0; rank < order.rank; rank++)

@@ -8,11 +8,8 @@
 
 int tutti_kit_gpu_count(void)
 {
-    const char *device = getenv("TUTTI_DEVICE");
-    if (!tutti_kit_gpu || (device && strcmp(device, "none") == 0))
-        return 0;
     struct tutti_platform platform;
-    return tutti_platform_get(&platform) == ncclSuccess ? platform.gpu_count : 0;
+    return tutti_kit_gpu && tutti_platform_get(&platform) == ncclSuccess ? platform.gpu_count : 0;
 }
 
 ncclResult_t tutti_kit_gpu_select(int device)

@@ -11,6 +11,7 @@
 #include "base/array.h"
 #include "base/process.h"
 #include "base/thread.h"
+#include "base/yield.h"
 #include "link/socket.h"
 
 enum { MOST_STRANGERS = 32, MOST_WATCHED = 4096, MOST_PAYLOAD_BYTES = 64 << 10 };

@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "base/thread.h"
+#include "base/yield.h"
 #include "link/idle.h"
 #include "link/mesh.h"
 #include "link/socket.h"

@@ -75,8 +75,10 @@ bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t
         return false;
     if (rings && !team->while_waiting)
         doze(idle, team, rings);
-    else /* No one doorbell will do, so it naps for a fraction of the wait's length. */
-        usleep(stays_awake ? 1 : (useconds_t)(tutti_min(SLEEP_NS, waited_ns / 16) / TUTTI_US_NS));
+    else if (stays_awake)
+        usleep(1);
+    else /* no one doorbell will do */
+        tutti_back_off(waited_ns, 0, SLEEP_NS);
     return false;
 }
 

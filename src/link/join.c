@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "base/process.h"
-#include "base/thread.h"
+#include "base/yield.h"
 #include "link/hub.h"
 #include "link/idle.h"
 #include "link/lateness.h"

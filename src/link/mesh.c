@@ -5,7 +5,7 @@
 
 #include "base/array.h"
 #include "base/process.h"
-#include "base/thread.h"
+#include "base/yield.h"
 #include "link/mirror.h"
 #include "link/uplink.h"
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/thread.h"
+#include "base/yield.h"
 #include "link/key.h"
 
 enum { INBOXES = 16, OUTBOXES = 16, POLLED_AT_ONCE = INBOXES + OUTBOXES };

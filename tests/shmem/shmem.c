@@ -13,12 +13,6 @@
 #define CLEAN \
     .env = { "SHMEM_SYMMETRIC_SIZE", "ROCSHMEM_HEAP_SIZE", "NCCL_GIN_TYPE", "NCCL_HOSTID", "NCCL_DEBUG" }
 
-static void need_command(const char *name)
-{
-    if (shell_run("command -v %s", name).status != 0)
-        TUTTI_TEST_SKIP("needs %s", name);
-}
-
 /* ---- On the host ---- */
 
 TUTTI_TEST(Shmem, RunsAlone, CLEAN)
@@ -56,7 +50,7 @@ TUTTI_TEST(Shmem, RunsOnTwoMachines, CLEAN)
 
 TUTTI_TEST(Shmem, StartsUnderMpichsLauncher, CLEAN)
 {
-    need_command("mpiexec.mpich");
+    shell_need_command("mpiexec.mpich");
     ASSERT_PRINTS(0, "2 PEs passed\n", "mpiexec.mpich -iface lo -n 2" PE "statics");
 }
 

@@ -23,12 +23,6 @@ static void need_machines(void)
         TUTTI_TEST_SKIP("needs to make network namespaces");
 }
 
-static void need_command(const char *name)
-{
-    if (shell_run("PATH+=:/usr/sbin; command -v %s", name).status != 0)
-        TUTTI_TEST_SKIP("needs %s", name);
-}
-
 TUTTI_TEST(Cluster, MeetsByAnIdDespiteADecoyBridge, CLUSTER)
 {
     need_machines();
@@ -172,7 +166,7 @@ TUTTI_TEST(Cluster, RunsProgramsOnWindows, CLUSTER)
 TUTTI_TEST(Cluster, NamesAPartitionAndShrinks, CLUSTER)
 {
     need_machines();
-    need_command("nft");
+    shell_need_command("nft");
     ASSERT_PRINTS(
         0, "3\nmachines 0 1 0\nin time\n",
         ON("0,1,0,2",
@@ -201,7 +195,7 @@ TUTTI_TEST(Cluster, NamesAPartitionAndShrinks, CLUSTER)
 TUTTI_TEST(Launchers, OpenMpi, WITH_MPI)
 {
     need_machines();
-    need_command("mpirun.openmpi");
+    shell_need_command("mpirun.openmpi");
     ASSERT_PRINTS(0, OUTPUT,
                   ON("0,1", "export TMPDIR=$PWD\n"
                             "launch() { mpirun.openmpi --mca plm_rsh_agent $SOURCE/scripts/on_machine.sh "
@@ -212,7 +206,7 @@ TUTTI_TEST(Launchers, OpenMpi, WITH_MPI)
 TUTTI_TEST(Launchers, Mpich, WITH_MPI)
 {
     need_machines();
-    need_command("mpiexec.mpich");
+    shell_need_command("mpiexec.mpich");
     ASSERT_PRINTS(0, OUTPUT,
                   ON("0,1",
                      "launch() { mpiexec.mpich -launcher ssh -launcher-exec $SOURCE/scripts/on_machine.sh "

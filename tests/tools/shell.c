@@ -64,6 +64,12 @@ void shell_check(const char *file, int line, struct shell_result result, int sta
                         whole ? "exactly" : "somewhere", text, result.status, result.out);
 }
 
+void shell_need_command(const char *name)
+{
+    if (shell_run("PATH+=:/usr/sbin; command -v %s", name).status != 0)
+        TUTTI_TEST_SKIP("needs %s", name);
+}
+
 void shell_need_gpu(void)
 {
     if (shell_run("test \"$TUTTI_DEVICE\" != none && tutti info | grep '^GPUs  *[1-9]'").status != 0)

@@ -35,5 +35,6 @@ void shell_check(const char *file, int line, struct shell_result result, int sta
 #define ON_HOST .env = { "TUTTI_DEVICE=none" }
 
 void shell_need_gpu(void);
+void shell_need_command(const char *name);
 
 #endif

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/process.h"
-#include "base/thread.h"
+#include "base/yield.h"
 
 /* How long a thread waits for a rank that another thread drives, or that none is known to. */
 static const uint64_t PATIENCE_NS = 4 * TUTTI_SECOND_NS, BLIND_PATIENCE_NS = 500 * TUTTI_MS_NS;

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "base/yield.h"
 
 /* About eight threads keep up with the bus. Each chunk costs the stream a wait. */
 enum { MOST_THREADS = 8, MOST_CHUNKS = 8 };

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "base/yield.h"
 #include "exec/cuda/echo.h"
 #include "exec/cuda/executor.h"
 #include "exec/cuda/relay.h"

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/thread.h"
+#include "base/yield.h"
 #include "exec/host/executor.h"
 
 enum { COLLECTIVES, TRANSFERS, TRACKS }; /* which advance independently */

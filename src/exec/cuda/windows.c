@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/thread.h"
+#include "base/yield.h"
 #include "exec/cuda/executor.h"
 #include "exec/cuda/rank.h"
 #include "rma/rma.h"

@@ -5,6 +5,7 @@
 
 #include "base/process.h"
 #include "base/thread.h"
+#include "base/yield.h"
 #include "exec/host/stream.h"
 #include "exec/host/tagged.h"
 #include "exec/host/task.h"

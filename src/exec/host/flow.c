@@ -1,6 +1,6 @@
 #include "exec/host/flow.h"
 
-#include "base/thread.h"
+#include "base/yield.h"
 #include "plan/staging.h"
 #include "plan/tour.h"
 
