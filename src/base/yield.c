@@ -17,7 +17,7 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
 } own;
 
 /* One slow yield may be chance. Each that follows closely doubles the break. */
-bool tutti_try_yield(void)
+bool tutti_try_yield(uint64_t useful_ns)
 {
     if (own.trusted) {
         own.trusted--;
@@ -29,7 +29,7 @@ bool tutti_try_yield(void)
         return false;
     sched_yield();
     uint64_t lost_ns = tutti_now_ns() - started_ns, calm_ns = started_ns - own.resumed_ns;
-    if (lost_ns >= SLICE_NS) {
+    if (lost_ns >= SLICE_NS + useful_ns) {
         own.break_ns =
             calm_ns > lost_ns ? 0 : tutti_min(tutti_max(2 * own.break_ns, LEAST_BREAK_NS), MOST_BREAK_NS);
         own.resumed_ns = started_ns + lost_ns + own.break_ns;
@@ -41,7 +41,7 @@ bool tutti_try_yield(void)
 
 void tutti_yield(void)
 {
-    if (!tutti_try_yield())
+    if (!tutti_try_yield(0))
         usleep(1);
 }
 

@@ -9,8 +9,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Returns false instead, if this thread's yields have lately lost it whole slices. The caller then sleeps. */
-bool tutti_try_yield(void);
+/* Returns false instead, if this thread's yields have lately lost it whole slices. The caller then sleeps.
+ * `useful_ns` of a yield are no loss: that is how long other ranks may have the core for their part of the
+ * call. */
+bool tutti_try_yield(uint64_t useful_ns);
 /* The same, with the shortest nap for a sleep. */
 void tutti_yield(void);
 /* Yields until a wait has lasted for `awake_ns`, and then naps for a fraction of its length. */

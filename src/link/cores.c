@@ -42,7 +42,8 @@ struct tutti_cores tutti_cores_judge(const struct tutti_team *team)
 {
     enum { WHOLE_CPU = 1 << 20 };
     uint32_t loads[CPU_SETSIZE] = { 0 };
-    bool crowded = false, shared = false, dedicated = false;
+    uint32_t most_load = 1;
+    bool shared = false, dedicated = false;
     double quota = INFINITY;
     int neighbours = 0;
     for (int rank = 0; rank < team->size; rank++) {
@@ -59,10 +60,12 @@ struct tutti_cores tutti_cores_judge(const struct tutti_team *team)
         for (int cpu = 0, left = count; left; cpu++) {
             if (CPU_ISSET(cpu, &claim.cpus)) {
                 loads[cpu] += WHOLE_CPU / (uint32_t)count;
-                crowded |= loads[cpu] > WHOLE_CPU;
+                most_load = loads[cpu] > most_load ? loads[cpu] : most_load;
                 left--;
             }
         }
     }
-    return (struct tutti_cores){ shared || (crowded && !dedicated), quota < neighbours && !dedicated };
+    int sharers = (int)((most_load - 1) / WHOLE_CPU);
+    return (struct tutti_cores){ shared || (sharers && !dedicated), quota < neighbours && !dedicated,
+                                 sharers };
 }

@@ -11,6 +11,8 @@ enum {
     EARLY_YIELDS = 8, /* most waits on a shared core end within these */
 };
 static const uint64_t AWAKE_NS = 2 * TUTTI_MS_NS, RATIONED_AWAKE_NS = 50 * TUTTI_US_NS;
+/* How long a rank may work on a long call before it has to wait: it fills and empties some MiB of staging. */
+static const uint64_t TURN_NS = 500 * TUTTI_US_NS;
 /* Between signing up and sleeping. */
 static const uint64_t LISTEN_NS = TUTTI_US_NS;
 static const uint64_t FIRST_SLEEP_NS = TUTTI_MS_NS, SLEEP_NS = 20 * TUTTI_MS_NS;
@@ -50,12 +52,13 @@ uint64_t tutti_idle_examination_ns(const struct tutti_team *team)
 bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t rings)
 {
     uint32_t spins = team->cores.crowded ? 0 : SPINS;
+    uint64_t useful_ns = idle->is_in_long_call ? (uint64_t)team->cores.sharers * TURN_NS : 0;
     if (idle->pauses < spins + EARLY_YIELDS) {
         if (idle->pauses++ < spins) {
             tutti_cpu_relax();
             return false;
         }
-        if (tutti_try_yield())
+        if (tutti_try_yield(useful_ns))
             return false;
     }
     if (tutti_team_is_interrupted(team))
@@ -71,7 +74,7 @@ bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t
 
     bool stays_awake =
         team->while_waiting || waited_ns < (team->cores.rationed ? RATIONED_AWAKE_NS : AWAKE_NS);
-    if (stays_awake && tutti_try_yield())
+    if (stays_awake && tutti_try_yield(useful_ns))
         return false;
     if (rings && !team->while_waiting)
         doze(idle, team, rings);

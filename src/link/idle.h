@@ -23,6 +23,7 @@ struct tutti_idle {
     uint32_t pauses;
     uint32_t doorbell; /* its value when this wait last asked to be woken */
     bool listening;
+    bool is_in_long_call; /* so the other ranks have work to do between their yields */
     struct tutti_stopwatch waited;
     uint64_t examined_ns;
 };

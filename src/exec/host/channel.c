@@ -87,8 +87,7 @@ bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *tea
         channel->batons[!own] = lane_init(&channel->in, channels, area, peer, team->rank);
         channel->batons[own] = lane_init(&channel->out, channels, area, team->rank, peer);
         atomic_init(&channel->holds[own], true);
-        channel->in.peers_ring = channel->out.peers_ring =
-            is_for_collectives ? TUTTI_RING_FOR_COLLECTIVES : tutti_ring_for_rank(peer);
+        channel->in.peers_ring = channel->out.peers_ring = is_for_collectives ? 0 : tutti_ring_for_rank(peer);
     }
     return channels->peers != NULL;
 }

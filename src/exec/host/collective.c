@@ -144,6 +144,7 @@ static bool start_column(struct tutti_collective *collective, const struct tutti
     collective->stage = is_last ? TUTTI_STAGE_LAST : TUTTI_STAGE_COLUMN;
     runner->rounds_left = is_last ? runner->schedule->rounds - runner->done_bytes / chunk_bytes
                                   : flow->column_bytes / chunk_bytes;
+    tutti_doorbell_ring(runner->team, TUTTI_RING_FOR_COLLECTIVES);
     return tutti_flow_await(flow, runner->team, column);
 }
 

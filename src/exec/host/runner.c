@@ -67,7 +67,6 @@ TUTTI_INLINE void outbox_finish_round(struct tutti_runner *runner)
     atomic_store_explicit(&report->cursor, outbox->cursor, memory_order_release);
     atomic_store_explicit(&report->rounds, outbox->rounds, memory_order_relaxed);
     outbox->reported_cursor = outbox->cursor;
-    tutti_doorbell_ring(runner->team, TUTTI_RING_FOR_COLLECTIVES);
 }
 
 bool tutti_runner_keep_pace(struct tutti_runner *runner, bool only_sends)
@@ -76,6 +75,7 @@ bool tutti_runner_keep_pace(struct tutti_runner *runner, bool only_sends)
     if (only_sends && outbox->rounds >= outbox->rounds_limit && !outbox_ask_for_room(runner, outbox->cursor))
         return false;
     outbox_finish_round(runner);
+    tutti_doorbell_ring(runner->team, TUTTI_RING_FOR_COLLECTIVES);
     return true;
 }
 
@@ -166,8 +166,6 @@ TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move 
     for (int i = move->source_count + move->buffer_dests; i < dests_end; i++)
         if (operands[i].base == TUTTI_BASE_CELL)
             tutti_stamp_post((char *)pointers[i] + move->stamp_offset, runner->stamp + move->posted_stamp);
-    if (fold.posts)
-        tutti_doorbell_ring(runner->team, TUTTI_RING_FOR_COLLECTIVES);
     return true;
 }
 

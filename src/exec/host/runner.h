@@ -69,7 +69,8 @@ static inline void tutti_runner_start(struct tutti_runner *runner, const struct 
  * ahead. */
 bool tutti_runner_keep_pace(struct tutti_runner *runner, bool only_sends);
 
-/* Polls a missing stamp `spins` more times before it gives up. */
+/* Polls a missing stamp `spins` more times before it gives up. The caller rings the doorbell, unless it was
+ * stuck. */
 enum tutti_progress tutti_runner_advance(struct tutti_runner *runner, int spins);
 
 #endif

@@ -81,8 +81,10 @@ TUTTI_INLINE enum tutti_progress advance(struct tutti_task *task, int spins)
         if (TUTTI_UNLIKELY(call->observed.observer || task->flight))
             report_done(task);
         atomic_store_explicit(&task->order->done, task->place + 1, memory_order_release);
-        tutti_doorbell_ring(host->team, ring_of(call));
     }
+    /* Not after each post, since a collective's ring wakes every sleeper, and each may take this core. */
+    if (task->progress != TUTTI_STUCK)
+        tutti_doorbell_ring(host->team, ring_of(call));
     return task->progress;
 }
 
@@ -197,6 +199,7 @@ ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
         /* After a move in a group, an earlier task may be able to go on at once. */
         if (moved)
             idle = (struct tutti_idle){ 0 };
+        idle.is_in_long_call = !tutti_call_is_short(tasks[0].call);
         overdue = !(moved && count > 1) &&
                   tutti_idle_pause(&idle, tasks[0].call->host->team, rings_of(tasks, count));
     }
