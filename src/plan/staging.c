@@ -63,7 +63,9 @@ static int link_ranks(const struct tutti_schedule_request *request)
 
 static size_t cells_per_rank(const struct tutti_staging *staging)
 {
-    return staging->multicast ? 1 : tutti_max((size_t)staging->ranks - 1, 1);
+    return staging->multicast || staging->route == TUTTI_ROUTE_OUTBOX
+               ? 1
+               : tutti_max((size_t)staging->ranks - 1, 1);
 }
 
 struct tutti_staging tutti_staging_choose(const struct tutti_schedule_request *request)
@@ -90,19 +92,14 @@ struct tutti_staging tutti_staging_choose(const struct tutti_schedule_request *r
     staging.chunk_bytes = tutti_min(largest_bytes, tutti_round_up(staging.part_bytes, TUTTI_STAMP_BYTES));
 
     staging.cell_bytes = tutti_ring_record_bytes(staging.chunk_bytes + TUTTI_STAMP_BYTES);
-    /* More than two ranks would queue for a shared line, as would a scatter's readers. */
-    if (ranks > 2 && !(staging.route == TUTTI_ROUTE_OUTBOX && staging.multicast))
+    /* More than two ranks would queue for a shared line. */
+    if (ranks > 2 && staging.route == TUTTI_ROUTE_EXCHANGE)
         staging.cell_bytes = tutti_max(staging.cell_bytes, TUTTI_LINE_BYTES);
     if (chunks == 2) {
         staging.bias_offset = staging.cell_bytes;
         staging.cell_bytes += staging.chunk_bytes;
     }
     return staging;
-}
-
-size_t tutti_staging_record_bytes(const struct tutti_staging *staging)
-{
-    return staging->cell_bytes * cells_per_rank(staging);
 }
 
 static size_t exchange_cell_index(const struct tutti_staging *staging, int source, int dest, bool swapped)
@@ -132,9 +129,7 @@ struct tutti_operand tutti_staging_cell(const struct tutti_staging *staging, int
         if (staging->route == TUTTI_ROUTE_EXCHANGE)
             cell.offsets[turn] = exchange_cell_offset(staging, source, dest, turn);
         else
-            cell.offsets[turn] =
-                outbox_offset(staging->ranks, source) +
-                (staging->multicast ? 0 : (size_t)(dest - (dest > source)) * staging->cell_bytes);
+            cell.offsets[turn] = outbox_offset(staging->ranks, staging->multicast ? source : dest);
     }
     return cell;
 }

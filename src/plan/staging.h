@@ -34,7 +34,4 @@ struct tutti_staging tutti_staging_choose(const struct tutti_schedule_request *r
  * turn, so that a rank writes the cache lines that it last read and already owns. */
 struct tutti_operand tutti_staging_cell(const struct tutti_staging *staging, int source, int dest);
 
-/* How far a round on the outbox route moves every ring's cursor. */
-size_t tutti_staging_record_bytes(const struct tutti_staging *staging);
-
 #endif

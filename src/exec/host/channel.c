@@ -7,6 +7,7 @@
 /* What one rank's rings and batons may take, were it to talk to everyone. */
 #define BUDGET_BYTES (4 * TUTTI_MIB)
 #define LARGEST_RING_BYTES (512 * TUTTI_KIB)
+#define LARGEST_BATON_BYTES TUTTI_MIB
 
 enum { NO_BATON = -1 };
 
@@ -37,9 +38,16 @@ static size_t ring_bytes(int ranks)
     return bytes;
 }
 
+/* The rest of a pair's share. */
+static size_t baton_bytes(int ranks)
+{
+    size_t share_bytes = tutti_round_down(BUDGET_BYTES / (size_t)ranks, TUTTI_APART_BYTES);
+    return tutti_min(share_bytes - ring_bytes(ranks), LARGEST_BATON_BYTES);
+}
+
 static size_t pair_bytes(int ranks)
 {
-    return TUTTI_APART_BYTES + ring_bytes(ranks) + ring_bytes(ranks) / 4;
+    return TUTTI_APART_BYTES + ring_bytes(ranks) + baton_bytes(ranks);
 }
 
 size_t tutti_channels_area_bytes(int ranks)
@@ -73,7 +81,7 @@ bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *tea
         .team = team,
         .copy = copy,
         .ring_bytes = capacity,
-        .baton_bytes = capacity / 4,
+        .baton_bytes = baton_bytes(team->size),
         .fragment_bytes = tutti_min((team->cores.crowded ? 64 : 32) * TUTTI_KIB,
                                     capacity / TUTTI_RING_RECORD_SHARE - TUTTI_LINE_BYTES),
         .cached_bytes = cached_bytes,
