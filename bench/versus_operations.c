@@ -231,7 +231,7 @@ static int duplicate_tutti(const struct versus_call *c)
            ncclCommDestroy(child);
 }
 
-/* A sum of floats makes the layer set the communicator up, which a barrier does not. */
+/* The layer cannot pass a sum of floats on, as it would a barrier. */
 static int duplicate_mpi(const struct versus_call *c)
 {
     MPI_Comm child;

@@ -20,8 +20,12 @@ static int pass(struct tutti_mpi_operation *operation)
 
 TUTTI_INLINE int serve(struct tutti_mpi_operation *operation, enum tutti_kind kind)
 {
+    operation->is_mirrored = operation->call.is_done = false;
     struct tutti_mpi_served *served = tutti_mpi_served(operation->call.handle, &operation->call);
-    operation->is_mirrored = false;
+    if (TUTTI_UNLIKELY(!served) && operation->call.is_done) {
+        tutti_mpi_count(TUTTI_MPI_SERVED);
+        return MPI_SUCCESS;
+    }
     if (TUTTI_UNLIKELY(!tutti_mpi_admits(operation, kind, served)))
         return pass(operation);
     tutti_mpi_drain(served);

@@ -19,6 +19,7 @@ struct tutti_mpi_call {
     int root;
     MPI_Op op;
     struct tutti_mpi_side send, recv;
+    bool is_done; /* by the lookup of a communicator that is not set up */
 };
 
 struct tutti_mpi_operation {

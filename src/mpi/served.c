@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "exec/cuda/guest.h"
+#include "mpi/first_sums.h"
 #include "mpi/founding.h"
 #include "mpi/progress.h"
 
@@ -55,6 +56,7 @@ static void prepare(void)
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget, &keyval, NULL);
     tutti_mpi_types_prepare();
     tutti_mpi_report_prepare();
+    tutti_mpi_first_sums_prepare();
     if (tutti_settings_read(&settings) == ncclSuccess &&
         settings.values[TUTTI_SETTING_DEVICE] == TUTTI_DEVICE_NONE)
         return;
@@ -127,16 +129,19 @@ static bool is_count(const void *attribute)
 }
 
 /* A set-up takes as long as hundreds of short calls, and many communicators make only a few. But sums of
- * floats have the same bits from the first. */
-static bool is_worth_setting_up(const struct tutti_mpi_call *call, size_t earlier_calls)
+ * floats have the same bits from the first, so those need one unless they are done here. */
+static bool is_worth_setting_up(struct tutti_mpi_call *call, size_t earlier_calls)
 {
     enum { PASSED_CALLS = 64, LONG_BYTES = 256 << 10 };
     struct tutti_shape shape = tutti_shape_of(call->kind);
     struct tutti_mpi_type type;
     if (call->handle == MPI_COMM_WORLD || earlier_calls >= PASSED_CALLS)
         return true;
-    if (tutti_shape_reduces(shape) && tutti_mpi_reduction_rounds(call->recv.type, call->op))
-        return true;
+    if (tutti_shape_reduces(shape) && tutti_mpi_reduction_rounds(call->recv.type, call->op)) {
+        bool may_be_on_gpu = sees_foreign_gpus || (tutti_mpi_sees_gpus && tutti_guest_is_started());
+        call->is_done = tutti_mpi_first_sum(call, may_be_on_gpu);
+        return !call->is_done;
+    }
     bool all_know_length =
         !tutti_shape_is_uneven(shape) && call->kind != TUTTI_GATHER && call->kind != TUTTI_SCATTER;
     return all_know_length && call->recv.count > 0 &&
@@ -144,7 +149,7 @@ static bool is_worth_setting_up(const struct tutti_mpi_call *call, size_t earlie
            (size_t)call->recv.count * type.bytes >= LONG_BYTES;
 }
 
-struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, const struct tutti_mpi_call *blocking)
+struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, struct tutti_mpi_call *blocking)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int has_world = 0, is_over = 0, is_found = 0;

@@ -45,12 +45,11 @@ TUTTI_MPI_SHARED _Atomic uint64_t tutti_mpi_era;
 TUTTI_MPI_SHARED bool tutti_mpi_sees_gpus, tutti_mpi_is_gpu_aware;
 
 struct tutti_mpi_call;
-struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, const struct tutti_mpi_call *blocking);
+struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, struct tutti_mpi_call *blocking);
 
-/* NULL if calls go to the MPI underneath. Setting a communicator up is collective and waits, so it takes a
- * `blocking` call. */
-static inline struct tutti_mpi_served *tutti_mpi_served(MPI_Comm handle,
-                                                        const struct tutti_mpi_call *blocking)
+/* NULL if calls go to the MPI underneath, unless this one `is_done`. Setting a communicator up is collective
+ * and waits, so it takes a `blocking` call. */
+static inline struct tutti_mpi_served *tutti_mpi_served(MPI_Comm handle, struct tutti_mpi_call *blocking)
 {
     const struct tutti_mpi_lookup *known = &tutti_mpi_lookups[TUTTI_MPI_HASH(handle, TUTTI_MPI_LOOKUP_BITS)];
     return TUTTI_LIKELY(known->handle == handle &&

@@ -16,7 +16,7 @@ static unsigned seed;
 /* Otherwise the layer passes on a new communicator's first calls. */
 static void set_up(MPI_Comm comm)
 {
-    MPI_Allreduce(MPI_IN_PLACE, &(float){ 0 }, 1, MPI_FLOAT, MPI_SUM, comm);
+    MPI_Allreduce(MPI_IN_PLACE, (float[64]){ 0 }, 64, MPI_FLOAT, MPI_SUM, comm);
 }
 
 static void make_random_calls(void)
@@ -168,6 +168,35 @@ static void use_a_communicator_for_long(void)
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     for (int turn = 0; turn < 100; turn++)
         MPI_Barrier(comm);
+}
+
+/* Magnitudes differ so much that any other order of adding shows. */
+static double term_of(int from, int turn, int i)
+{
+    unsigned bits = (seed + (unsigned)(from * 1000 + turn * 20 + i)) * 2654435761U;
+    return (bits >> 8) / 3.0 / (1 << bits % 23);
+}
+
+/* The communicator is set up in the last turn, whose sum is too long to do without. */
+static void add_before_setting_up(void)
+{
+    enum { TURNS = 17 };
+    MPI_Comm comm;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &comm);
+    for (int turn = 0; turn < TURNS; turn++) {
+        double terms[TURNS], sums[TURNS] = { 0 }, *input = turn % 2 ? terms : sums;
+        for (int i = 0; i < turn; i++)
+            input[i] = term_of(ranks - 1 - rank, turn, i);
+        MPI_Allreduce(turn % 2 ? terms : MPI_IN_PLACE, sums, turn, MPI_DOUBLE, turn % 3 ? MPI_SUM : MPI_PROD,
+                      comm);
+        for (int i = 0; i < TURNS; i++) {
+            double expected = i < turn ? term_of(0, turn, i) : 0;
+            for (int from = 1; from < ranks && i < turn; from++)
+                expected = turn % 3 ? expected + term_of(from, turn, i) : expected * term_of(from, turn, i);
+            REQUIRE(sums[i] == expected, "element %d of %d is %a, not %a", i, turn, sums[i], expected);
+        }
+        MPI_Barrier(comm);
+    }
 }
 
 static int count_deletion(MPI_Datatype type, int key, void *value, void *count)
@@ -402,6 +431,12 @@ static void make_mistakes(void)
     }
     require_error(code, "ranks disagree");
     PMPI_Barrier(MPI_COMM_WORLD);
+
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    require_error(MPI_Allreduce(MPI_IN_PLACE, (float[2]){ 0 }, rank ? 1 : 2, MPI_FLOAT, MPI_SUM, comm),
+                  "ranks disagree");
+    PMPI_Barrier(MPI_COMM_WORLD);
 }
 
 int main(int argc, char **argv)
@@ -409,17 +444,17 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = { { "random", make_random_calls },     { "long", make_long_calls },
-                  { "handles", reuse_handles },        { "threads", use_threads },
-                  { "pending", leave_a_send_pending }, { "others", make_other_calls },
-                  { "mistakes", make_mistakes },       { "callback", call_from_a_callback },
-                  { "many", hold_many_communicators }, { "types", use_rare_types },
-                  { "machines", cross_machines },      { "foreign", make_foreign_calls },
-                  { "memories", mix_memories },        { "gpus", make_long_gpu_calls },
-                  { "untouched", leave_cuda_alone },   { "blocked", block_in_mpi },
-                  { "early", start_without_waiting },  { "lasting", use_a_communicator_for_long },
-                  { "layouts", use_many_layouts },     { "gaps", gather_with_gaps },
-                  { "reset", reset_before_finalizing } };
+    } cases[] = { { "random", make_random_calls },      { "long", make_long_calls },
+                  { "handles", reuse_handles },         { "threads", use_threads },
+                  { "pending", leave_a_send_pending },  { "others", make_other_calls },
+                  { "mistakes", make_mistakes },        { "callback", call_from_a_callback },
+                  { "many", hold_many_communicators },  { "types", use_rare_types },
+                  { "machines", cross_machines },       { "foreign", make_foreign_calls },
+                  { "memories", mix_memories },         { "gpus", make_long_gpu_calls },
+                  { "untouched", leave_cuda_alone },    { "blocked", block_in_mpi },
+                  { "early", start_without_waiting },   { "lasting", use_a_communicator_for_long },
+                  { "layouts", use_many_layouts },      { "gaps", gather_with_gaps },
+                  { "reset", reset_before_finalizing }, { "sums", add_before_setting_up } };
     int level, runs = 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     REQUIRE(argc == 3 && level == MPI_THREAD_MULTIPLE, "usage: layer CASE SEED");

@@ -58,6 +58,7 @@ TUTTI_TEST_ISOLATED(MpiLayer, ForgetsAFreedCommunicator, LAYER)
 TUTTI_TEST_ISOLATED(MpiLayer, SetsUpOnlyACommunicatorThatLasts, LAYER)
 {
     layer_check(2, "", "lasting", 36, 64);
+    layer_check(4, "", "sums", 18, 16);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, LeavesTheProgramItsDescriptors, LAYER)
@@ -157,7 +158,7 @@ TUTTI_TEST_ISOLATED(MpiLayer, IsRecordedAndReplayed, LAYER)
 
 TUTTI_TEST_ISOLATED(MpiLayer, GivesErrorsToTheHandler, LAYER)
 {
-    layer_check(3, "", "mistakes", 7, 0);
+    layer_check(3, "", "mistakes", 8, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, NamesTheRightLayerForAProgram, LAYER)

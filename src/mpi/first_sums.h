@@ -1,0 +1,16 @@
+/* first_sums.h: short sums and products of floats on a communicator that is not set up.
+ *
+ * Their bits have to be those of later calls, so MPI cannot do them. Instead it gathers all ranks' elements,
+ * and each rank folds them, which takes a fraction of a set-up's time. */
+#ifndef TUTTI_MPI_FIRST_SUMS_H
+#define TUTTI_MPI_FIRST_SUMS_H
+
+#include "mpi/operation.h"
+
+/* Comes before the other. */
+void tutti_mpi_first_sums_prepare(void);
+/* Collective, for a blocking call that rounds. Returns whether it is done, which is so on all ranks or on
+ * none. It is not if any rank `objects`, or if a set-up would find anything wrong with the call. */
+bool tutti_mpi_first_sum(const struct tutti_mpi_call *call, bool objects);
+
+#endif
