@@ -9,7 +9,8 @@
 #include "cli/args.h"
 #include "cli/cores.h"
 
-/* Puts rank r on core r modulo the cores, before either library looks at the machine or touches memory. */
+/* Gives each rank one core, dealt as by `tutti run`, before either library looks at the machine or touches
+ * memory. */
 static void pin_before_init(void)
 {
     static const char *const names[] = { "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK" };

@@ -55,8 +55,9 @@ cpu_set_t tutti_cores_share(const struct tutti_cores *cores, int rank, int ranks
     if (each > 0)
         return cpus_of_cores(cores, rank * each, each);
 
-    cpu_set_t cpus = cpus_of_cores(cores, rank % cores->count, 1);
-    int turn = rank / cores->count % CPU_COUNT(&cpus);
+    int lap = rank / cores->count;
+    cpu_set_t cpus = cpus_of_cores(cores, (rank + lap) % cores->count, 1);
+    int turn = lap % CPU_COUNT(&cpus);
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
         if (CPU_ISSET(cpu, &cpus) && turn-- != 0)
             CPU_CLR(cpu, &cpus);

@@ -13,7 +13,8 @@ struct tutti_cores {
 void tutti_cores_read(struct tutti_cores *cores);
 
 /* With a core for every rank, an equal run of whole cores. With fewer, cores are dealt round-robin, and
- * the ranks on one core take turns at its hardware threads. */
+ * the ranks on one core take turns at its hardware threads. Each lap starts a core further on, or
+ * else work that only every second or fourth rank has would leave cores idle. */
 cpu_set_t tutti_cores_share(const struct tutti_cores *cores, int rank, int ranks);
 
 /* Confines this thread, and those it starts, to its share. */

@@ -147,6 +147,7 @@ TUTTI_TEST(Run, SharesOutWholeCoresThenHardwareThreads)
     TUTTI_ASSERT_EQ(share_mask(&cores, 0, 1), 0xff);
     TUTTI_ASSERT_EQ(share_mask(&cores, 1, 2), 0xcc);
     TUTTI_ASSERT_EQ(share_mask(&cores, 2, 3), 0x44);
+    static const int cpus[] = { 0, 1, 2, 3, 5, 6, 7, 4, 2, 3 };
     for (int rank = 0; rank < 10; rank++)
-        TUTTI_ASSERT_EQ(share_mask(&cores, rank, 10), 1U << rank % 8);
+        TUTTI_ASSERT_EQ(share_mask(&cores, rank, 10), 1U << cpus[rank]);
 }
