@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <tutti.h>
+#include <unistd.h>
 
 #include "cli/args.h"
 #include "cli/cores.h"
@@ -239,6 +240,8 @@ int main(int argc, char **argv)
     versus_clock_start();
     tutti_require(ncclCommDestroy(call.comm), "destroy the communicator");
     print_time(call.rank, "destroy", versus_clock_stop());
+    usleep(100000); /* or MPI would share the cores with what Tutti has left to its threads */
+    versus_clock_now();
     start_ns = tutti_now_ns();
     MPI_Finalize();
     print_time(call.rank, "peer_destroy", tutti_now_ns() - start_ns);

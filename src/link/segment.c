@@ -13,6 +13,7 @@
 
 #include "base/log.h"
 #include "base/process.h"
+#include "base/thread.h"
 
 /* Closing any descriptor of a file drops all of the process's locks on it, so the ranks of one process
  * share a single descriptor. Guarded by TUTTI_LOCK_SEGMENTS. */
@@ -144,19 +145,35 @@ void tutti_segment_retain(struct tutti_segment *segment)
     tutti_unlock(TUTTI_LOCK_SEGMENTS);
 }
 
+static void *unmap(void *argument)
+{
+    struct tutti_segment *segment = argument, **link = &open_segments;
+    munmap(segment->base, segment->bytes);
+    tutti_lock(TUTTI_LOCK_SEGMENTS);
+    while (*link != segment)
+        link = &(*link)->next;
+    *link = segment->next;
+    tutti_unlock(TUTTI_LOCK_SEGMENTS);
+    free(segment);
+    return NULL;
+}
+
+/* The kernel takes a millisecond for every few MiB that it unmaps and frees, and nobody has to wait for that.
+ */
 void tutti_segment_release(struct tutti_segment *segment)
 {
+    struct stat status = { 0 };
     tutti_lock(TUTTI_LOCK_SEGMENTS);
-    if (--segment->users == 0) {
-        struct tutti_segment **link = &open_segments;
-        while (*link != segment)
-            link = &(*link)->next;
-        *link = segment->next;
-        munmap(segment->base, segment->bytes);
+    bool is_last = --segment->users == 0;
+    if (is_last) {
+        fstat(segment->fd, &status);
         close(segment->fd);
-        free(segment);
+        segment->fd = -1, segment->id = 0; /* so that nothing finds it in the list */
     }
     tutti_unlock(TUTTI_LOCK_SEGMENTS);
+    if (is_last && ((size_t)status.st_blocks * S_BLKSIZE < 2 * TUTTI_MIB ||
+                    tutti_thread_spawn("tutti-unmap", unmap, segment) != ncclSuccess))
+        unmap(segment);
 }
 
 /* One that this process has is not opened again, since closing that would drop its marks. */
