@@ -10,7 +10,7 @@
 #include "cli/args.h"
 #include "cli/cores.h"
 
-/* Gives each rank one core, dealt as by `tutti run`, before either library looks at the machine or touches
+/* Puts rank r on core r modulo the cores, before either library looks at the machine or touches
  * memory. */
 static void pin_before_init(void)
 {
@@ -22,7 +22,7 @@ static void pin_before_init(void)
         struct tutti_cores cores;
         tutti_cores_read(&cores);
         int rank = (int)tutti_args_integer(names[i], text, 0, TUTTI_MAX_RANKS - 1);
-        tutti_cores_pin(&cores, rank, rank < cores.count ? cores.count : rank + 1);
+        tutti_cores_pin(&cores, rank % cores.count, cores.count);
         return;
     }
 }
