@@ -212,6 +212,8 @@ enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer,
             copy_bytes(channels, record + payload_offset(bytes), from + lane->done_bytes, bytes, POSTED);
         ((struct header *)record)->label = label;
         tutti_stamp_post(record, lane->stamp);
+        if (lane->baton == NO_BATON)
+            tutti_ring_claim_ahead(record, record_bytes(bytes), 0);
         tutti_doorbell_ring(channels->team, lane->peers_ring);
         if (count_fragment(lane, bytes, message_bytes))
             return TUTTI_DONE;

@@ -35,6 +35,28 @@ static inline void tutti_poll_payload(const char *payload, size_t bytes)
         __builtin_prefetch(payload + offset);
 }
 
+static inline void tutti_line_claim(const char *line)
+{
+#ifdef __x86_64__ /* where the builtin needs a flag that is not in the baseline */
+    __asm__ volatile("prefetchw (%0)" : : "r"(line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
+/* Call after posting a record in a ring. It takes the lines of a later one like it back from their last
+ * readers, or else calls that follow each other would each wait for that. A core has about 20 lines under way
+ * at the most. The copy of a longer record overwrites whole lines without fetching them. */
+static inline void tutti_ring_claim_ahead(const char *record, size_t bytes, size_t stamp_offset)
+{
+    size_t ahead_bytes = bytes > 8 * TUTTI_LINE_BYTES ? bytes : tutti_max(2 * bytes, 3 * TUTTI_LINE_BYTES);
+    if (bytes > 20 * TUTTI_LINE_BYTES)
+        tutti_line_claim(record + ahead_bytes + stamp_offset);
+    else
+        for (size_t offset = 0; offset < bytes; offset += TUTTI_LINE_BYTES)
+            tutti_line_claim(record + ahead_bytes + offset);
+}
+
 static inline void tutti_stamp_post(void *place, uint64_t stamp)
 {
     atomic_store_explicit((_Atomic uint64_t *)place, stamp, memory_order_release);

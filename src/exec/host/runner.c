@@ -163,9 +163,12 @@ TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move 
 
     (move->reduces ? runner->reduce : runner->copy)(&fold);
 
-    for (int i = move->source_count + move->buffer_dests; i < dests_end; i++)
+    for (int i = move->source_count + move->buffer_dests; i < dests_end; i++) {
         if (operands[i].base == TUTTI_BASE_CELL)
             tutti_stamp_post((char *)pointers[i] + move->stamp_offset, runner->stamp + move->posted_stamp);
+        if (runner->schedule->route == TUTTI_ROUTE_OUTBOX)
+            tutti_ring_claim_ahead(pointers[i], runner->schedule->record_bytes, move->stamp_offset);
+    }
     return true;
 }
 
