@@ -112,8 +112,9 @@ TUTTI_INLINE size_t widest_bytes(struct tutti_signature signature, int ranks)
     return tutti_signature_block_bytes(signature) * (by_rank ? (size_t)ranks : 1);
 }
 
-/* Stores bypass the cache when the result would not stay in it, unless they go where this rank has just
- * read: those lines are in the cache anyway. */
+/* Stores bypass the cache when little of the result would stay in it, unless they go where this rank has just
+ * read: those lines are in the cache anyway. Of buffers two or three times its size, a cache keeps enough to
+ * beat that. */
 static bool should_stream(const struct tutti_collective *collective, const struct tutti_call *call)
 {
     const struct tutti_team *team = collective->runner.team;
@@ -123,7 +124,7 @@ static bool should_stream(const struct tutti_collective *collective, const struc
     size_t recv_bytes = block_bytes * (size_t)tutti_side_steps(shape.sources, team->size);
     bool overwrites_input =
         (uintptr_t)call->recv - (uintptr_t)call->send < send_bytes && recv_bytes <= send_bytes;
-    return !overwrites_input && send_bytes + recv_bytes > collective->cached_bytes;
+    return !overwrites_input && send_bytes + recv_bytes > 4 * collective->cached_bytes;
 }
 
 static void start_call_data(struct tutti_collective *collective, const struct tutti_call *call, bool direct)
