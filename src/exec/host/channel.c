@@ -7,7 +7,9 @@
 /* What one rank's rings and batons may take, were it to talk to everyone. */
 #define BUDGET_BYTES (4 * TUTTI_MIB)
 #define LARGEST_RING_BYTES (512 * TUTTI_KIB)
+/* Batons have far more addresses than the budget would fill, and memory goes to the first to need it. */
 #define LARGEST_BATON_BYTES TUTTI_MIB
+#define BATON_ADDRESS_BYTES (1024 * TUTTI_MIB)
 
 enum { NO_BATON = -1 };
 
@@ -38,11 +40,17 @@ static size_t ring_bytes(int ranks)
     return bytes;
 }
 
-/* The rest of a pair's share. */
+/* What each may use in any case. */
+static size_t least_baton_bytes(int ranks)
+{
+    return ring_bytes(ranks) / 4;
+}
+
 static size_t baton_bytes(int ranks)
 {
-    size_t share_bytes = tutti_round_down(BUDGET_BYTES / (size_t)ranks, TUTTI_APART_BYTES);
-    return tutti_min(share_bytes - ring_bytes(ranks), LARGEST_BATON_BYTES);
+    size_t share_bytes =
+        tutti_round_down(BATON_ADDRESS_BYTES / (size_t)ranks / (size_t)ranks, TUTTI_APART_BYTES);
+    return tutti_max(tutti_min(share_bytes, LARGEST_BATON_BYTES), least_baton_bytes(ranks));
 }
 
 static size_t pair_bytes(int ranks)
@@ -76,12 +84,16 @@ static char *lane_init(struct tutti_lane *lane, const struct tutti_channels *cha
 bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *team, char *area,
                          tutti_fold_fn copy, size_t cached_bytes, bool is_for_collectives)
 {
-    size_t capacity = ring_bytes(team->size);
+    size_t capacity = ring_bytes(team->size), share_bytes = BUDGET_BYTES / (size_t)team->size - capacity;
+    /* A collective's peers have about equal needs. */
+    size_t granted_bytes =
+        is_for_collectives ? tutti_min(share_bytes, baton_bytes(team->size)) : least_baton_bytes(team->size);
     *channels = (struct tutti_channels){
         .team = team,
         .copy = copy,
         .ring_bytes = capacity,
         .baton_bytes = baton_bytes(team->size),
+        .spare_bytes = (size_t)team->size * (share_bytes - granted_bytes),
         .fragment_bytes = tutti_min((team->cores.crowded ? 64 : 32) * TUTTI_KIB,
                                     capacity / TUTTI_RING_RECORD_SHARE - TUTTI_LINE_BYTES),
         .cached_bytes = cached_bytes,
@@ -95,6 +107,7 @@ bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *tea
         channel->batons[!own] = lane_init(&channel->in, channels, area, peer, team->rank);
         channel->batons[own] = lane_init(&channel->out, channels, area, team->rank, peer);
         atomic_init(&channel->holds[own], true);
+        channel->granted_bytes[0] = channel->granted_bytes[1] = granted_bytes;
         channel->in.peers_ring = channel->out.peers_ring = is_for_collectives ? 0 : tutti_ring_for_rank(peer);
     }
     return channels->peers != NULL;
@@ -164,14 +177,26 @@ static bool count_fragment(struct tutti_lane *lane, size_t payload_bytes, size_t
 
 /* ---- Sending ---- */
 
-static int take_baton(const struct tutti_channels *channels, struct tutti_channel *channel,
-                      size_t message_bytes)
+/* Returns whether this rank may fill a baton that far. */
+static bool grant(struct tutti_channels *channels, size_t *granted_bytes, size_t bytes)
 {
-    if (baton_offset(channels, message_bytes) + TUTTI_LINE_BYTES > channels->baton_bytes)
-        return NO_BATON;
+    if (TUTTI_LIKELY(bytes <= *granted_bytes))
+        return true;
+    size_t more_bytes = bytes - *granted_bytes, spare_bytes = channels->spare_bytes;
+    if (bytes > channels->baton_bytes || more_bytes > spare_bytes ||
+        !atomic_compare_exchange_strong(&channels->spare_bytes, &spare_bytes, spare_bytes - more_bytes))
+        return false;
+    *granted_bytes = bytes;
+    return true;
+}
+
+static int take_baton(struct tutti_channels *channels, struct tutti_channel *channel, size_t message_bytes)
+{
+    size_t bytes = baton_offset(channels, message_bytes) + TUTTI_LINE_BYTES;
     int baton = atomic_load_explicit(&channel->warmest, memory_order_relaxed);
     for (int tries = 0; tries < TUTTI_BATONS; tries++, baton = !baton) {
-        if (atomic_load_explicit(&channel->holds[baton], memory_order_acquire)) {
+        if (atomic_load_explicit(&channel->holds[baton], memory_order_acquire) &&
+            grant(channels, &channel->granted_bytes[baton], bytes)) {
             atomic_store_explicit(&channel->holds[baton], false, memory_order_relaxed);
             return baton;
         }

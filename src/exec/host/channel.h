@@ -36,15 +36,17 @@ struct tutti_channel {
     struct tutti_lane out, in;
     struct tutti_posted_call last_sent;
     char *batons[TUTTI_BATONS];
-    atomic_bool holds[TUTTI_BATONS]; /* set by the receiving thread and cleared by the sending one */
-    atomic_int warmest;              /* the baton last received in */
+    atomic_bool holds[TUTTI_BATONS];    /* set by the receiving thread and cleared by the sending one */
+    size_t granted_bytes[TUTTI_BATONS]; /* of each, to this end */
+    atomic_int warmest;                 /* the baton last received in */
 };
 
 struct tutti_channels {
     struct tutti_team *team;
     tutti_fold_fn copy;
     size_t ring_bytes, baton_bytes, fragment_bytes, short_fragment_bytes;
-    size_t cached_bytes; /* a larger message is stored past the cache */
+    size_t cached_bytes;        /* a larger message is stored past the cache */
+    _Atomic size_t spare_bytes; /* of this rank's budget, yet to be granted to batons */
     struct tutti_channel *peers;
 };
 
