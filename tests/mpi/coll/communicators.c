@@ -8,8 +8,8 @@ static void add(struct communicators *all, const char *name, MPI_Comm handle)
     struct communicator added = { .name = name, .handle = handle };
     MPI_Comm_rank(handle, &added.rank);
     MPI_Comm_size(handle, &added.ranks);
-    /* The layer would pass on a new communicator's first calls, but for a sum of floats. */
-    MPI_Allreduce(MPI_IN_PLACE, &(float){ 0 }, 1, MPI_FLOAT, MPI_SUM, handle);
+    /* The layer would pass on a new communicator's first calls, but for a sum of many floats. */
+    MPI_Allreduce(MPI_IN_PLACE, (float[64]){ 0 }, 64, MPI_FLOAT, MPI_SUM, handle);
     if (added.ranks >= 2 || handle == MPI_COMM_WORLD)
         all->list[all->count++] = added;
     else
