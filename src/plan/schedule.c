@@ -327,6 +327,7 @@ void tutti_schedule_build(const struct tutti_schedule_request *request, struct t
     builder.staging = tutti_staging_choose(request);
     schedule->route = builder.staging.route;
     schedule->chunk_bytes = builder.staging.chunk_bytes;
+    schedule->has_scalars = request->has_scalars;
     schedule->record_bytes = builder.staging.cell_bytes;
     count_rounds(schedule, builder.staging.part_bytes);
     if (tutti_shape_scans(builder.shape)) {

@@ -63,6 +63,7 @@ struct tutti_schedule {
     size_t rounds, chunk_bytes;
     size_t record_bytes; /* outbox route: how far each round moves every ring's cursor */
     bool posts;          /* whether this rank writes any cell */
+    bool has_scalars;    /* each cell has its writer's after the stamp */
     int move_count, operand_count;
     struct tutti_move *moves;       /* the caller's, with room for tutti_schedule_max_moves() */
     struct tutti_operand *operands; /* the caller's, with room for tutti_schedule_max_operands() */
@@ -92,6 +93,7 @@ struct tutti_schedule_request {
     bool crowded;                       /* ranks share cores, so total work and waits count most */
     bool direct;                        /* only for even blocks, and not for an all-to-all in place */
     bool is_plain;                      /* as tutti_reduction_is_plain() says */
+    bool has_scalars;                   /* a PreMulSum's, which only each rank knows */
 };
 
 /* Not for ragged blocks. */

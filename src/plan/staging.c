@@ -91,7 +91,8 @@ struct tutti_staging tutti_staging_choose(const struct tutti_schedule_request *r
         tutti_round_down(tutti_min(wanted_bytes, fitting_bytes / chunks), TUTTI_LINE_BYTES);
     staging.chunk_bytes = tutti_min(largest_bytes, tutti_round_up(staging.part_bytes, TUTTI_STAMP_BYTES));
 
-    staging.cell_bytes = tutti_ring_record_bytes(staging.chunk_bytes + TUTTI_STAMP_BYTES);
+    staging.cell_bytes = tutti_ring_record_bytes(staging.chunk_bytes + TUTTI_STAMP_BYTES +
+                                                 (request->has_scalars ? sizeof(uint64_t) : 0));
     /* More than two ranks would queue for a shared line. */
     if (ranks > 2 && staging.route == TUTTI_ROUTE_EXCHANGE)
         staging.cell_bytes = tutti_max(staging.cell_bytes, TUTTI_LINE_BYTES);

@@ -187,7 +187,8 @@ static void call_start(struct simulated_rank *rank)
                                                   call->kind >= TUTTI_REDUCE_SCATTER_V ? extents : NULL,
                                               .crowded = world.given.crowded,
                                               .direct = call->direct,
-                                              .is_plain = world.given.seed / 2 % 2 };
+                                              .is_plain = world.given.seed / 2 % 2,
+                                              .has_scalars = world.given.seed / 4 % 2 };
     tutti_schedule_build(&request, &rank->schedule);
     TUTTI_ASSERT((size_t)rank->schedule.move_count <= tutti_schedule_max_moves(ranks));
     TUTTI_ASSERT((size_t)rank->schedule.operand_count <= tutti_schedule_max_operands(ranks));

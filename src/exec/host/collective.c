@@ -101,6 +101,8 @@ TUTTI_INLINE void start_data(struct tutti_collective *collective, const struct t
     collective->stage = TUTTI_STAGE_LAST;
     runner->reduce = collective->kernels->reduce[call->signature.type][call->signature.op];
     runner->streams = streams;
+    if (TUTTI_UNLIKELY(call->signature.op == TUTTI_OP_PREMULSUM))
+        runner->scalars[runner->team->rank] = tutti_call_scalar(call);
     tutti_runner_start(runner, schedule, call->send, call->recv, call->bias);
 }
 
@@ -159,11 +161,11 @@ static bool after_column(struct tutti_collective *collective, const struct tutti
 
 /* ---- Notes, and direct work on peers' buffers ---- */
 
-static void start_notes(struct tutti_collective *collective, const struct tutti_call *call, bool offers)
+static void start_notes(struct tutti_collective *collective, const struct tutti_call *call)
 {
     struct tutti_note *note = &collective->notes[collective->runner.team->rank];
     note->offer.heap_bytes = TUTTI_NO_OFFER;
-    if (offers && !call->flow)
+    if (!call->flow)
         note->offer = tutti_reach_offer(&collective->reach, call);
     collective->offered = note->offer.heap_bytes != TUTTI_NO_OFFER;
     note->scalar = tutti_call_scalar(call);
@@ -334,15 +336,14 @@ enum tutti_progress tutti_collective_advance(struct tutti_collective *collective
 static bool start_first_stage(struct tutti_collective *collective, const struct tutti_call *call, bool large)
 {
     enum tutti_form form = tutti_shape_of(call->signature.kind).form;
-    bool offers = large && form == TUTTI_FORM_EVEN;
     if (collective->cluster && tutti_remote_must_settle(call->team->remote))
         start_barrier(collective, TUTTI_STAGE_SETTLE);
     else if (collective->cluster)
         return start_on_cluster(collective, call);
     else if (form == TUTTI_FORM_BARE)
         start_barrier(collective, TUTTI_STAGE_LAST);
-    else if (offers || call->signature.op == TUTTI_OP_PREMULSUM)
-        start_notes(collective, call, offers);
+    else if (large && form == TUTTI_FORM_EVEN)
+        start_notes(collective, call);
     else
         return work_staged(collective, call);
     return true;
@@ -357,8 +358,7 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
     collective->offered = false;
 
     bool large = widest_bytes(signature, team->size) >= collective->direct_bytes;
-    if (TUTTI_LIKELY(signature.count && !large && signature.op != TUTTI_OP_PREMULSUM && !call->flow &&
-                     !call->extents)) {
+    if (TUTTI_LIKELY(signature.count && !large && !call->flow && !call->extents)) {
         start_data(collective, call, tutti_schedule_cache_get(&collective->schedules, signature, false),
                    false);
         return tutti_runner_advance(&collective->runner, spins);

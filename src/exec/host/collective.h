@@ -1,6 +1,6 @@
 /* collective.h: a host rank's collective under way, as a short series of schedules.
  *
- * Most calls are one staged schedule. Large ones and PreMulSum first exchange notes on what only each rank
+ * Most calls are one staged schedule. Large ones first exchange notes on what only each rank
  * knows: its buffers and its scalar. */
 #ifndef TUTTI_EXEC_HOST_COLLECTIVE_H
 #define TUTTI_EXEC_HOST_COLLECTIVE_H

@@ -128,6 +128,21 @@ TUTTI_INLINE bool await_stamp(const char *cell, size_t stamp_offset, uint64_t st
     return true;
 }
 
+/* After the wait. Sources come first, since an answer goes in the cell of one. */
+static void pass_scalars(struct tutti_runner *runner, const struct tutti_move *move)
+{
+    for (int i = 0; i < move->source_count + move->dest_count; i++) {
+        if (move->operands[i].base != TUTTI_BASE_CELL)
+            continue;
+        uint64_t *carried =
+            (uint64_t *)((char *)runner->pointers[i] + move->stamp_offset + TUTTI_STAMP_BYTES);
+        if (i < move->source_count)
+            runner->scalars[move->operands[i].peer] = *carried;
+        else
+            *carried = runner->scalars[runner->team->rank];
+    }
+}
+
 TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move *move, int spins)
 {
     const struct tutti_operand *operands = move->operands;
@@ -160,6 +175,8 @@ TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move 
         }
     }
     runner->sources_ready = 0;
+    if (TUTTI_UNLIKELY(runner->schedule->has_scalars))
+        pass_scalars(runner, move);
 
     (move->reduces ? runner->reduce : runner->copy)(&fold);
 

@@ -42,7 +42,7 @@ struct tutti_runner {
     char *staging;
     char **bases;      /* by TUTTI_BASE_*; the caller sets the buffers' */
     void **pointers;   /* one move's operands */
-    uint64_t *scalars; /* PreMulSum's, by rank; the caller sets them */
+    uint64_t *scalars; /* PreMulSum's, by rank; the caller sets this rank's, or all for direct work */
 };
 
 static inline size_t tutti_runner_area_bytes(int ranks)

@@ -40,7 +40,8 @@ static const struct tutti_schedule *build(const struct tutti_team *team, struct 
                                               extents,
                                               team->cores.crowded,
                                               direct,
-                                              tutti_reduction_is_plain(signature.type, signature.op) };
+                                              tutti_reduction_is_plain(signature.type, signature.op),
+                                              signature.op == TUTTI_OP_PREMULSUM };
     entry->signature = signature;
     entry->direct = direct;
     tutti_schedule_build(&request, &entry->schedule);
