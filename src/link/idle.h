@@ -59,7 +59,7 @@ ncclResult_t tutti_idle_until(const struct tutti_awaited *awaited, uint32_t ring
 
 void tutti_doorbell_wake(struct tutti_team *team, uint32_t rings);
 
-/* Call after each store that a peer may be waiting for.
+/* Call after stores that a peer may be waiting for, and before any wait or long work.
  *
  * No fence orders that store before this load, since it would stall every send. Instead a sleeper
  * polls for a while after it has signed up, longer than a store takes to become visible, and sleeps

@@ -160,6 +160,17 @@ static void *unmap(void *argument)
 
 /* The kernel takes a millisecond for every few MiB that it unmaps and frees, and nobody has to wait for that.
  */
+static void unmap_later(struct tutti_segment *segment)
+{
+    char last_error[TUTTI_MESSAGE_BYTES];
+    snprintf(last_error, sizeof last_error, "%s", tutti_error_last());
+    madvise(segment->base, segment->bytes, MADV_DONTFORK); /* a child would have no such thread */
+    if (tutti_thread_spawn("tutti-unmap", unmap, segment) == ncclSuccess)
+        return;
+    unmap(segment);
+    tutti_error_set(last_error);
+}
+
 void tutti_segment_release(struct tutti_segment *segment)
 {
     struct stat status = { 0 };
@@ -171,8 +182,9 @@ void tutti_segment_release(struct tutti_segment *segment)
         segment->fd = -1, segment->id = 0; /* so that nothing finds it in the list */
     }
     tutti_unlock(TUTTI_LOCK_SEGMENTS);
-    if (is_last && ((size_t)status.st_blocks * S_BLKSIZE < 2 * TUTTI_MIB ||
-                    tutti_thread_spawn("tutti-unmap", unmap, segment) != ncclSuccess))
+    if (is_last && (size_t)status.st_blocks * S_BLKSIZE >= 2 * TUTTI_MIB)
+        unmap_later(segment);
+    else if (is_last)
         unmap(segment);
 }
 

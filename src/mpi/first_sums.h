@@ -10,7 +10,8 @@
 /* Comes before the other. */
 void tutti_mpi_first_sums_prepare(void);
 /* Collective, for a blocking call that rounds. Returns whether it is done, which is so on all ranks or on
- * none. It is not if any rank `objects`, or if a set-up would find anything wrong with the call. */
+ * none. It is not if any rank `objects`, if ranks disagree on the call, or if they are on several machines.
+ */
 bool tutti_mpi_first_sum(const struct tutti_mpi_call *call, bool objects);
 
 #endif

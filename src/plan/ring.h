@@ -1,4 +1,4 @@
-/* ring.h: placing records in a ring of bytes with one writer.
+/* ring.h: placing records in a ring of bytes with one writer at a time.
  *
  * The writer and its readers each keep a 64-bit cursor, and move it by the same claims. */
 #ifndef TUTTI_PLAN_RING_H

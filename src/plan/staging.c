@@ -42,8 +42,12 @@ static bool is_worth_slicing(const struct tutti_schedule_request *request, struc
  * cache. A wait on a shared core costs a context switch. */
 static size_t round_bytes(const struct tutti_schedule_request *request, enum tutti_route route)
 {
+    size_t outbox_bytes = (request->crowded ? 256 : 64) * TUTTI_KIB;
+    /* A scatter's root writes that much for every rank, and can be cancelled only between rounds. */
+    if (request->kind == TUTTI_SCATTER)
+        return tutti_min(outbox_bytes, 8 * TUTTI_MIB / (size_t)request->ranks);
     if (route == TUTTI_ROUTE_OUTBOX)
-        return (request->crowded ? 256 : 64) * TUTTI_KIB;
+        return outbox_bytes;
     return (request->crowded ? 1024 : 256) * TUTTI_KIB;
 }
 

@@ -7,9 +7,10 @@
 /* What one rank's rings and batons may take, were it to talk to everyone. */
 #define BUDGET_BYTES (4 * TUTTI_MIB)
 #define LARGEST_RING_BYTES (512 * TUTTI_KIB)
-/* Batons have far more addresses than the budget would fill, and memory goes to the first to need it. */
 #define LARGEST_BATON_BYTES TUTTI_MIB
-#define BATON_ADDRESS_BYTES (1024 * TUTTI_MIB)
+/* The batons of sends and receives may together have this many addresses, of which each rank fills only its
+ * budget. */
+#define BATON_ADDRESS_BYTES (256 * TUTTI_MIB)
 
 enum { NO_BATON = -1 };
 
@@ -40,27 +41,29 @@ static size_t ring_bytes(int ranks)
     return bytes;
 }
 
-/* What each may use in any case. */
-static size_t least_baton_bytes(int ranks)
+/* What is left of a pair's share of the budget. */
+static size_t rest_bytes(int ranks)
 {
-    return ring_bytes(ranks) / 4;
+    return tutti_round_down(BUDGET_BYTES / (size_t)ranks, TUTTI_APART_BYTES) - ring_bytes(ranks);
 }
 
-static size_t baton_bytes(int ranks)
+/* A collective's peers have about equal needs, and so equal shares. Otherwise most goes to the first to need
+ * it. */
+static size_t baton_bytes(int ranks, bool is_for_collectives)
 {
-    size_t share_bytes =
-        tutti_round_down(BATON_ADDRESS_BYTES / (size_t)ranks / (size_t)ranks, TUTTI_APART_BYTES);
-    return tutti_max(tutti_min(share_bytes, LARGEST_BATON_BYTES), least_baton_bytes(ranks));
+    size_t room_bytes = is_for_collectives ? 0 : BATON_ADDRESS_BYTES / (size_t)ranks / (size_t)ranks;
+    return tutti_min(tutti_max(tutti_round_down(room_bytes, TUTTI_APART_BYTES), rest_bytes(ranks)),
+                     LARGEST_BATON_BYTES);
 }
 
-static size_t pair_bytes(int ranks)
+static size_t pair_bytes(int ranks, bool is_for_collectives)
 {
-    return TUTTI_APART_BYTES + ring_bytes(ranks) + baton_bytes(ranks);
+    return TUTTI_APART_BYTES + ring_bytes(ranks) + baton_bytes(ranks, is_for_collectives);
 }
 
-size_t tutti_channels_area_bytes(int ranks)
+size_t tutti_channels_area_bytes(int ranks, bool is_for_collectives)
 {
-    return (size_t)ranks * (size_t)ranks * pair_bytes(ranks);
+    return (size_t)ranks * (size_t)ranks * pair_bytes(ranks, is_for_collectives);
 }
 
 /* Returns the pair's baton. */
@@ -69,7 +72,7 @@ static char *lane_init(struct tutti_lane *lane, const struct tutti_channels *cha
 {
     const struct tutti_team *team = channels->team;
     size_t pair = (size_t)source * (size_t)team->size + (size_t)dest;
-    char *start = area + pair * pair_bytes(team->size);
+    char *start = area + pair * (TUTTI_APART_BYTES + channels->ring_bytes + channels->baton_bytes);
     *lane = (struct tutti_lane){ .report = (struct tutti_lane_report *)start,
                                  .ring = start + TUTTI_APART_BYTES,
                                  .cursor = team->control->byte_origin,
@@ -84,16 +87,14 @@ static char *lane_init(struct tutti_lane *lane, const struct tutti_channels *cha
 bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *team, char *area,
                          tutti_fold_fn copy, size_t cached_bytes, bool is_for_collectives)
 {
-    size_t capacity = ring_bytes(team->size), share_bytes = BUDGET_BYTES / (size_t)team->size - capacity;
-    /* A collective's peers have about equal needs. */
-    size_t granted_bytes =
-        is_for_collectives ? tutti_min(share_bytes, baton_bytes(team->size)) : least_baton_bytes(team->size);
+    size_t capacity = ring_bytes(team->size), baton_capacity = baton_bytes(team->size, is_for_collectives);
+    size_t granted_bytes = is_for_collectives ? baton_capacity : capacity / 4;
     *channels = (struct tutti_channels){
         .team = team,
         .copy = copy,
         .ring_bytes = capacity,
-        .baton_bytes = baton_bytes(team->size),
-        .spare_bytes = (size_t)team->size * (share_bytes - granted_bytes),
+        .baton_bytes = baton_capacity,
+        .spare_bytes = (size_t)team->size * (rest_bytes(team->size) - granted_bytes),
         .fragment_bytes = tutti_min((team->cores.crowded ? 64 : 32) * TUTTI_KIB,
                                     capacity / TUTTI_RING_RECORD_SHARE - TUTTI_LINE_BYTES),
         .cached_bytes = cached_bytes,

@@ -60,7 +60,7 @@ static inline uint64_t tutti_message_label(struct tutti_signature signature)
 enum tutti_progress tutti_message_refuse(struct tutti_team *team, struct tutti_signature receive,
                                          uint64_t label);
 
-size_t tutti_channels_area_bytes(int ranks);
+size_t tutti_channels_area_bytes(int ranks, bool is_for_collectives);
 /* Returns false if memory runs out. tutti_channels_free() is due either way. With `is_for_collectives`, the
  * caller rings the doorbell. */
 bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *team, char *area,

@@ -9,7 +9,7 @@ enum { SPINS = 64 };
 
 size_t tutti_host_area_bytes(int ranks)
 {
-    return tutti_collective_area_bytes(ranks) + 2 * tutti_channels_area_bytes(ranks);
+    return tutti_collective_area_bytes(ranks) + 2 * tutti_channels_area_bytes(ranks, false);
 }
 
 ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_kernels *kernels,
@@ -27,7 +27,7 @@ ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_
             tutti_collective_init(&host->collective, team, area, kernels) &&
             tutti_channels_init(&host->channels, team, channels, kernels->copy, host->collective.cached_bytes,
                                 false) &&
-            (host->desk = tutti_desk_open(host, channels + tutti_channels_area_bytes(team->size)))) {
+            (host->desk = tutti_desk_open(host, channels + tutti_channels_area_bytes(team->size, false)))) {
             *created = host;
             return ncclSuccess;
         }

@@ -49,7 +49,7 @@ static inline void tutti_line_claim(const char *line)
  * at the most. The copy of a longer record overwrites whole lines without fetching them. */
 static inline void tutti_ring_claim_ahead(const char *record, size_t bytes, size_t stamp_offset)
 {
-    size_t ahead_bytes = bytes > 8 * TUTTI_LINE_BYTES ? bytes : tutti_max(2 * bytes, 3 * TUTTI_LINE_BYTES);
+    size_t ahead_bytes = bytes > 4 * TUTTI_LINE_BYTES ? bytes : tutti_max(2 * bytes, 3 * TUTTI_LINE_BYTES);
     if (bytes > 20 * TUTTI_LINE_BYTES)
         tutti_line_claim(record + ahead_bytes + stamp_offset);
     else

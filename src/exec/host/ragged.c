@@ -4,6 +4,8 @@
 
 /* A rank's copy to itself goes in pieces, between which it serves its peers. */
 #define OWN_PIECE_BYTES (128 * TUTTI_KIB)
+/* After each few of those it wakes the peers too. */
+#define OWN_QUIET_BYTES (4 * OWN_PIECE_BYTES)
 
 bool tutti_ragged_init(struct tutti_ragged *ragged, struct tutti_team *team, char *area, tutti_fold_fn copy,
                        size_t cached_bytes)
@@ -168,13 +170,15 @@ static enum tutti_progress put_blocks(struct tutti_ragged *ragged, const struct 
 
 static enum tutti_progress copy_own_piece(struct tutti_ragged *ragged, const struct tutti_call *call)
 {
-    const struct tutti_team *team = call->team;
+    struct tutti_team *team = call->team;
     struct tutti_extent sent = call->extents[team->rank], received = call->extents[team->size + team->rank];
     size_t done_bytes = ragged->own_done_bytes, bytes = tutti_min(sent.bytes - done_bytes, OWN_PIECE_BYTES);
     if (bytes == 0)
         return TUTTI_STUCK;
     if (done_bytes && tutti_team_is_interrupted(team))
         return TUTTI_FAILED;
+    if (done_bytes % OWN_QUIET_BYTES == OWN_QUIET_BYTES - OWN_PIECE_BYTES)
+        tutti_doorbell_ring(team, TUTTI_RING_FOR_COLLECTIVES);
     const void *from = block_at(call->send, sent) + done_bytes;
     void *to = block_at(call->recv, received) + done_bytes;
     ragged->courier.channels.copy(
