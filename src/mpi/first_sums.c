@@ -34,23 +34,27 @@ bool tutti_mpi_first_sum(const struct tutti_mpi_call *call, bool objects)
     const char *input = call->send.buffer == MPI_IN_PLACE ? call->recv.buffer : call->send.buffer;
     struct share own = { 0 }, shares[MOST_RANKS];
     size_t count = (size_t)call->recv.count, bytes = count * type->bytes;
-    if (!objects && call->kind == TUTTI_ALL_REDUCE && count <= sizeof own.elements / type->bytes && input &&
-        call->recv.buffer && call->recv.buffer != MPI_IN_PLACE) {
+    char *output = call->recv.buffer;
+    bool is_fit = !objects && call->kind == TUTTI_ALL_REDUCE && count <= sizeof own.elements / type->bytes &&
+                  input && output && output != MPI_IN_PLACE;
+    if (is_fit) {
         own.terms =
             tutti_hash_chain(machine, (count * TUTTI_TYPE_LIMIT + type->number) * TUTTI_OP_COUNT + op);
         memcpy(own.elements, input, bytes);
     }
-    if (PMPI_Allgather(&own, sizeof own, MPI_BYTE, shares, sizeof own, MPI_BYTE, call->handle) != MPI_SUCCESS)
+    if (PMPI_Allgather(&own, sizeof own, MPI_BYTE, shares, sizeof own, MPI_BYTE, call->handle) !=
+            MPI_SUCCESS ||
+        !is_fit)
         return false;
 
     const void *sources[MOST_RANKS];
     for (int rank = 0; rank < ranks; rank++) {
-        if (!own.terms || shares[rank].terms != own.terms)
+        if (shares[rank].terms != own.terms)
             return false;
         sources[rank] = shares[rank].elements;
     }
     kernels->reduce[type->number][op](&(struct tutti_fold){
         sources, &(void *){ own.elements }, .bytes = bytes, .source_count = ranks, .dest_count = 1 });
-    memcpy(call->recv.buffer, own.elements, bytes);
+    memcpy(output, own.elements, bytes);
     return true;
 }
