@@ -10,8 +10,7 @@
 #include "cli/args.h"
 #include "cli/cores.h"
 
-/* Puts rank r on core r modulo the cores, before either library looks at the machine or touches
- * memory. */
+/* Puts rank r on core r modulo the cores, before either library looks at the machine or touches memory. */
 static void pin_before_init(void)
 {
     static const char *const names[] = { "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK" };

@@ -109,14 +109,12 @@ const struct tutti_setting *tutti_setting_get(int index)
 
 const char *tutti_setting_chosen(enum tutti_setting_id id)
 {
-    const char *text = getenv(rows[id].setting.name);
-    return text && *text ? text : NULL;
+    return tutti_variable_get(rows[id].setting.name, NULL);
 }
 
 const char *tutti_setting_text(enum tutti_setting_id id)
 {
-    const char *text = tutti_setting_chosen(id);
-    return text ? text : rows[id].setting.initial;
+    return tutti_variable_get(rows[id].setting.name, rows[id].setting.initial);
 }
 
 enum { LONGEST_NAME = 63 };

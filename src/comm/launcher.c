@@ -6,8 +6,7 @@
 
 static ncclResult_t read_number(const char *name, int least, int most, int *number)
 {
-    const char *text = tutti_variable_get(name, NULL);
-    text = text ? text : "";
+    const char *text = tutti_variable_get(name, "");
     char *end;
     long value = strtol(text, &end, 10);
     if (end == text || *end || value < least || value > most)

@@ -85,9 +85,8 @@ static unsigned layouts_read(void)
 
 struct tutti_harness_settings tutti_harness_settings_read(int argc, char **argv)
 {
-    const char *filter = tutti_variable_get("GTEST_FILTER", NULL);
     struct tutti_harness_settings settings = {
-        .filter = filter ? filter : "*",
+        .filter = tutti_variable_get("GTEST_FILTER", "*"),
         .repeat = 1,
         .min_ranks = (int)variable_number("UT_MIN_GPUS", 1, TUTTI_MAX_RANKS, 0),
         .max_ranks = (int)variable_number("UT_MAX_GPUS", 1, TUTTI_MAX_RANKS, 0),
@@ -96,10 +95,8 @@ struct tutti_harness_settings tutti_harness_settings_read(int argc, char **argv)
         .timeout_s = (int)variable_number("TUTTI_TEST_TIMEOUT", 1, INT_MAX, 0),
         .seed = (uint64_t)variable_number("TUTTI_TEST_SEED", 0, LLONG_MAX, 1),
     };
-    if (variable_number("RCCL_MPI_LOG_ALL_RANKS", 0, 1, 0)) {
-        const char *directory = tutti_variable_get("RCCL_TEST_LOG_DIR", NULL);
-        settings.log_directory = directory ? directory : ".";
-    }
+    if (variable_number("RCCL_MPI_LOG_ALL_RANKS", 0, 1, 0))
+        settings.log_directory = tutti_variable_get("RCCL_TEST_LOG_DIR", ".");
     tutti_test_level(); /* so that a bad variable is reported once, and before any case */
     for (int i = 1; i < argc; i++)
         flag_read(&settings, argv[i]);

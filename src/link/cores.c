@@ -42,7 +42,7 @@ struct tutti_cores tutti_cores_judge(const struct tutti_team *team)
 {
     enum { WHOLE_CPU = 1 << 20 };
     uint32_t loads[CPU_SETSIZE] = { 0 };
-    uint32_t most_load = 1;
+    size_t most_load = 1;
     bool shared = false, dedicated = false;
     double quota = INFINITY;
     int neighbours = 0;
@@ -60,7 +60,7 @@ struct tutti_cores tutti_cores_judge(const struct tutti_team *team)
         for (int cpu = 0, left = count; left; cpu++) {
             if (CPU_ISSET(cpu, &claim.cpus)) {
                 loads[cpu] += WHOLE_CPU / (uint32_t)count;
-                most_load = loads[cpu] > most_load ? loads[cpu] : most_load;
+                most_load = tutti_max(most_load, loads[cpu]);
                 left--;
             }
         }

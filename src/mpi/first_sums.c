@@ -1,7 +1,7 @@
 #include "mpi/first_sums.h"
 
 #include "base/process.h"
-#include "reduce/fold.h"
+#include "comm/placement.h"
 
 enum { MOST_RANKS = 64 };
 
@@ -13,12 +13,14 @@ struct share {
 
 /* On several machines the order of a sum is another. */
 static uint64_t machine;
-static const struct tutti_fold_kernels *kernels;
+static const struct tutti_fold_kernels
+    *kernels; /* NULL if the settings are bad, which a set-up would refuse */
 
-void tutti_mpi_first_sums_prepare(void)
+void tutti_mpi_first_sums_prepare(const struct tutti_settings *settings)
 {
     machine = tutti_machine_id();
-    kernels = tutti_fold_kernels_get(tutti_cpu_path_best());
+    if (!settings || tutti_placement_kernels(settings, &kernels) != ncclSuccess)
+        kernels = NULL;
 }
 
 bool tutti_mpi_first_sum(const struct tutti_mpi_call *call, bool objects)
@@ -35,8 +37,8 @@ bool tutti_mpi_first_sum(const struct tutti_mpi_call *call, bool objects)
     struct share own = { 0 }, shares[MOST_RANKS];
     size_t count = (size_t)call->recv.count, bytes = count * type->bytes;
     char *output = call->recv.buffer;
-    bool is_fit = !objects && call->kind == TUTTI_ALL_REDUCE && count <= sizeof own.elements / type->bytes &&
-                  input && output && output != MPI_IN_PLACE;
+    bool is_fit = !objects && kernels && call->kind == TUTTI_ALL_REDUCE &&
+                  count <= sizeof own.elements / type->bytes && input && output && output != MPI_IN_PLACE;
     if (is_fit) {
         own.terms =
             tutti_hash_chain(machine, (count * TUTTI_TYPE_LIMIT + type->number) * TUTTI_OP_COUNT + op);

@@ -7,8 +7,8 @@
 
 #include "mpi/operation.h"
 
-/* Comes before the other. */
-void tutti_mpi_first_sums_prepare(void);
+/* Comes before the other, with NULL if the settings could not be read. */
+void tutti_mpi_first_sums_prepare(const struct tutti_settings *settings);
 /* Collective, for a blocking call that rounds. Returns whether it is done, which is so on all ranks or on
  * none. It is not if any rank `objects`, if ranks disagree on the call, or if they are on several machines.
  */

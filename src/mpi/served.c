@@ -18,7 +18,7 @@ bool tutti_mpi_sees_gpus, tutti_mpi_is_gpu_aware;
 
 static int keyval = MPI_KEYVAL_INVALID;
 static atomic_size_t live_comms;
-static bool sees_foreign_gpus, has_bad_settings;
+static bool sees_foreign_gpus;
 static atomic_bool is_finalizing;
 
 /* Those that this thread is freeing. The program's callbacks may still use them, before or after forget(). */
@@ -56,9 +56,9 @@ static void prepare(void)
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget, &keyval, NULL);
     tutti_mpi_types_prepare();
     tutti_mpi_report_prepare();
-    tutti_mpi_first_sums_prepare();
-    has_bad_settings = tutti_settings_read(&settings) != ncclSuccess;
-    if (!has_bad_settings && settings.values[TUTTI_SETTING_DEVICE] == TUTTI_DEVICE_NONE)
+    bool are_read = tutti_settings_read(&settings) == ncclSuccess;
+    tutti_mpi_first_sums_prepare(are_read ? &settings : NULL);
+    if (are_read && settings.values[TUTTI_SETTING_DEVICE] == TUTTI_DEVICE_NONE)
         return;
     tutti_mpi_sees_gpus = tutti_guest_load();
     /* An MPI that takes a GPU's memory has loaded its driver by now. */
@@ -139,7 +139,7 @@ static bool is_worth_setting_up(struct tutti_mpi_call *call, size_t earlier_call
         return true;
     if (tutti_shape_reduces(shape) && tutti_mpi_reduction_rounds(call->recv.type, call->op)) {
         bool may_be_on_gpu = sees_foreign_gpus || (tutti_mpi_sees_gpus && tutti_guest_is_started());
-        call->is_done = tutti_mpi_first_sum(call, may_be_on_gpu || has_bad_settings || has_too_many());
+        call->is_done = tutti_mpi_first_sum(call, may_be_on_gpu || has_too_many());
         return !call->is_done;
     }
     bool all_know_length =

@@ -16,7 +16,7 @@ enum tutti_route {
      * need no acknowledgement: a rank that has finished a round knows that all have left the one before. */
     TUTTI_ROUTE_EXCHANGE,
     /* For data that flows one way. Each rank has a ring, and its writer may run ahead of the readers. That is
-       the rank itself or, in a scatter, the root. */
+     * the rank itself or, in a scatter, the root. */
     TUTTI_ROUTE_OUTBOX,
     /* No cells: moves reach into peers' buffers. The caller keeps all ranks in the call meanwhile. */
     TUTTI_ROUTE_DIRECT

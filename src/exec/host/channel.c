@@ -56,14 +56,15 @@ static size_t baton_bytes(int ranks, bool is_for_collectives)
                      LARGEST_BATON_BYTES);
 }
 
-static size_t pair_bytes(int ranks, bool is_for_collectives)
+static size_t pair_bytes(size_t ring_capacity, size_t baton_capacity)
 {
-    return TUTTI_APART_BYTES + ring_bytes(ranks) + baton_bytes(ranks, is_for_collectives);
+    return TUTTI_APART_BYTES + ring_capacity + baton_capacity;
 }
 
 size_t tutti_channels_area_bytes(int ranks, bool is_for_collectives)
 {
-    return (size_t)ranks * (size_t)ranks * pair_bytes(ranks, is_for_collectives);
+    return (size_t)ranks * (size_t)ranks *
+           pair_bytes(ring_bytes(ranks), baton_bytes(ranks, is_for_collectives));
 }
 
 /* Returns the pair's baton. */
@@ -72,7 +73,7 @@ static char *lane_init(struct tutti_lane *lane, const struct tutti_channels *cha
 {
     const struct tutti_team *team = channels->team;
     size_t pair = (size_t)source * (size_t)team->size + (size_t)dest;
-    char *start = area + pair * (TUTTI_APART_BYTES + channels->ring_bytes + channels->baton_bytes);
+    char *start = area + pair * pair_bytes(channels->ring_bytes, channels->baton_bytes);
     *lane = (struct tutti_lane){ .report = (struct tutti_lane_report *)start,
                                  .ring = start + TUTTI_APART_BYTES,
                                  .cursor = team->control->byte_origin,

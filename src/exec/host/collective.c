@@ -175,8 +175,8 @@ static void start_notes(struct tutti_collective *collective, const struct tutti_
 static bool work_directly(struct tutti_collective *collective, const struct tutti_call *call)
 {
     struct tutti_runner *runner = &collective->runner;
-    tutti_doorbell_ring(runner->team,
-                        TUTTI_RING_FOR_COLLECTIVES); /* for peers to do their shares meanwhile */
+    /* For peers to do their shares meanwhile. */
+    tutti_doorbell_ring(runner->team, TUTTI_RING_FOR_COLLECTIVES);
     for (int peer = 0; peer < runner->team->size; peer++)
         for (int buffer = 0; buffer < TUTTI_BUFFER_COUNT; buffer++)
             runner->bases[tutti_base_of_peer(peer, buffer)] =

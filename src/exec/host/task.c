@@ -199,7 +199,8 @@ ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
         /* After a move in a group, an earlier task may be able to go on at once. */
         if (moved)
             idle = (struct tutti_idle){ 0 };
-        idle.is_in_long_call = !tutti_call_is_short(tasks[0].call);
+        if (!idle.pauses)
+            idle.is_in_long_call = !tutti_call_is_short(tasks[0].call);
         overdue = !(moved && count > 1) &&
                   tutti_idle_pause(&idle, tasks[0].call->host->team, rings_of(tasks, count));
     }
