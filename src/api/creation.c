@@ -185,7 +185,7 @@ static ncclResult_t add_meeting(ncclComm_t parent, struct tutti_comm_request *re
         checked = request->failure != ncclSuccess ? request->failure : check_whole(request->function, parent);
     if (checked == ncclSuccess)
         return add(request);
-    parent->team.seat->refused_meeting = request->meeting;
+    tutti_comm_refuse_meeting(parent, request->meeting);
     return checked;
 }
 

@@ -47,5 +47,7 @@ ncclResult_t tutti_comms_create(const struct tutti_comm_request *requests, size_
  * Leaves size 0 for a rank that joins no child. */
 ncclResult_t tutti_comm_derive(struct tutti_comm_request *request, struct tutti_team *team,
                                struct tutti_lineage *lineage);
+/* Tells the other members that this rank takes no part in a split or a grow. */
+void tutti_comm_refuse_meeting(ncclComm_t parent, uint64_t meeting);
 
 #endif

@@ -1,11 +1,13 @@
 /* derive.c: working out a child's members from its parent's, in a split, a shrink or a grow.
  *
- * The parent may have failed or been revoked, so none of its calls is used. Ranks that do not come together
- * in a muster derive a key from its secret, and meet in a new team. */
+ * The parent may have failed or been revoked, so none of its calls is used. On several machines its ranks
+ * meet in a circle. On one, those that do not come together in a muster derive a key from its secret, and
+ * meet in a new team. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "comm/create.h"
+#include "link/circle.h"
 #include "link/muster.h"
 #include "link/remote.h"
 
@@ -28,16 +30,12 @@ static struct tutti_team_key key_for(const struct tutti_team *parent, uint64_t p
     return key;
 }
 
-static struct tutti_root root_for(const struct tutti_lineage *lineage, int size)
+static bool is_apart(const struct tutti_lineage *lineage, int size)
 {
-    const struct tutti_team *parent = lineage->parent;
-    for (int rank = 0; rank < size; rank++) {
-        if (tutti_team_is_remote(parent, lineage->ranks[rank])) {
-            struct tutti_address first = parent->remote->contacts[lineage->ranks[0]].agent;
-            return (struct tutti_root){ .port = first.port, TUTTI_ROOT_DERIVED, 1, { first.ip } };
-        }
-    }
-    return (struct tutti_root){ .kind = TUTTI_ROOT_NONE };
+    int rank = 0;
+    while (rank < size && !tutti_team_is_remote(lineage->parent, lineage->ranks[rank]))
+        rank++;
+    return rank < size;
 }
 
 static void shrink(struct tutti_comm_request *request, struct tutti_lineage *lineage)
@@ -56,7 +54,10 @@ static void shrink(struct tutti_comm_request *request, struct tutti_lineage *lin
         purpose = tutti_hash_chain(purpose, (uint64_t)rank);
     }
     request->key = key_for(parent, purpose);
-    request->root = root_for(lineage, request->size);
+    if (is_apart(lineage, request->size)) {
+        struct tutti_address first = parent->remote->contacts[lineage->ranks[0]].agent;
+        request->root = (struct tutti_root){ .port = first.port, TUTTI_ROOT_DERIVED, 1, { first.ip } };
+    }
     lineage->is_shrink = true;
     for (size_t i = 0; i < TUTTI_COUNT_OF(survivors); i++)
         parent->seat->survivors[i] = survivors[i];
@@ -64,9 +65,9 @@ static void shrink(struct tutti_comm_request *request, struct tutti_lineage *lin
 }
 
 /* The same for a split and a grow, so that ranks that disagree on which it is meet and find out. */
-static uint64_t purpose_of(const struct tutti_comm_request *request)
+static uint64_t purpose_of(uint64_t meeting)
 {
-    return tutti_hash_chain(0, request->meeting << 8);
+    return tutti_hash_chain(0, meeting << 8);
 }
 
 static void split(struct tutti_comm_request *request, const struct proposal *proposals,
@@ -85,17 +86,21 @@ static void split(struct tutti_comm_request *request, const struct proposal *pro
     for (int place = 0; place < request->size; place++)
         if (lineage->ranks[place] == parent->rank)
             request->rank = place;
-    request->key = key_for(parent, tutti_hash_chain(purpose_of(request), (uint64_t)request->color));
-    request->root = root_for(lineage, request->size);
+    request->key = key_for(parent, tutti_hash_chain(purpose_of(request->meeting), (uint64_t)request->color));
+    lineage->has_envoys = is_apart(lineage, request->size);
 }
 
-static bool hold_all_shares(struct tutti_spare spare, const struct proposal *proposals, const int *ranks,
-                            int size)
+static bool hold_all_shares(struct tutti_spare spare, const struct proposal *proposals,
+                            const struct tutti_lineage *lineage, int size)
 {
-    bool hold = spare.segment && spare.ranks == size;
-    for (int rank = 0; rank < size && hold; rank++)
-        hold = proposals[ranks[rank]].spare_id == spare.segment->id;
-    return hold;
+    if (!spare.segment || spare.ranks != size)
+        return false;
+    int neighbours = 0, holders = 0;
+    for (const int *rank = lineage->ranks; rank < lineage->ranks + size; rank++) {
+        neighbours += !tutti_team_is_remote(lineage->parent, *rank);
+        holders += proposals[*rank].spare_id == spare.segment->id;
+    }
+    return holders == spare.shares && holders == neighbours;
 }
 
 static ncclResult_t grow(struct tutti_comm_request *request, const struct proposal *proposals,
@@ -137,33 +142,96 @@ static ncclResult_t compare_derivations(const struct proposal *proposals, int si
     return ncclSuccess;
 }
 
-static ncclResult_t meet(const struct tutti_comm_request *request, struct tutti_team *team,
-                         struct tutti_lineage *lineage, const struct proposal *mine,
-                         struct proposal *proposals)
+/* ---- Meetings ---- */
+
+static struct tutti_circle circle_of(struct tutti_team *parent, uint64_t meeting)
+{
+    return (struct tutti_circle){ parent, purpose_of(meeting), .count = parent->size, .place = parent->rank };
+}
+
+static void drop_out(struct tutti_team *parent, uint64_t meeting)
+{
+    if (parent->seat->refused_meeting < meeting)
+        parent->seat->refused_meeting = meeting;
+}
+
+void tutti_comm_refuse_meeting(ncclComm_t parent, uint64_t meeting)
+{
+    struct tutti_circle circle = circle_of(&parent->team, meeting);
+    drop_out(&parent->team, meeting);
+    if (parent->team.remote)
+        tutti_circle_object(&circle, ncclInvalidUsage, TUTTI_REFUSED_MEETING, parent->team.rank);
+}
+
+/* `context` is the team that is yet to be made. */
+static ncclResult_t check_parent(void *context, int awaited)
+{
+    (void)awaited;
+    struct tutti_team *team = context, *parent = team->lineage->parent;
+    TUTTI_TRY(tutti_team_cancellation(team));
+    return parent->seat->state == TUTTI_SEAT_REVOKED ? ncclSuccess : tutti_team_status(parent);
+}
+
+static ncclResult_t meet_apart(const struct tutti_comm_request *request, struct tutti_team *team,
+                               struct tutti_lineage *lineage, struct proposal *proposals)
 {
     struct tutti_team *parent = lineage->parent;
+    struct tutti_circle circle = circle_of(parent, request->meeting);
+    circle.timeout_ns = request->settings.values[TUTTI_SETTING_TIMEOUT];
+    circle.check = check_parent, circle.context = team;
+    team->lineage = lineage;
+    ncclResult_t result = tutti_circle_gather(&circle, proposals, sizeof *proposals);
+    bool is_cancelled = result != ncclSuccess && !circle.objection.result && tutti_team_cancellation(team);
+    team->lineage = NULL;
+    if (result == ncclSuccess)
+        return result;
+    if (circle.objection.result)
+        tutti_warn("%s (seen on rank %d)", circle.objection.text, parent->rank);
+    else if (is_cancelled)
+        tutti_circle_object(&circle, ncclRemoteError, "rank %d has aborted while it was joining",
+                            parent->rank);
+    else
+        tutti_circle_object(&circle, result, "%s", tutti_error_last());
+    /* Some may have gone on to a child before the objection reaches them. */
+    drop_out(parent, request->meeting);
+    return result;
+}
+
+static ncclResult_t meet_together(const struct tutti_comm_request *request, struct tutti_team *team,
+                                  struct tutti_lineage *lineage, struct proposal *proposals)
+{
+    struct tutti_team *parent = lineage->parent;
+    struct proposal mine = proposals[parent->rank];
+    if (tutti_team_muster(parent, request->meeting, &team->aborted, &mine, sizeof mine, proposals))
+        return ncclSuccess;
+    /* The others may come to the new team only after this rank has left it. */
+    if (team->aborted)
+        drop_out(parent, request->meeting);
+
     for (int rank = 0; rank < parent->size; rank++)
         lineage->ranks[rank] = rank;
-    if (tutti_team_muster(parent, request->meeting, &team->aborted, mine, sizeof *mine, proposals))
-        return compare_derivations(proposals, parent->size);
-    /* The others may come to the new team only after this rank has left it. */
-    if (team->aborted && parent->seat->refused_meeting < request->meeting)
-        parent->seat->refused_meeting = request->meeting;
-
-    struct tutti_team_request meeting = { .key = key_for(parent, purpose_of(request)),
-                                          .root = root_for(lineage, parent->size),
-                                          .only_gathers = true,
+    struct tutti_team_request meeting = { .key = key_for(parent, purpose_of(request->meeting)),
                                           .rank = parent->rank,
                                           .size = parent->size,
                                           .settings = &request->settings,
                                           .lineage = lineage };
-    lineage->meeting = request->meeting;
     TUTTI_TRY(tutti_team_join(&meeting, team));
-    lineage->meeting = 0;
-    ncclResult_t result = tutti_team_gather(team, mine, sizeof *mine, proposals);
+    ncclResult_t result = tutti_team_gather(team, &mine, sizeof mine, proposals);
     tutti_team_settle(team, result);
     tutti_team_leave(team);
-    return result == ncclSuccess ? compare_derivations(proposals, parent->size) : result;
+    return result;
+}
+
+static ncclResult_t meet(const struct tutti_comm_request *request, struct tutti_team *team,
+                         struct tutti_lineage *lineage, const struct proposal *mine,
+                         struct proposal *proposals)
+{
+    const struct tutti_team *parent = lineage->parent;
+    proposals[parent->rank] = *mine;
+    lineage->meeting = request->meeting;
+    TUTTI_TRY((parent->remote ? meet_apart : meet_together)(request, team, lineage, proposals));
+    lineage->has_met = true;
+    return compare_derivations(proposals, parent->size);
 }
 
 static ncclResult_t meet_to_split(struct tutti_comm_request *request, struct tutti_team *team,
@@ -176,7 +244,7 @@ static ncclResult_t meet_to_split(struct tutti_comm_request *request, struct tut
     ncclResult_t result = meet(request, team, lineage, &mine, proposals);
     if (result == ncclSuccess)
         split(request, proposals, lineage);
-    if (result == ncclSuccess && hold_all_shares(spare, proposals, lineage->ranks, request->size))
+    if (result == ncclSuccess && hold_all_shares(spare, proposals, lineage, request->size))
         request->spare = spare;
     else
         tutti_shelf_put(request->lease, spare);
@@ -202,7 +270,7 @@ ncclResult_t tutti_comm_derive(struct tutti_comm_request *request, struct tutti_
     }
     struct proposal *proposals = malloc((size_t)parent->size * sizeof *proposals);
     if (!proposals) {
-        parent->seat->refused_meeting = request->meeting;
+        tutti_comm_refuse_meeting(request->parent, request->meeting);
         return TUTTI_FAIL_ERRNO(ENOMEM, "meet the other ranks");
     }
     ncclResult_t result = (request->derivation == TUTTI_BY_SPLIT ? meet_to_split : meet_to_grow)(

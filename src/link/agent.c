@@ -27,6 +27,7 @@ static struct agent {
     bool runs;
     int listener, bell;
     uint16_t port;
+    uint64_t due_ns; /* when the thread wakes by itself */
     struct tutti_service *services;
     struct tutti_line *lines; /* newest first. Only the thread frees them */
 } agent;
@@ -271,7 +272,7 @@ static uint64_t tick_services(uint64_t now_ns)
         }
         due_ns = tutti_min(due_ns, own_due_ns);
     }
-    return due_ns - now_ns;
+    return (agent.due_ns = due_ns) - now_ns;
 }
 
 static bool is_listener(int socket)
@@ -389,7 +390,8 @@ int tutti_service_start(struct tutti_service *service)
         return -service->listener;
     service->next = agent.services;
     agent.services = service;
-    tutti_service_hurry(service);
+    if (service->due_ns < agent.due_ns || service->own_port)
+        wake();
     return 0;
 }
 
@@ -406,7 +408,8 @@ void tutti_service_end(struct tutti_service *service)
         shutdown(service->listener, SHUT_RDWR);
         tutti_socket_close(service->listener);
     }
-    wake();
+    if (service->listener >= 0 || !agent.services)
+        wake();
 }
 
 void tutti_service_hurry(struct tutti_service *service)

@@ -65,9 +65,9 @@ struct tutti_service {
     uint64_t target;
     bool takes_any_key; /* that no other service has, and checks it itself */
     uint16_t own_port;  /* to listen on besides the agent's, or 0 */
+    uint64_t due_ns;    /* of its next tick */
 
     int listener;
-    uint64_t due_ns;
     struct tutti_service *next;
 };
 

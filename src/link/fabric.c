@@ -233,6 +233,8 @@ ncclResult_t tutti_fabric_open(tutti_ip ip, int peers, struct tutti_fabric_card 
     if (!fabric)
         return TUTTI_FAIL_ERRNO(ENOMEM, "open an endpoint");
     fabric->addresses = (fi_addr_t *)(fabric + 1);
+    for (int peer = 0; peer < peers; peer++)
+        fabric->addresses[peer] = FI_ADDR_NOTAVAIL;
 
     /* A provider's own threads must not take the program's signals. */
     sigset_t previous = tutti_signals_block();
@@ -270,8 +272,14 @@ void tutti_fabric_close(struct tutti_fabric *fabric)
 
 int tutti_fabric_introduce(struct tutti_fabric *fabric, int peer, const struct tutti_fabric_card *card)
 {
-    int inserted = fi_av_insert(fabric->table, card->name, 1, &fabric->addresses[peer], 0, NULL);
-    return inserted == 1 ? 0 : inserted ? -inserted : FI_EADDRNOTAVAIL;
+    if (fabric->addresses[peer] != FI_ADDR_NOTAVAIL)
+        return 0;
+    fi_addr_t address;
+    int inserted = fi_av_insert(fabric->table, card->name, 1, &address, 0, NULL);
+    if (inserted != 1)
+        return inserted ? -inserted : FI_EADDRNOTAVAIL;
+    fabric->addresses[peer] = address;
+    return 0;
 }
 
 /* ---- Operations ---- */

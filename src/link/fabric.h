@@ -35,7 +35,7 @@ ncclResult_t tutti_fabric_open(tutti_ip ip, int peers, struct tutti_fabric_card 
 void tutti_fabric_halt(struct tutti_fabric *fabric);
 void tutti_fabric_close(struct tutti_fabric *fabric);
 
-/* These return 0 or an error of libfabric. */
+/* These return 0 or an error of libfabric. Only a peer's first introduction counts. */
 int tutti_fabric_introduce(struct tutti_fabric *fabric, int peer, const struct tutti_fabric_card *card);
 int tutti_fabric_register(struct tutti_fabric *fabric, void *buffer, size_t bytes, void **region);
 /* With EAGAIN, poll and try again. */

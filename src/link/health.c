@@ -122,6 +122,17 @@ const char *tutti_team_departure(const struct tutti_team *team, int rank)
     return departure_of(team, rank, true);
 }
 
+bool tutti_team_explain_loss(const struct tutti_team *team, int rank, bool is_parent,
+                             struct tutti_signature call, char text[TUTTI_MESSAGE_BYTES])
+{
+    const char *departure = departure_of(team, rank, !is_parent);
+    if (departure)
+        snprintf(text, TUTTI_MESSAGE_BYTES, "rank %d%s (pid %d) %s, and %s cannot finish without it", rank,
+                 is_parent ? " of the parent" : "", tutti_team_member(team, rank)->pid, departure,
+                 tutti_signature_describe(call).text);
+    return departure;
+}
+
 /* The rank's number in the parent, if it is still expected from there; or else -1. */
 static int origin_of(const struct tutti_team *team, int rank)
 {
@@ -149,15 +160,12 @@ ncclResult_t tutti_team_require(const struct tutti_awaited *awaited, int rank, b
     /* While ranks join, the mesh finds out about them. */
     if (awaited->call.kind != TUTTI_KIND_COUNT || origin >= 0)
         tutti_watch_ask(known_in, known_as);
-    const char *departure = departure_of(known_in, known_as, origin < 0);
-    if (!departure || ended(context))
+    char text[TUTTI_MESSAGE_BYTES];
+    if (!tutti_team_explain_loss(known_in, known_as, origin >= 0, awaited->call, text) || ended(context))
         return ncclSuccess;
     TUTTI_TRY(tutti_team_compare_calls(team));
     blame(team, rank);
-    return tutti_team_fail(team, ncclRemoteError, "rank %d%s (pid %d) %s, and %s cannot finish without it",
-                           known_as, origin < 0 ? "" : " of the parent",
-                           tutti_team_member(known_in, known_as)->pid, departure,
-                           tutti_signature_describe(awaited->call).text);
+    return tutti_team_fail(team, ncclRemoteError, "%s", text);
 }
 
 /* ---- Examining a wait ---- */
@@ -193,22 +201,31 @@ static bool shrinks_otherwise(const struct tutti_team *parent, const struct tutt
            tutti_now_ns() - other->shrinking_ns >= OTHER_SHRINK_NS;
 }
 
+/* Once a rank has met the others, its refusal of a later meeting says nothing about this one. */
+ncclResult_t tutti_team_require_willing(struct tutti_team *team, const struct tutti_lineage *lineage,
+                                        int origin)
+{
+    uint64_t refused = lineage->parent->control->seats[origin].refused_meeting;
+    if (!lineage->meeting || refused < lineage->meeting || (refused > lineage->meeting && lineage->has_met))
+        return ncclSuccess;
+    return tutti_team_fail(team, ncclInvalidUsage, TUTTI_REFUSED_MEETING, origin);
+}
+
 /* A member of the parent that is alive may still never come. */
 static ncclResult_t require_willing_members(struct tutti_team *team, uint64_t waited_ns)
 {
     const struct tutti_lineage *lineage = team->lineage;
     struct tutti_team *parent = lineage->parent;
-    if (lineage->meeting && parent->seat->state != TUTTI_SEAT_REVOKED && parent->control->failure)
+    if (lineage->meeting && !lineage->has_met && parent->seat->state != TUTTI_SEAT_REVOKED &&
+        parent->control->failure)
         return tutti_team_fail(team, parent->control->failure, "%s", parent->control->message);
     for (int rank = 0; rank < team->size; rank++) {
         int origin = origin_of(team, rank);
         if (origin < 0)
             continue;
-        const struct tutti_seat *seat = &parent->control->seats[origin];
-        if (lineage->meeting && seat->refused_meeting >= lineage->meeting)
-            return tutti_team_fail(team, ncclInvalidUsage, "rank %d's part in this split or grow was refused",
-                                   origin);
-        if (lineage->is_shrink && waited_ns >= OTHER_SHRINK_NS && shrinks_otherwise(parent, seat))
+        TUTTI_TRY(tutti_team_require_willing(team, lineage, origin));
+        if (lineage->is_shrink && waited_ns >= OTHER_SHRINK_NS &&
+            shrinks_otherwise(parent, &parent->control->seats[origin]))
             return tutti_team_fail(team, ncclInvalidUsage,
                                    "rank %d and rank %d gave ncclCommShrink different lists", parent->rank,
                                    origin);

@@ -150,12 +150,25 @@ static bool never(void *context)
     return false;
 }
 
+/* Ranks of other machines take their seats through the mesh, or later through the envoys. */
+static bool is_expected(const struct tutti_team *team, int rank)
+{
+    const int *machines = team->machines.of_rank;
+    return team->control->seats[rank].state == TUTTI_SEAT_EMPTY &&
+           (!team->has_envoys || machines[rank] == machines[team->rank]);
+}
+
+static int count_local_ranks(const struct tutti_team *team)
+{
+    return team->has_envoys ? tutti_team_local_size(team) : team->size - (int)team->control->remote_seats;
+}
+
 static void examine(struct hub *hub, uint64_t waited_ns)
 {
     struct tutti_team *team = hub->team;
     struct tutti_awaited awaited = { team, team->rank, { .kind = TUTTI_KIND_COUNT } };
     for (int rank = team->size - 1; rank >= 0; rank--)
-        if (team->control->seats[rank].state == TUTTI_SEAT_EMPTY)
+        if (is_expected(team, rank))
             awaited.peer = rank;
     adopt(hub, tutti_team_examine(&awaited, waited_ns, never, NULL));
 }
@@ -164,8 +177,7 @@ ncclResult_t tutti_hub_serve(struct tutti_team *team, int listener, struct tutti
 {
     struct hub hub = { .team = team, .answer = own, .listener = listener };
     uint64_t examined_ns = 0;
-    while (hub.finished + (int)team->control->remote_seats < team->size - 1 &&
-           tutti_team_cancellation(team) == ncclSuccess) {
+    while (hub.finished < count_local_ranks(team) - 1 && tutti_team_cancellation(team) == ncclSuccess) {
         uint64_t unexamined_ns = tutti_stopwatch_tick(&hub.waited) - examined_ns;
         if (has_failed(&hub) && unexamined_ns >= TUTTI_HUB_GRACE_NS)
             break;

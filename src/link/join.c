@@ -1,8 +1,8 @@
 /* join.c: how the ranks that hold one key come to hold one segment, and how they leave it.
  *
  * The key names an abstract Unix socket. On each machine the first rank to bind it is the hub, and the others
- * call it. No rank is special and no file is made. Hubs meet each other in a mesh. Ranks that hold a spare
- * segment need none of that. */
+ * call it. No rank is special and no file is made. Ranks that hold a spare segment need none of that. Hubs
+ * meet each other in a mesh, unless the team has envoys. */
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -13,6 +13,7 @@
 
 #include "base/process.h"
 #include "base/yield.h"
+#include "link/envoy.h"
 #include "link/hub.h"
 #include "link/idle.h"
 #include "link/lateness.h"
@@ -270,10 +271,16 @@ static ncclResult_t move_in(const struct tutti_team_request *request, struct tut
 {
     team->segment = request->spare.segment;
     team->control = (struct tutti_team_control *)team->segment->base;
-    if (team->rank == 0)
+    if (team->rank == 0 || team->envoy)
         label(team);
     ncclResult_t result = take_seat(request, team);
     return result == ncclSuccess ? result : tutti_team_agree(team, result);
+}
+
+static uint64_t machine_of(const struct tutti_team *team, int rank)
+{
+    return team->has_envoys ? tutti_team_member(team->lineage->parent, team->lineage->ranks[rank])->machine
+                            : tutti_team_member(team, rank)->machine;
 }
 
 static ncclResult_t map_machines(struct tutti_team *team)
@@ -281,13 +288,24 @@ static ncclResult_t map_machines(struct tutti_team *team)
     int listed[TUTTI_MAX_RANKS], count = 0;
     for (int rank = 0; rank < team->size; rank++) {
         int first = 0;
-        while (tutti_team_member(team, first)->machine != tutti_team_member(team, rank)->machine)
+        while (machine_of(team, first) != machine_of(team, rank))
             first++;
         listed[rank] = first == rank ? count++ : listed[first];
     }
     if (!tutti_machines_init(&team->machines, listed, team->size))
-        return tutti_team_agree(team, TUTTI_FAIL_ERRNO(ENOMEM, "keep track of the machines"));
+        return TUTTI_FAIL_ERRNO(ENOMEM, "keep track of the machines");
     return ncclSuccess;
+}
+
+/* With neither a seat nor an envoy, only the parent can show that this rank has failed. */
+static ncclResult_t appoint_envoys(const struct tutti_team_request *request, struct tutti_team *team)
+{
+    ncclResult_t result = map_machines(team);
+    if (result != ncclSuccess || (result = tutti_envoy_appoint(team)) != ncclSuccess) {
+        team->lineage->parent->seat->refused_meeting = team->lineage->meeting;
+        tutti_spare_release(request->spare);
+    }
+    return result;
 }
 
 static ncclResult_t meet_everyone(struct tutti_team *team, const struct tutti_team_request *request)
@@ -298,11 +316,14 @@ static ncclResult_t meet_everyone(struct tutti_team *team, const struct tutti_te
     tutti_mesh_seal(team->hub_node);
     tutti_mesh_seal(team->root_node);
     team->cores = tutti_cores_judge(team);
-    TUTTI_TRY(map_machines(team));
+    if (team->has_envoys)
+        return tutti_remote_inherit(team);
+    if (map_machines(team) != ncclSuccess)
+        return tutti_team_agree(team, ncclSystemError);
     team->one_process = team->machines.count == 1;
     for (int rank = 0; rank < team->size; rank++)
         team->one_process &= tutti_team_member(team, rank)->process == tutti_process_id();
-    return team->machines.count > 1 && !request->only_gathers ? tutti_remote_open(team) : ncclSuccess;
+    return team->machines.count > 1 ? tutti_remote_open(team) : ncclSuccess;
 }
 
 /* So that the maker stops listening, if the machines have not met there. */
@@ -331,6 +352,7 @@ ncclResult_t tutti_team_join(const struct tutti_team_request *request, struct tu
         .timeout_ns = request->settings->values[TUTTI_SETTING_TIMEOUT],
         .timeout_is_chosen = tutti_setting_chosen(TUTTI_SETTING_TIMEOUT) != NULL,
         .caller = request->caller,
+        .has_envoys = request->lineage && request->lineage->has_envoys,
         .lineage = request->lineage,
     };
     memcpy(team, &fresh, offsetof(struct tutti_team, aborted));
@@ -340,7 +362,9 @@ ncclResult_t tutti_team_join(const struct tutti_team_request *request, struct tu
                                            .rank = team->rank,
                                            .size = team->size },
                              .hub_rank = team->rank };
-    ncclResult_t result = request->spare.segment ? move_in(request, team) : enter(&joiner);
+    ncclResult_t result = team->has_envoys ? appoint_envoys(request, team) : ncclSuccess;
+    if (result == ncclSuccess)
+        result = request->spare.segment ? move_in(request, team) : enter(&joiner);
     if (result == ncclSuccess)
         result = meet_everyone(team, request);
     team->lineage = NULL;
@@ -360,22 +384,24 @@ ncclResult_t tutti_team_join(const struct tutti_team_request *request, struct tu
 
 void tutti_team_settle(struct tutti_team *team, ncclResult_t result)
 {
-    char text[TUTTI_MESSAGE_BYTES];
+    char text[TUTTI_MESSAGE_BYTES] = "";
     bool has_cause = team->control && team->control->failure;
     if (has_cause)
         memcpy(text, team->control->message, sizeof text);
     else if (team->aborted)
         snprintf(text, sizeof text, "rank %d has aborted while it was joining", team->rank);
-    else
+    else if (result != ncclSuccess)
         snprintf(text, sizeof text, "rank %d: %s", team->rank, tutti_error_last());
     if (result != ncclSuccess)
         result = has_cause ? (ncclResult_t)team->control->failure : team->aborted ? ncclRemoteError : result;
 
+    tutti_envoy_dismiss(team->envoy, result, text);
     tutti_mesh_leave(team->hub_node, result, text);
-    if (result == ncclSuccess && team->machines.count > 1)
+    if (result == ncclSuccess && team->machines.count > 1 && !team->has_envoys)
         tutti_mesh_await_root(&team->key);
     tutti_mesh_leave(team->root_node, result, text);
     team->hub_node = team->root_node = NULL;
+    team->envoy = NULL, team->has_envoys = false;
 }
 
 void tutti_team_vacate(struct tutti_team *team)
@@ -384,16 +410,28 @@ void tutti_team_vacate(struct tutti_team *team)
         team->seat->state = team->aborted ? TUTTI_SEAT_ABORTED : TUTTI_SEAT_DESTROYED;
 }
 
-void tutti_team_leave(struct tutti_team *team)
+/* Afterwards nothing of this rank's touches the segment. */
+static void withdraw(struct tutti_team *team)
 {
     tutti_lateness_withdraw(team);
     tutti_team_vacate(team);
     if (team->remote)
         tutti_remote_close(team->remote);
     tutti_machines_free(&team->machines);
+    team->seat = NULL, team->remote = NULL;
+}
+
+static void let_go(struct tutti_team *team)
+{
     if (team->segment)
         tutti_segment_release(team->segment);
-    team->control = NULL, team->seat = NULL, team->segment = NULL, team->remote = NULL;
+    team->control = NULL, team->segment = NULL;
+}
+
+void tutti_team_leave(struct tutti_team *team)
+{
+    withdraw(team);
+    let_go(team);
 }
 
 /* Keeps what its founder has chosen for all ranks. */
@@ -412,19 +450,17 @@ static bool make_spare(const struct tutti_team *team)
 void tutti_team_retire(struct tutti_team *team, struct tutti_lease lease)
 {
     struct tutti_team_control *control = team->control;
-    struct tutti_spare spare = { team->segment, team->size, team->quota };
+    struct tutti_spare spare = { team->segment, team->size, tutti_team_local_size(team), team->quota };
     bool keeps = tutti_lease_is_valid(lease) && !tutti_team_is_interrupted(team);
-    tutti_lateness_withdraw(team);
-    tutti_team_vacate(team);
-    team->seat = NULL;
+    withdraw(team);
     if (keeps)
         tutti_segment_unmark(team->segment, team->rank);
     control->keepers += keeps;
-    if (++control->returners == (uint32_t)team->size && control->keepers && !make_spare(team))
+    if (++control->returners == (uint32_t)spare.shares && control->keepers && !make_spare(team))
         keeps = false;
     if (keeps) {
         team->segment = NULL;
         tutti_shelf_put(lease, spare);
     }
-    tutti_team_leave(team);
+    let_go(team);
 }

@@ -43,35 +43,40 @@ bool tutti_mirror_next_change(struct tutti_mirror *mirror, struct tutti_entry *e
     return false;
 }
 
-static void seat_remote(struct tutti_team *team, const struct tutti_entry *entry)
+void tutti_mirror_seat(struct tutti_team *team, int rank, const void *member)
 {
-    if (entry->value != team->size) {
-        tutti_team_fail(team, ncclInvalidUsage, "rank %d gave nranks %" PRId64 ", but rank %d gave nranks %d",
-                        entry->rank, entry->value, team->rank, team->size);
-        return;
-    }
-    struct tutti_seat *seat = &team->control->seats[entry->rank % team->size];
+    struct tutti_seat *seat = &team->control->seats[rank];
     if (atomic_exchange(&seat->is_claimed, true)) {
-        tutti_team_fail(team, ncclInvalidUsage, "two callers joined as rank %d", entry->rank);
+        tutti_team_fail(team, ncclInvalidUsage, "two callers joined as rank %d", rank);
         return;
     }
-    seat->member = entry->member;
+    memcpy(&seat->member, member, sizeof seat->member);
     seat->is_remote = true;
     seat->state = TUTTI_SEAT_TAKEN;
     team->control->remote_seats++;
 }
 
+void tutti_mirror_gather(struct tutti_team *team, int rank, uint64_t gather, const void *given, size_t bytes)
+{
+    struct tutti_seat *seat = &team->control->seats[rank];
+    if (!seat->is_remote || team->control->failure)
+        return;
+    memcpy(seat->gathered[gather % 2], given, bytes);
+    seat->gathers = gather;
+    tutti_doorbell_ring(team, TUTTI_RING_FOR_COLLECTIVES);
+}
+
 void tutti_mirror_apply(struct tutti_mirror *mirror, const struct tutti_entry *entry)
 {
     struct tutti_team *team = mirror->team;
-    struct tutti_seat *seat = &team->control->seats[entry->rank % team->size];
-    if (entry->kind == TUTTI_ENTRY_FAILURE) {
+    int rank = entry->rank % team->size;
+    if (entry->kind == TUTTI_ENTRY_FAILURE)
         tutti_team_fail(team, (ncclResult_t)entry->value, "%s", entry->text);
-    } else if (entry->kind == TUTTI_ENTRY_SEAT) {
-        seat_remote(team, entry);
-    } else if (seat->is_remote && !team->control->failure) {
-        memcpy(seat->gathered[entry->value % 2], entry->gathered, sizeof entry->gathered);
-        seat->gathers = (uint64_t)entry->value;
-        tutti_doorbell_ring(team, TUTTI_RING_FOR_COLLECTIVES);
-    }
+    else if (entry->kind == TUTTI_ENTRY_GATHER)
+        tutti_mirror_gather(team, rank, (uint64_t)entry->value, entry->gathered, sizeof entry->gathered);
+    else if (entry->value == team->size)
+        tutti_mirror_seat(team, rank, &entry->member);
+    else
+        tutti_team_fail(team, ncclInvalidUsage, "rank %d gave nranks %" PRId64 ", but rank %d gave nranks %d",
+                        entry->rank, entry->value, team->rank, team->size);
 }

@@ -20,4 +20,8 @@ void tutti_mirror_free(struct tutti_mirror *mirror);
 bool tutti_mirror_next_change(struct tutti_mirror *mirror, struct tutti_entry *entry);
 void tutti_mirror_apply(struct tutti_mirror *mirror, const struct tutti_entry *entry);
 
+/* What that does for a remote rank's struct tutti_member, and for its bytes in a gather. */
+void tutti_mirror_seat(struct tutti_team *team, int rank, const void *member);
+void tutti_mirror_gather(struct tutti_team *team, int rank, uint64_t gather, const void *given, size_t bytes);
+
 #endif

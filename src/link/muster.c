@@ -37,8 +37,6 @@ static union roll sign(struct tutti_team *team, uint64_t number, unsigned bank, 
 bool tutti_team_muster(struct tutti_team *team, uint64_t number, const atomic_bool *is_cancelled,
                        const void *mine, size_t bytes, void *all)
 {
-    if (team->remote)
-        return false;
     /* A rank has only one buffer to offer. */
     if (atomic_exchange(&team->seat->is_mustering, true)) {
         sign(team, number, 0, false);

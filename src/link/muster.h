@@ -1,4 +1,5 @@
-/* muster.h: a gather in a team's own segment, outside the order of its calls, that may be given up.
+/* muster.h: a gather in the segment of a team on one machine, outside the order of its calls, that may be
+ * given up.
  *
  * It succeeds on all ranks or on none, and fails nobody. So it is a short cut for ranks that come together,
  * and those that are left waiting take a longer way, which can tell them why. */

@@ -10,12 +10,16 @@
 _Static_assert(sizeof(struct tutti_contact) <= TUTTI_GATHER_BYTES, "it is gathered");
 
 static const uint64_t SILENCE_NS = 5 * TUTTI_SECOND_NS, HASTY_FAREWELL_NS = 15 * TUTTI_MS_NS;
-/* A peer that has died shows as an error of libfabric too, and the watch needs a moment to say so. */
-static const uint64_t ERROR_NS = 3 * TUTTI_SECOND_NS, CONNECTING_NS = 20 * TUTTI_SECOND_NS;
 
 /* Guarded by TUTTI_LOCK_REMOTES. */
 static struct tutti_remote *remotes;
 static uint64_t remotes_process;
+
+static void stop_wire(struct tutti_wire *wire)
+{
+    tutti_wire_depart(wire);
+    tutti_wire_halt(wire);
+}
 
 /* What has been sent still arrives, and the agent stops driving libfabric before that tears itself down. */
 static void stop_at_exit(void)
@@ -24,6 +28,7 @@ static void stop_at_exit(void)
     for (struct tutti_remote *remote = remotes_process == tutti_process_id() ? remotes : NULL; remote;
          remote = remote->next) {
         tutti_remote_stop(remote);
+        stop_wire(remote->meetings);
         tutti_lock(TUTTI_LOCK_AGENT);
         tutti_watch_tell(remote);
         tutti_unlock(TUTTI_LOCK_AGENT);
@@ -82,9 +87,16 @@ static ncclResult_t choose_ip(const struct tutti_team *team, tutti_ip *ip)
     return ncclSuccess;
 }
 
-static const struct tutti_fabric_card *card_of(void *remote, int peer)
+static const struct tutti_postal_address *address_of(void *remote, int peer)
 {
-    return &((struct tutti_remote *)remote)->contacts[peer].endpoint;
+    return &((struct tutti_remote *)remote)->contacts[peer].post;
+}
+
+static bool is_gone(void *remote, int peer)
+{
+    const struct tutti_team *team = ((struct tutti_remote *)remote)->team;
+    const struct tutti_seat *seat = &team->control->seats[peer];
+    return seat->absence || seat->state > TUTTI_SEAT_TAKEN || tutti_team_has_failed(team, peer);
 }
 
 /* A peer's agent answers whatever its program does, so only a slow link makes this last. */
@@ -94,14 +106,14 @@ static bool is_worth_awaiting(void *context, int peer, uint64_t waited_ns)
     const struct tutti_seat *seat = &team->control->seats[peer];
     if (waited_ns < HASTY_FAREWELL_NS)
         return true;
-    if (tutti_team_is_interrupted(team) || seat->absence || seat->state > TUTTI_SEAT_TAKEN)
+    if (tutti_team_is_interrupted(team) || is_gone(context, peer))
         return false;
     tutti_watch_ask(team, peer);
     return waited_ns < SILENCE_NS ||
            (seat->answered_ns + SILENCE_NS > tutti_now_ns() && !tutti_team_is_overdue(team, waited_ns));
 }
 
-static ncclResult_t build(struct tutti_team *team, struct tutti_contact *own)
+static ncclResult_t create(struct tutti_team *team)
 {
     size_t ranks = (size_t)team->size;
     struct tutti_remote *remote = team->remote = calloc(1, sizeof *remote);
@@ -109,19 +121,25 @@ static ncclResult_t build(struct tutti_team *team, struct tutti_contact *own)
         !(remote->peers = calloc(ranks, sizeof *remote->peers)))
         return TUTTI_FAIL_ERRNO(ENOMEM, "keep the other machines' addresses");
     remote->team = team;
-    /* Rank 0's random numbers keep the wire's secret unknown even where the key comes from an address. */
-    const struct tutti_member *first = tutti_team_member(team, 0);
-    struct tutti_wire_owner owner = { team->rank,
-                                      team->size,
-                                      { team->key.secret[0] ^ first->process,
-                                        team->key.secret[1] ^ first->machine },
-                                      card_of,
-                                      tutti_watch_hear_farewell,
-                                      tutti_watch_write_farewell,
-                                      is_worth_awaiting,
-                                      remote };
-    TUTTI_TRY(choose_ip(team, &own->agent.ip));
-    TUTTI_TRY(tutti_wire_open(owner, own->agent.ip, &own->endpoint, &remote->wire));
+    return ncclSuccess;
+}
+
+/* Releases the post, and completes this rank's own contact. */
+static ncclResult_t connect_to(struct tutti_remote *remote, struct tutti_post *post)
+{
+    const struct tutti_team *team = remote->team;
+    struct tutti_contact *own = &remote->contacts[team->rank];
+    struct tutti_wire_owner owner = {
+        team->rank, team->size, tutti_team_key_label(&team->key),      own->agent.ip, remote,
+        address_of, is_gone,    .is_worth_awaiting = is_worth_awaiting
+    };
+    remote->meetings = tutti_wire_open(owner, post);
+    owner.name = ~owner.name;
+    owner.write_farewell = tutti_watch_write_farewell, owner.heard_farewell = tutti_watch_hear_farewell;
+    remote->wire = tutti_wire_open(owner, post);
+    tutti_post_release(post);
+    if (!remote->meetings || !remote->wire)
+        return TUTTI_FAIL_ERRNO(ENOMEM, "keep track of the other machines");
 
     tutti_lock(TUTTI_LOCK_AGENT);
     int error = tutti_watch_start(remote);
@@ -132,34 +150,73 @@ static ncclResult_t build(struct tutti_team *team, struct tutti_contact *own)
     return error ? TUTTI_FAIL_ERRNO(error, "listen for the other machines") : ncclSuccess;
 }
 
+static ncclResult_t open_own_post(struct tutti_team *team)
+{
+    TUTTI_TRY(create(team));
+    struct tutti_contact *own = &team->remote->contacts[team->rank];
+    own->is_crowded = team->cores.crowded;
+    TUTTI_TRY(choose_ip(team, &own->agent.ip));
+    /* Rank 0's random numbers keep the secret unknown even where the key comes from an address. */
+    const struct tutti_member *first = tutti_team_member(team, 0);
+    uint64_t secret[2] = { team->key.secret[0] ^ first->process, team->key.secret[1] ^ first->machine };
+    struct tutti_post *post;
+    TUTTI_TRY(tutti_post_open(own->agent.ip, team->size, secret, &own->post.card, &post));
+    return connect_to(team->remote, post);
+}
+
+static ncclResult_t share_parents_post(struct tutti_team *team)
+{
+    const struct tutti_remote *parent = team->lineage->parent->remote;
+    TUTTI_TRY(create(team));
+    for (int rank = 0; rank < team->size; rank++)
+        team->remote->contacts[rank] = parent->contacts[team->lineage->ranks[rank]];
+    struct tutti_post *post = tutti_wire_share_post(parent->meetings);
+    return post ? connect_to(team->remote, post)
+                : TUTTI_FAIL(ncclInvalidUsage, "its exit has closed the network");
+}
+
+static void announce_ready(struct tutti_team *team)
+{
+    const struct tutti_contact *own = &team->remote->contacts[team->rank];
+    team->remote->is_ready = true;
+    if (tutti_info_enabled(TUTTI_SUBSYS_INIT))
+        tutti_info(TUTTI_SUBSYS_INIT, "rank %d is on one of %d machines, at %s, with the provider %s of %s",
+                   team->rank, team->machines.count, tutti_ip_describe(own->agent.ip).text,
+                   own->post.card.provider, tutti_fabric_status());
+}
+
 ncclResult_t tutti_remote_open(struct tutti_team *team)
 {
-    struct tutti_contact own;
-    memset(&own, 0, sizeof own);
-    own.is_crowded = team->cores.crowded;
-    ncclResult_t result = build(team, &own);
+    ncclResult_t result = open_own_post(team);
     if (result != ncclSuccess)
         return tutti_team_agree(team, result);
-    struct tutti_remote *remote = team->remote;
-    TUTTI_TRY(tutti_team_gather(team, &own, sizeof own, remote->contacts));
-    for (int rank = 0; rank < team->size; rank++)
-        if (strncmp(remote->contacts[rank].endpoint.provider, own.endpoint.provider,
-                    sizeof own.endpoint.provider) != 0)
+    struct tutti_contact *contacts = team->remote->contacts;
+    TUTTI_TRY(tutti_team_gather(team, &contacts[team->rank], sizeof *contacts, contacts));
+    const struct tutti_fabric_card *own = &contacts[team->rank].post.card;
+    for (int rank = 0; rank < team->size; rank++) {
+        contacts[rank].post.number = rank;
+        if (strncmp(contacts[rank].post.card.provider, own->provider, sizeof own->provider) != 0)
             return tutti_team_fail(
                 team, ncclSystemError,
                 "rank %d has libfabric's provider %.31s, but rank %d has %s. FI_PROVIDER chooses one", rank,
-                remote->contacts[rank].endpoint.provider, team->rank, own.endpoint.provider);
-    remote->is_ready = true;
-    tutti_info(TUTTI_SUBSYS_INIT, "rank %d is on one of %d machines, at %s, with the provider %s of %s",
-               team->rank, team->machines.count, tutti_ip_describe(own.agent.ip).text, own.endpoint.provider,
-               tutti_fabric_status());
+                contacts[rank].post.card.provider, team->rank, own->provider);
+    }
+    announce_ready(team);
+    return ncclSuccess;
+}
+
+ncclResult_t tutti_remote_inherit(struct tutti_team *team)
+{
+    ncclResult_t result = share_parents_post(team);
+    if (result != ncclSuccess)
+        return tutti_team_agree(team, result);
+    announce_ready(team);
     return ncclSuccess;
 }
 
 void tutti_remote_stop(struct tutti_remote *remote)
 {
-    tutti_wire_depart(remote->wire);
-    tutti_wire_halt(remote->wire);
+    stop_wire(remote->wire);
     remote->has_departed = true;
 }
 
@@ -167,6 +224,7 @@ void tutti_remote_close(struct tutti_remote *remote)
 {
     if (remote->is_watching) {
         withdraw(remote);
+        stop_wire(remote->meetings);
         tutti_lock(TUTTI_LOCK_AGENT);
         tutti_watch_tell(remote);
         tutti_service_end(&remote->service);
@@ -175,6 +233,8 @@ void tutti_remote_close(struct tutti_remote *remote)
     }
     if (remote->wire)
         tutti_wire_close(remote->wire);
+    if (remote->meetings)
+        tutti_wire_close(remote->meetings);
     free(remote->contacts);
     free(remote->peers);
     free(remote);
@@ -203,24 +263,36 @@ bool tutti_remote_must_settle(const struct tutti_remote *remote)
            TUTTI_HISTORY_ENTRIES * 3 / 4;
 }
 
+/* A rank that is stopped accepts no connection, and only the watch tells that from a fault. */
+bool tutti_remote_explain_trouble(const struct tutti_awaited *awaited, struct tutti_wire *wire,
+                                  const struct tutti_parcel *parcel, uint64_t waited_ns,
+                                  char text[TUTTI_MESSAGE_BYTES])
+{
+    const struct tutti_team *team = awaited->team;
+    int peer = parcel->peer, trouble = tutti_wire_trouble(wire, parcel, waited_ns);
+    if (!trouble ||
+        (tutti_team_is_remote(team, peer) ? !tutti_watch_has_answered(team, peer) : trouble == EAGAIN))
+        return false;
+    snprintf(text, TUTTI_MESSAGE_BYTES, "libfabric could not carry %s between rank %d and rank %d at %s: %s",
+             tutti_signature_describe(awaited->call).text, team->rank, peer,
+             tutti_ip_describe(team->remote->contacts[peer].agent.ip).text,
+             trouble == EAGAIN ? "no connection has opened" : tutti_fabric_explain(trouble));
+    return true;
+}
+
 ncclResult_t tutti_remote_require(const struct tutti_awaited *awaited, const struct tutti_parcel *parcel,
                                   uint64_t waited_ns, bool (*ended)(void *), void *context)
 {
     struct tutti_team *team = awaited->team;
-    int peer = parcel->peer, trouble = tutti_wire_trouble(team->remote->wire, parcel);
     if (team->remote->has_departed && !ended(context))
         return tutti_team_fail(team, ncclInvalidUsage,
                                "rank %d called %s after its exit had closed the network", team->rank,
                                tutti_signature_describe(awaited->call).text);
-    TUTTI_TRY(tutti_team_require(awaited, peer, ended, context));
-    if (!trouble || waited_ns < (trouble == EAGAIN ? CONNECTING_NS : ERROR_NS) ||
-        !tutti_watch_has_answered(team, peer) || ended(context))
+    TUTTI_TRY(tutti_team_require(awaited, parcel->peer, ended, context));
+    char text[TUTTI_MESSAGE_BYTES];
+    if (!tutti_remote_explain_trouble(awaited, team->remote->wire, parcel, waited_ns, text) || ended(context))
         return ncclSuccess;
-    return tutti_team_fail(team, ncclSystemError,
-                           "libfabric could not carry %s between rank %d and rank %d at %s: %s",
-                           tutti_signature_describe(awaited->call).text, team->rank, peer,
-                           tutti_ip_describe(team->remote->contacts[peer].agent.ip).text,
-                           trouble == EAGAIN ? "no connection has opened" : tutti_fabric_explain(trouble));
+    return tutti_team_fail(team, ncclSystemError, "%s", text);
 }
 
 struct probe {

@@ -8,7 +8,7 @@
 
 struct tutti_contact {
     struct tutti_address agent;
-    struct tutti_fabric_card endpoint;
+    struct tutti_postal_address post;
     bool is_crowded; /* its machine has more ranks than cores */
 };
 
@@ -30,6 +30,7 @@ struct tutti_remote {
     struct tutti_service service;
     struct tutti_team *team;
     struct tutti_wire *wire;
+    struct tutti_wire *meetings;     /* for circles, which outlast the first wire's halt */
     struct tutti_contact *contacts;  /* by rank */
     struct tutti_remote_peer *peers; /* by rank */
     _Atomic uint64_t settled_calls;  /* every rank is known to have made this many */
@@ -40,8 +41,12 @@ struct tutti_remote {
     struct tutti_remote *next;
 };
 
-/* Every rank calls, once all have joined. tutti_remote_close() is due if `team->remote` is set. */
+/* Every rank calls one of these two, once all have joined. tutti_remote_close() is due if `team->remote` is
+ * set. */
 ncclResult_t tutti_remote_open(struct tutti_team *team);
+/* Takes the post and the contacts from the team's lineage. No rank may use it until another gather has ended.
+ */
+ncclResult_t tutti_remote_inherit(struct tutti_team *team);
 /* Says farewell, and halts the wire. Any thread may call, more than once. */
 void tutti_remote_stop(struct tutti_remote *remote);
 void tutti_remote_close(struct tutti_remote *remote);
@@ -49,7 +54,7 @@ void tutti_remote_close(struct tutti_remote *remote);
 /* The same on all ranks, which have one provider. */
 static inline bool tutti_remote_runs_on_sockets(const struct tutti_remote *remote)
 {
-    return remote->contacts[remote->team->rank].endpoint.runs_on_sockets;
+    return remote->contacts[remote->team->rank].post.card.runs_on_sockets;
 }
 
 /* Of this rank's latest collective: it has sent to a peer without hearing from it, or has heard from all. */
@@ -59,6 +64,10 @@ void tutti_remote_note_settled(struct tutti_remote *remote);
  * their histories no longer showed where a peer disagreed. All ranks that agree get the same answer. */
 bool tutti_remote_must_settle(const struct tutti_remote *remote);
 
+/* Whether libfabric has failed a parcel whose peer is still there, and if so how. */
+bool tutti_remote_explain_trouble(const struct tutti_awaited *awaited, struct tutti_wire *wire,
+                                  const struct tutti_parcel *parcel, uint64_t waited_ns,
+                                  char text[TUTTI_MESSAGE_BYTES]);
 /* As tutti_team_require(), for the peer of a parcel that is not done, and also fails if libfabric has. */
 ncclResult_t tutti_remote_require(const struct tutti_awaited *awaited, const struct tutti_parcel *parcel,
                                   uint64_t waited_ns, bool (*ended)(void *), void *context);

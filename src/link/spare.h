@@ -1,6 +1,6 @@
 /* spare.h: the segment of a team that has ended, kept mapped for the next of its size.
  *
- * Each rank of that team keeps a share. Ranks that hold all the shares between them know that nobody else
+ * Each rank that had it keeps a share. Ranks that hold all the shares between them know that nobody else
  * uses the segment, and that it has been cleared. They need no socket, mapping or page fault to become a
  * team.
  */
@@ -12,8 +12,8 @@
 /* One share, or zeros. */
 struct tutti_spare {
     struct tutti_segment *segment;
-    int ranks;
-    double quota; /* as its team had, since reading it takes longer than the rest of joining */
+    int ranks, shares; /* of its team, and of those on this machine */
+    double quota;      /* as its team had, since reading it takes longer than the rest of joining */
 };
 
 /* Holds the latest share that it is given. It starts as zeros, and its memory is never freed. */

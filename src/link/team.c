@@ -1,6 +1,7 @@
 /* team.c: what a team's ranks do together outside the data path. */
 #include "link/team.h"
 
+#include "link/envoy.h"
 #include "link/idle.h"
 #include "link/mesh.h"
 
@@ -26,6 +27,24 @@ static bool has_arrived(void *context)
     return atomic_load_explicit(&arrival->seat->gathers, memory_order_acquire) >= arrival->gathers;
 }
 
+static ncclResult_t await_arrival(struct tutti_team *team, int peer)
+{
+    struct arrival arrival = { &team->control->seats[peer], team->seat->gathers, team->hub_node };
+    struct tutti_awaited awaited = { team, peer, { .kind = TUTTI_KIND_COUNT } };
+    return tutti_idle_until(&awaited, TUTTI_RING_FOR_COLLECTIVES, has_arrived, &arrival);
+}
+
+/* Other machines' ranks arrive only after all of this one's. */
+static ncclResult_t await_own_machine(struct tutti_team *team, size_t bytes)
+{
+    const struct tutti_machines *machines = &team->machines;
+    int own = machines->of_rank[team->rank];
+    tutti_doorbell_ring(team, TUTTI_RING_FOR_COLLECTIVES);
+    for (int place = machines->starts[own]; place < machines->starts[own + 1]; place++)
+        TUTTI_TRY(await_arrival(team, machines->roster[place]));
+    return team->envoy ? tutti_envoy_exchange(team->envoy, bytes) : ncclSuccess;
+}
+
 /* Afterwards tutti_team_gathered() gives each rank's bytes, until this rank's next gather. Two buffers
  * suffice: nobody starts a gather before all have started the previous one, and so finished the one before.
  */
@@ -36,6 +55,8 @@ static ncclResult_t gather_in_seats(struct tutti_team *team, const void *mine, s
     if (bytes)
         memcpy(team->seat->gathered[gathers % 2], mine, bytes);
     atomic_store(&team->seat->gathers, gathers);
+    if (team->has_envoys)
+        TUTTI_TRY(await_own_machine(team, bytes));
 
     /* Only the last to arrive wakes the others: of the arrivals, at least that one sees all the rest. */
     int arrived = 0;
@@ -43,11 +64,8 @@ static ncclResult_t gather_in_seats(struct tutti_team *team, const void *mine, s
         arrived++;
     if (arrived == team->size)
         tutti_doorbell_ring(team, TUTTI_RING_FOR_COLLECTIVES);
-    for (int peer = arrived; peer < team->size; peer++) {
-        struct arrival arrival = { &team->control->seats[peer], gathers, team->hub_node };
-        struct tutti_awaited awaited = { team, peer, { .kind = TUTTI_KIND_COUNT } };
-        TUTTI_TRY(tutti_idle_until(&awaited, TUTTI_RING_FOR_COLLECTIVES, has_arrived, &arrival));
-    }
+    for (int peer = arrived; peer < team->size; peer++)
+        TUTTI_TRY(await_arrival(team, peer));
     tutti_mesh_tend(team->hub_node);
     return ncclSuccess;
 }

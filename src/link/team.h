@@ -31,6 +31,8 @@ struct tutti_team {
     struct tutti_machines machines;
     struct tutti_remote *remote;             /* NULL on one machine */
     struct tutti_node *hub_node, *root_node; /* until it settles */
+    bool has_envoys;                         /* until it settles: so it has no mesh */
+    struct tutti_envoy *envoy;               /* if this rank is one of those */
     const struct tutti_lineage *lineage;     /* while it joins */
     struct tutti_team *next;                 /* of this process */
     atomic_bool failure_logged, lateness_logged;
@@ -64,16 +66,19 @@ static inline const char *tutti_team_timeout_name(const struct tutti_team *team)
 /* The team that a new one's members come from, which shows whether those that are absent can still come. */
 struct tutti_lineage {
     struct tutti_team *parent;
-    uint64_t meeting; /* the number of a split or a grow, while its members meet; or else 0 */
+    uint64_t meeting; /* the number of a split or a grow, or else 0 */
+    bool has_met;     /* the parent's ranks have exchanged their wishes in it, and the team is a child */
     bool is_shrink;
+    bool has_envoys;            /* it is a split's child on several machines */
     int ranks[TUTTI_MAX_RANKS]; /* there, by rank here; -1 for a newcomer */
 };
+
+#define TUTTI_REFUSED_MEETING "rank %d's part in this split or grow was refused"
 
 struct tutti_team_request {
     struct tutti_team_key key;
     struct tutti_root root;
     int rank, size;
-    bool only_gathers; /* so it needs no way to other machines afterwards */
     struct tutti_member member;
     size_t area_bytes; /* the same on every rank */
     const struct tutti_settings *settings;
@@ -106,6 +111,12 @@ static inline const struct tutti_member *tutti_team_member(const struct tutti_te
 static inline bool tutti_team_is_remote(const struct tutti_team *team, int rank)
 {
     return team->control->seats[rank].is_remote;
+}
+
+/* How many ranks this machine has. */
+static inline int tutti_team_local_size(const struct tutti_team *team)
+{
+    return tutti_machine_size(&team->machines, team->machines.of_rank[team->rank]);
 }
 
 /* Whether a rank has a GPU that no lower rank has. */
@@ -205,6 +216,10 @@ static inline bool tutti_team_is_interrupted(const struct tutti_team *team)
 /* What became of a rank, as in "has aborted its communicator"; or NULL if it is still there or has yet to
  * come. */
 const char *tutti_team_departure(const struct tutti_team *team, int rank);
+/* Whether a call has to do without a rank, and if so why. A parent's that has revoked it can still make a
+ * child. */
+bool tutti_team_explain_loss(const struct tutti_team *team, int rank, bool is_parent,
+                             struct tutti_signature call, char text[TUTTI_MESSAGE_BYTES]);
 /* Of a rank that has taken its seat. */
 bool tutti_team_is_running(const struct tutti_team *team, int rank);
 /* Whether a rank has died without leaving, or has been blamed for a failure. */
@@ -227,6 +242,10 @@ struct tutti_awaited {
 /* Succeeds unless `rank` has left or died and the wait has not `ended(context)` after all. */
 ncclResult_t tutti_team_require(const struct tutti_awaited *awaited, int rank, bool (*ended)(void *),
                                 void *context);
+
+/* Fails a team that is being made if a rank of its parent has dropped out of the meeting. */
+ncclResult_t tutti_team_require_willing(struct tutti_team *team, const struct tutti_lineage *lineage,
+                                        int origin);
 
 /* Looks for a reason why a wait of `waited_ns` so far cannot end: abort, disagreement, a peer that has
  * died or left, or the deadline. `ended(context)`, asked last, says whether it has ended after all: a peer

@@ -68,11 +68,8 @@ static void write_status(const struct tutti_remote *remote, int peer, struct sta
 
 size_t tutti_watch_write_farewell(void *context, int peer, void *text)
 {
-    const struct tutti_remote *remote = context;
-    const struct tutti_seat *seat = &remote->team->control->seats[peer];
-    if (seat->absence || seat->is_blamed || seat->state > TUTTI_SEAT_TAKEN)
-        return 0;
-    write_status(remote, peer, text);
+    _Static_assert(sizeof(struct status) <= TUTTI_FAREWELL_BYTES, "it is a farewell's text");
+    write_status(context, peer, text);
     return sizeof(struct status);
 }
 
@@ -340,6 +337,7 @@ static uint64_t tick(struct tutti_service *service, uint64_t now_ns)
         return TICK_NS;
     for (int polls = 0; polls < MOST_POLLS && tutti_wire_poll(remote->wire);)
         polls++;
+    tutti_wire_poll(remote->meetings);
     tutti_watch_tell(remote);
     if (!atomic_exchange(&remote->any_wanted, false))
         return TICK_NS;
@@ -353,6 +351,7 @@ int tutti_watch_start(struct tutti_remote *remote)
 {
     static const struct tutti_service_calls calls = { greeted, heard, lost, tick };
     const struct tutti_team *team = remote->team;
-    remote->service = (struct tutti_service){ &calls, team->key, .target = target_of(team, team->rank) };
+    remote->service = (struct tutti_service){ &calls, team->key, .target = target_of(team, team->rank),
+                                              .due_ns = tutti_now_ns() + TICK_NS };
     return tutti_service_start(&remote->service);
 }

@@ -1,14 +1,17 @@
-/* wire.h: parcels between ranks on different machines. Any thread may call.
+/* wire.h: parcels between the ranks of a team, over libfabric. Any thread may call.
  *
- * A short parcel is copied into a letter, which any of the receiver's posted buffers can take. A long one
- * goes from buffer to buffer once its receiver has asked for it. So the provider never meets a message that
- * it has no buffer for, and no parcel can hold up another. A letter without the team's secret is dropped. */
+ * A short parcel is copied into a letter, which goes by the post. A long one goes from buffer to buffer once
+ * its receiver has asked for it. So the provider never meets a message that it has no buffer for, and no
+ * parcel can hold up another. Only closing an endpoint takes buffers back from it, so a wire opens one of its
+ * own for its first long parcel. */
 #ifndef TUTTI_LINK_WIRE_H
 #define TUTTI_LINK_WIRE_H
 
-#include "link/fabric.h"
+#include "link/post.h"
 
-enum { TUTTI_LETTER_BYTES = 64 << 10 };
+/* What a socket has no room for stays with the provider until the next poll, which is the agent's if the
+ * sender has gone back to computing. So a longer letter than this is done only when the provider is. */
+enum { TUTTI_NOTE_BYTES = TUTTI_LETTER_BYTES / 2 };
 
 struct tutti_parcel {
     /* The caller's, and the same at both ends but for `peer`. */
@@ -25,25 +28,33 @@ struct tutti_parcel {
 
     struct tutti_fabric_op op;
     int step;
+    bool is_copy;        /* made by the wire, which frees it */
+    uint64_t started_ns; /* its first attempt to leave as freight, or 0 */
     struct tutti_parcel *next;
 };
 
+enum { TUTTI_FAREWELL_BYTES = 1024 };
+
 struct tutti_wire_owner {
     int rank, ranks;
-    uint64_t secret[2];
-    const struct tutti_fabric_card *(*card_of)(void *context, int peer);
-    /* A peer's last letter. These three may not call the wire. */
-    void (*heard_farewell)(void *context, int peer, const void *text, size_t bytes);
-    size_t (*write_farewell)(void *context, int peer, void *text); /* 0 bytes for a peer that is gone */
-    bool (*is_worth_awaiting)(void *context, int peer, uint64_t waited_ns);
+    uint64_t name; /* the same at all its ends, and no other wire's on their posts */
+    tutti_ip ip;
     void *context;
+    /* None of these may call the wire. */
+    const struct tutti_postal_address *(*address_of)(void *context, int peer);
+    bool (*is_gone)(void *context, int peer);
+    bool (*is_worth_awaiting)(void *context, int peer, uint64_t waited_ns);
+    /* The text of a last letter, or NULL for none. */
+    size_t (*write_farewell)(void *context, int peer, void *text);
+    void (*heard_farewell)(void *context, int peer, const void *text, size_t bytes);
 };
 
 struct tutti_wire;
 
-/* tutti_wire_close() is due if `*opened` is set, even after a failure. */
-ncclResult_t tutti_wire_open(struct tutti_wire_owner owner, tutti_ip ip, struct tutti_fabric_card *own,
-                             struct tutti_wire **opened);
+/* Gives NULL if memory runs out. */
+struct tutti_wire *tutti_wire_open(struct tutti_wire_owner owner, struct tutti_post *post);
+/* Its post, which the caller has to release; or NULL once it has halted. */
+struct tutti_post *tutti_wire_share_post(struct tutti_wire *wire);
 /* Says farewell to each peer that it has had to do with, and waits until they have taken in all that
  * came before. */
 void tutti_wire_depart(struct tutti_wire *wire);
@@ -53,12 +64,16 @@ void tutti_wire_close(struct tutti_wire *wire);
 
 /* A parcel and its data are the wire's until it is done. One that cannot be delivered never is. */
 void tutti_wire_start(struct tutti_wire *wire, struct tutti_parcel *parcel);
+/* Sends a copy of at most TUTTI_NOTE_BYTES, for which nobody waits. */
+void tutti_wire_dispatch(struct tutti_wire *wire, int peer, uint64_t tag, const void *data, size_t bytes);
+/* Takes back a parcel of at most TUTTI_NOTE_BYTES, if it is not done. */
+void tutti_wire_withdraw(struct tutti_wire *wire, struct tutti_parcel *parcel);
 /* Moves parcels on, unless another thread is doing so. Returns whether anything has completed. */
 bool tutti_wire_poll(struct tutti_wire *wire);
 
-/* The first error of libfabric in reaching a parcel's peer, or 0. EAGAIN if no connection has opened for it.
+/* The error of libfabric that has kept a parcel waiting this long, or 0. EAGAIN if no connection has opened.
  */
-int tutti_wire_trouble(struct tutti_wire *wire, const struct tutti_parcel *parcel);
+int tutti_wire_trouble(struct tutti_wire *wire, const struct tutti_parcel *parcel, uint64_t waited_ns);
 
 static inline bool tutti_parcel_is_done(const struct tutti_parcel *parcel)
 {

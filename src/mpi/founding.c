@@ -24,7 +24,7 @@ static bool all_agree(MPI_Comm handle, struct tutti_mpi_ballot *ballot)
 static bool wastes_adapters(const struct tutti_team *team)
 {
     glob_t adapters;
-    if (!team->remote || !team->remote->contacts[team->rank].endpoint.runs_on_sockets ||
+    if (!team->remote || !tutti_remote_runs_on_sockets(team->remote) ||
         glob("/sys/class/infiniband/*", 0, NULL, &adapters) != 0)
         return false;
     globfree(&adapters);

@@ -1,0 +1,294 @@
+#include "link/post.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "link/key.h"
+
+/* Outboxes are counted for each drawer, so that one with a stopped peer holds up no other. */
+enum { INBOXES = 16, MOST_OUTBOXES = 16, POLLED_AT_ONCE = INBOXES + MOST_OUTBOXES };
+
+struct head {
+    uint64_t secret[2], drawer;
+    struct tutti_envelope envelope;
+};
+
+struct box {
+    struct tutti_fabric_op op;
+    void *region;
+    struct box *next, *next_made;
+    /* Of a letter that is on its way out, until its drawer is detached. */
+    struct tutti_drawer *drawer;
+    int peer;
+    atomic_bool *has_gone;
+
+    struct head head;
+    char text[TUTTI_LETTER_BYTES];
+};
+
+/* One that came while another drawer was polled. */
+struct tutti_held_letter {
+    struct tutti_held_letter *next;
+    struct tutti_envelope envelope;
+    char text[];
+};
+
+struct tutti_post {
+    pthread_mutex_t mutex;
+    atomic_int users;
+    uint64_t secret[2];
+    struct tutti_fabric *fabric;
+    struct box *boxes, *free_outboxes, *idle_inboxes;
+    struct tutti_drawer *drawers;
+};
+
+static void shelve(struct box **list, struct box *box)
+{
+    box->next = *list;
+    *list = box;
+}
+
+/* Gives an error of libfabric. */
+static int add_box(struct tutti_post *post, struct box **list)
+{
+    struct box *box = malloc(sizeof *box);
+    int error = box ? tutti_fabric_register(post->fabric, box, sizeof *box, &box->region) : ENOMEM;
+    if (error) {
+        free(box);
+        return error;
+    }
+    box->drawer = NULL;
+    box->next_made = post->boxes;
+    post->boxes = box;
+    shelve(list, box);
+    return 0;
+}
+
+/* ---- Outward ---- */
+
+static int send_locked(struct tutti_post *post, const struct tutti_postal_address *address, struct head head,
+                       const void *text)
+{
+    int error = tutti_fabric_introduce(post->fabric, address->number, &address->card);
+    if (error || (!post->free_outboxes && (error = add_box(post, &post->free_outboxes))))
+        return error;
+    struct box *box = post->free_outboxes;
+    box->head = head;
+    if (head.envelope.bytes)
+        memcpy(box->text, text, head.envelope.bytes);
+    box->op = (struct tutti_fabric_op){ .region = box->region,
+                                        &box->head,
+                                        sizeof head + head.envelope.bytes,
+                                        .peer = address->number,
+                                        .sends = true };
+    return tutti_fabric_start(post->fabric, &box->op);
+}
+
+bool tutti_drawer_send(struct tutti_drawer *drawer, int peer, const struct tutti_postal_address *address,
+                       struct tutti_envelope envelope, const void *text, atomic_bool *has_gone)
+{
+    struct tutti_post *post = drawer->post;
+    struct head head = { { post->secret[0], post->secret[1] }, drawer->name, envelope };
+    pthread_mutex_lock(&post->mutex);
+    int error = drawer->outboxes < MOST_OUTBOXES ? send_locked(post, address, head, text) : EAGAIN;
+    if (!error) {
+        struct box *box = post->free_outboxes;
+        post->free_outboxes = box->next;
+        box->drawer = drawer, box->peer = peer, box->has_gone = has_gone;
+        drawer->outboxes++;
+    }
+    pthread_mutex_unlock(&post->mutex);
+    if (error && error != EAGAIN)
+        tutti_drawer_note_error(drawer, peer, error);
+    return !error;
+}
+
+static void free_outbox(struct tutti_post *post, struct box *box)
+{
+    if (box->drawer) {
+        box->drawer->outboxes--;
+        if (box->op.error)
+            tutti_drawer_note_error(box->drawer, box->peer, box->op.error);
+        else if (box->has_gone)
+            atomic_store_explicit(box->has_gone, true, memory_order_release);
+    }
+    box->drawer = NULL;
+    shelve(&post->free_outboxes, box);
+}
+
+/* ---- Inward ---- */
+
+static void post_inboxes(struct tutti_post *post)
+{
+    for (struct box *box; (box = post->idle_inboxes); post->idle_inboxes = box->next) {
+        box->op = (struct tutti_fabric_op){ .region = box->region,
+                                            &box->head,
+                                            sizeof box->head + sizeof box->text };
+        if (tutti_fabric_start(post->fabric, &box->op))
+            return;
+    }
+}
+
+/* NULL for a letter that is to be dropped. */
+static struct tutti_drawer *addressee_of(const struct tutti_post *post, const struct box *box)
+{
+    const struct head *head = &box->head;
+    if (box->op.error || box->op.bytes < sizeof *head || !tutti_secret_equal(head->secret, post->secret) ||
+        head->envelope.bytes != box->op.bytes - sizeof *head)
+        return NULL;
+    struct tutti_drawer *drawer = post->drawers;
+    while (drawer && drawer->name != head->drawer)
+        drawer = drawer->next;
+    return drawer && head->envelope.sender >= 0 && head->envelope.sender < drawer->peers ? drawer : NULL;
+}
+
+static void hold(struct tutti_drawer *drawer, const struct box *box)
+{
+    const struct tutti_envelope *envelope = &box->head.envelope;
+    struct tutti_held_letter *letter = malloc(sizeof *letter + envelope->bytes);
+    if (!letter) {
+        tutti_drawer_note_error(drawer, envelope->sender, ENOMEM);
+        return;
+    }
+    *letter = (struct tutti_held_letter){ NULL, *envelope };
+    memcpy(letter->text, box->text, envelope->bytes);
+    if (drawer->held)
+        drawer->last_held->next = letter;
+    else
+        drawer->held = letter;
+    drawer->last_held = letter;
+}
+
+/* Leaves the inboxes that are for `drawer` in `own`, and counts them. */
+static int sort(struct tutti_drawer *drawer, struct tutti_fabric_op *const *done, int count, struct box **own)
+{
+    struct tutti_post *post = drawer->post;
+    int owned = 0;
+    for (int i = 0; i < count; i++) {
+        struct box *box = (struct box *)done[i];
+        struct tutti_drawer *addressee = box->op.sends ? NULL : addressee_of(post, box);
+        if (box->op.sends) {
+            free_outbox(post, box);
+        } else if (addressee == drawer) {
+            own[owned++] = box;
+        } else {
+            if (addressee)
+                hold(addressee, box);
+            shelve(&post->idle_inboxes, box);
+        }
+    }
+    return owned;
+}
+
+bool tutti_drawer_poll(struct tutti_drawer *drawer)
+{
+    struct tutti_post *post = drawer->post;
+    if (drawer->held)
+        pthread_mutex_lock(&post->mutex);
+    else if (pthread_mutex_trylock(&post->mutex) != 0)
+        return false;
+    struct tutti_fabric_op *done[POLLED_AT_ONCE];
+    struct box *own[POLLED_AT_ONCE];
+    post_inboxes(post);
+    int count = tutti_fabric_poll(post->fabric, done, POLLED_AT_ONCE), owned = sort(drawer, done, count, own);
+    struct tutti_held_letter *held = drawer->held ? atomic_exchange(&drawer->held, NULL) : NULL;
+    pthread_mutex_unlock(&post->mutex);
+
+    bool has_moved = count || held;
+    for (struct tutti_held_letter *next; held; held = next) {
+        next = held->next;
+        drawer->open_letter(drawer, &held->envelope, held->text);
+        free(held);
+    }
+    if (!owned)
+        return has_moved;
+    for (int i = 0; i < owned; i++)
+        drawer->open_letter(drawer, &own[i]->head.envelope, own[i]->text);
+    pthread_mutex_lock(&post->mutex);
+    for (int i = 0; i < owned; i++)
+        shelve(&post->idle_inboxes, own[i]);
+    post_inboxes(post);
+    pthread_mutex_unlock(&post->mutex);
+    return true;
+}
+
+/* ---- Lives ---- */
+
+static ncclResult_t furnish(struct tutti_post *post)
+{
+    int error = 0;
+    for (int i = 0; i < INBOXES && !error; i++)
+        error = add_box(post, &post->idle_inboxes);
+    if (error)
+        return TUTTI_FAIL(ncclSystemError, "libfabric could not register memory: %s",
+                          tutti_fabric_explain(error));
+    post_inboxes(post);
+    return ncclSuccess;
+}
+
+ncclResult_t tutti_post_open(tutti_ip ip, int posts, const uint64_t secret[2], struct tutti_fabric_card *own,
+                             struct tutti_post **opened)
+{
+    struct tutti_post *post = malloc(sizeof *post);
+    if (!post)
+        return TUTTI_FAIL_ERRNO(ENOMEM, "open an endpoint");
+    *post = (struct tutti_post){ PTHREAD_MUTEX_INITIALIZER, 1, .secret = { secret[0], secret[1] } };
+    ncclResult_t result = tutti_fabric_open(ip, posts, own, &post->fabric);
+    if (result == ncclSuccess && (result = furnish(post)) == ncclSuccess)
+        *opened = post;
+    else
+        tutti_post_release(post);
+    return result;
+}
+
+void tutti_post_retain(struct tutti_post *post)
+{
+    post->users++;
+}
+
+void tutti_post_release(struct tutti_post *post)
+{
+    if (--post->users)
+        return;
+    if (post->fabric)
+        tutti_fabric_halt(post->fabric);
+    for (struct box *box = post->boxes, *next; box; box = next) {
+        next = box->next_made;
+        tutti_fabric_release(box->region);
+        free(box);
+    }
+    if (post->fabric)
+        tutti_fabric_close(post->fabric);
+    free(post);
+}
+
+void tutti_drawer_attach(struct tutti_drawer *drawer, struct tutti_post *post)
+{
+    tutti_post_retain(drawer->post = post);
+    pthread_mutex_lock(&post->mutex);
+    drawer->next = post->drawers;
+    post->drawers = drawer;
+    pthread_mutex_unlock(&post->mutex);
+}
+
+void tutti_drawer_detach(struct tutti_drawer *drawer)
+{
+    struct tutti_post *post = drawer->post;
+    pthread_mutex_lock(&post->mutex);
+    struct tutti_drawer **link = &post->drawers;
+    while (*link != drawer)
+        link = &(*link)->next;
+    *link = drawer->next;
+    for (struct box *box = post->boxes; box && drawer->outboxes; box = box->next_made)
+        box->drawer = box->drawer == drawer ? NULL : box->drawer;
+    pthread_mutex_unlock(&post->mutex);
+
+    for (struct tutti_held_letter *letter = drawer->held, *next; letter; letter = next) {
+        next = letter->next;
+        free(letter);
+    }
+    drawer->post = NULL;
+    tutti_post_release(post);
+}

@@ -1,0 +1,147 @@
+/* Two posts in this process, on loopback, and wires between them. */
+#include <stdlib.h>
+#include <string.h>
+#include <tutti_test.h>
+
+#include "link/wire.h"
+
+enum { SHORT = 1, LONG = 2 * TUTTI_LETTER_BYTES };
+static const uint64_t SURE_NS = 10 * TUTTI_SECOND_NS, BRIEF_NS = 300 * TUTTI_MS_NS;
+
+struct posts {
+    struct tutti_post *ends[2];
+    struct tutti_postal_address addresses[2];
+};
+
+struct wires {
+    struct tutti_wire *ends[2];
+};
+
+/* From rank 0 to rank 1. */
+struct shipment {
+    struct tutti_parcel parcels[2];
+    char data[2][LONG];
+};
+
+static const struct tutti_postal_address *address_of(void *posts, int peer)
+{
+    return &((struct posts *)posts)->addresses[peer];
+}
+
+/* Rank 0's secret differs from rank 1's in `wrong_bits`. */
+static void posts_open(struct posts *posts, uint64_t wrong_bits)
+{
+    for (int rank = 0; rank < 2; rank++) {
+        posts->addresses[rank].number = rank;
+        TUTTI_ASSERT_OK(tutti_post_open(tutti_ip_loopback(), 2, (uint64_t[]){ 5, rank ? 7 : 7 ^ wrong_bits },
+                                        &posts->addresses[rank].card, &posts->ends[rank]));
+    }
+}
+
+static void posts_release(const struct posts *posts)
+{
+    tutti_post_release(posts->ends[0]);
+    tutti_post_release(posts->ends[1]);
+}
+
+static struct wires wires_open(struct posts *posts, uint64_t name)
+{
+    struct wires wires;
+    for (int rank = 0; rank < 2; rank++) {
+        struct tutti_wire_owner owner = {
+            rank, 2, name, tutti_ip_loopback(), posts, .address_of = address_of
+        };
+        TUTTI_ASSERT((wires.ends[rank] = tutti_wire_open(owner, posts->ends[rank])));
+    }
+    return wires;
+}
+
+static void wires_close(struct wires wires)
+{
+    tutti_wire_close(wires.ends[0]);
+    tutti_wire_close(wires.ends[1]);
+}
+
+static void shipment_start(struct shipment *shipment, struct wires wires, uint64_t tag, size_t bytes,
+                           char value)
+{
+    for (int rank = 0; rank < 2; rank++) {
+        memset(shipment->data[rank], rank ? 0 : value, bytes);
+        shipment->parcels[rank] =
+            (struct tutti_parcel){ 1 - rank, tag, bytes, bytes, .sends = rank == 0, shipment->data[rank] };
+        tutti_wire_start(wires.ends[rank], &shipment->parcels[rank]);
+    }
+}
+
+static bool await_parcel(struct wires polled, const struct tutti_parcel *parcel, uint64_t patience_ns)
+{
+    for (uint64_t end_ns = tutti_now_ns() + patience_ns;
+         tutti_now_ns() < end_ns && !tutti_parcel_is_done(parcel);) {
+        tutti_wire_poll(polled.ends[0]);
+        tutti_wire_poll(polled.ends[1]);
+    }
+    return tutti_parcel_is_done(parcel);
+}
+
+/* The last byte that rank 1 has got. */
+static char shipment_await(struct shipment *shipment, struct wires polled, uint64_t patience_ns)
+{
+    if (await_parcel(polled, &shipment->parcels[1], patience_ns))
+        TUTTI_ASSERT(await_parcel(polled, &shipment->parcels[0], SURE_NS));
+    return shipment->data[1][shipment->parcels[1].room_bytes - 1];
+}
+
+static struct shipment first, second;
+
+TUTTI_TEST(Wire, CarriesNothingWithoutTheSecret)
+{
+    for (int turn = 0; turn < 4; turn++) {
+        bool is_wrong = turn % 2;
+        struct posts posts;
+        posts_open(&posts, (uint64_t)is_wrong << 63);
+        struct wires wires = wires_open(&posts, 1);
+        shipment_start(&first, wires, 9, turn < 2 ? SHORT : LONG, 'a');
+        TUTTI_ASSERT_EQ(shipment_await(&first, wires, is_wrong ? BRIEF_NS : SURE_NS), is_wrong ? 0 : 'a');
+        wires_close(wires);
+        posts_release(&posts);
+    }
+}
+
+/* The first pair's letters come while only the second is polled. */
+TUTTI_TEST(Wire, KeepsItsParcelsApartFromAnotherOnItsPost)
+{
+    struct posts posts;
+    posts_open(&posts, 0);
+    struct wires one = wires_open(&posts, 1), other = wires_open(&posts, 2);
+    posts_release(&posts);
+    for (uint64_t tag = 0; tag < 6; tag++) {
+        size_t bytes = tag % 2 ? LONG : SHORT;
+        shipment_start(&first, one, tag, bytes, 'a');
+        shipment_start(&second, other, tag, bytes, 'b');
+        TUTTI_ASSERT_EQ(shipment_await(&second, other, SURE_NS), 'b');
+        TUTTI_ASSERT(!tutti_parcel_is_done(&first.parcels[1]));
+        TUTTI_ASSERT_EQ(shipment_await(&first, one, SURE_NS), 'a');
+    }
+    wires_close(one);
+    wires_close(other);
+}
+
+TUTTI_TEST(Wire, ThatHaltsGivesItsBuffersBackAndLeavesAnotherAlone)
+{
+    struct posts posts;
+    posts_open(&posts, 0);
+    struct wires other = wires_open(&posts, 1);
+    for (uint64_t turn = 0; turn < 4; turn++) {
+        struct wires halted = wires_open(&posts, 2 + turn);
+        shipment_start(&first, halted, 0, LONG, 'a');
+        TUTTI_ASSERT_EQ(shipment_await(&first, halted, SURE_NS), 'a');
+        shipment_start(&first, halted, 1, turn % 2 ? LONG : SHORT, 'a');
+        tutti_wire_halt(halted.ends[1]);
+        shipment_start(&second, other, turn, turn / 2 ? LONG : SHORT, 'b');
+        TUTTI_ASSERT_EQ(shipment_await(&second, other, SURE_NS), 'b');
+        TUTTI_ASSERT_EQ(shipment_await(&first, halted, BRIEF_NS / 10), 0);
+        wires_close(halted);
+    }
+    wires_close(other);
+    posts_release(&posts);
+}
