@@ -1,4 +1,5 @@
-/* Splits that meet in their parent's segment, and children that take over an ended sibling's. */
+/* Splits that meet in their parent's segment or by its post, and children that take over an ended sibling's
+ * segment. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -6,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "failures/holdings.h"
 #include "failures/trial.h"
 
 /* This process's segments, with the sums of their inode numbers and of their memory. */
@@ -81,6 +83,60 @@ TUTTI_TEST_RANKS(Split, SiblingsSeeNothingOfEachOther, EXACTLY(4), HOST, SWEEP,
     for (uint64_t turn = 0; turn < 2 * TUTTI_COUNT_OF(choices); turn++)
         use_up(ranks_split(self, choices[turn % TUTTI_COUNT_OF(choices)]), turn,
                turn < TUTTI_COUNT_OF(choices) ? 3 : 100000);
+}
+
+/* Every rank draws all the colours and keys, and so knows who should be where. */
+TUTTI_TEST_RANKS(Split, RandomColoursAndKeys, .min_ranks = 2, .max_ranks = 8, PROCESSES, HOST)
+{
+    for (uint64_t turn = 0; turn < 24; turn++) {
+        int colors[8], keys[8], expected[8], members[8], size = 0;
+        for (int rank = 0; rank < self->ranks; rank++) {
+            uint64_t drawn = tutti_kit_random(tutti_test_seed() + turn, (uint64_t)rank);
+            colors[rank] = (int)(drawn % (2 + turn % 3)) - 1, keys[rank] = (int)(drawn >> 32) % 3;
+        }
+        for (int key = -2; key <= 2; key++)
+            for (int rank = 0; rank < self->ranks; rank++)
+                if (keys[rank] == key && colors[rank] == colors[self->rank])
+                    expected[size++] = rank;
+        ncclComm_t child;
+        TUTTI_ASSERT_OK(ncclCommSplit(self->comm, colors[self->rank], keys[self->rank], &child, NULL));
+        TUTTI_ASSERT_EQ(child == NULL, colors[self->rank] == NCCL_SPLIT_NOCOLOR);
+        if (!child)
+            continue;
+        TUTTI_ASSERT_OK(ncclAllGather(&self->rank, members, 1, ncclInt, child, NULL));
+        TUTTI_ASSERT_EQ(memcmp(members, expected, (size_t)size * sizeof *members), 0);
+        TUTTI_ASSERT_OK(ncclCommDestroy(child));
+    }
+}
+
+static void short_lives_run(struct tutti_test_rank *self, int lives)
+{
+    for (int life = 0; life < lives; life++)
+        use_up(ranks_split(self, life % 2 ? keep_order : reverse_order), (uint64_t)life, 3);
+    tutti_test_barrier();
+}
+
+TUTTI_TEST_RANKS(Split, AThousandChildrenHoldNothing, EXACTLY(2), PROCESSES, HOST, .isolated = true,
+                 .env = { UNCACHED_HEAP })
+{
+    short_lives_run(self, 100);
+    struct holdings before = holdings_get();
+    short_lives_run(self, 1000);
+    holdings_check_flat(before);
+}
+
+TUTTI_TEST_RANKS(Split, AChildWithShortCallsTakesOneDescriptor, EXACTLY(2), PROCESSES, HOST)
+{
+    ncclComm_t children[8];
+    int before = 0;
+    for (size_t i = 0; i < TUTTI_COUNT_OF(children); i++) {
+        TUTTI_ASSERT_OK(ncclCommSplit(self->comm, 0, 0, &children[i], NULL));
+        TUTTI_ASSERT_OK(tutti_barrier(children[i], NULL));
+        before = i ? before : holdings_get().descriptors;
+    }
+    TUTTI_ASSERT_EQ(holdings_get().descriptors - before, (int)TUTTI_COUNT_OF(children) - 1);
+    for (size_t i = 0; i < TUTTI_COUNT_OF(children); i++)
+        TUTTI_ASSERT_OK(ncclCommDestroy(children[i]));
 }
 
 /* A child's name is a hash of the split's number and the colour, which must not cancel out. */

@@ -59,6 +59,11 @@ TUTTI_TEST(Cluster, DeliversOverASlowLinkWhatARankSentBeforeItLeft, CLUSTER)
     ASSERT_PRINTS(0, "machines 0 1 1\nmachines 0 1 1\n",
                   ON("0,1,1", "on 0 tc qdisc add dev lan0 root tbf rate 16mbit burst 64k latency 50ms\n"
                               "job PARTING=exit " NAMED "; job PARTING=destroy " NAMED));
+    /* The farewell has a connection of its own, and overtakes what the other has buffered. */
+    ASSERT_PRINTS(0, "machines 0 1\n",
+                  ON("0,1", "on 0 tc qdisc add dev lan0 root tbf rate 16mbit burst 64k latency 50ms\n"
+                            "on 0 sh -c 'echo 4194304 4194304 4194304 >/proc/sys/net/ipv4/tcp_wmem'\n"
+                            "job PARTING=exit LONG_LAST=1 " NAMED));
 }
 
 TUTTI_TEST(Cluster, FailsACallThatComesAfterTheExit, CLUSTER)

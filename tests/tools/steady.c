@@ -3,8 +3,8 @@
  * With UNTIL_FAILURE set it makes the file RANK.ready, repeats them until one fails, and shrinks first.
  * With ID_FILE set its id comes from ncclGetUniqueId(), through that file.
  * With WARM_UPS set it first makes that many other communicators.
- * With PARTING set to exit or destroy, rank 0 ends with broadcasts and leaves at once in that way.
- * With LAST_WORD set it makes a call from an exit handler. */
+ * With PARTING set to exit or destroy, rank 0 ends with broadcasts and leaves at once in that way. With
+ * LONG_LAST set too, the last is long. With LAST_WORD set it makes a call from an exit handler. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -74,11 +74,12 @@ static ncclComm_t outlive_failure(ncclComm_t comm)
 
 static void part(ncclComm_t comm, int rank, const char *way)
 {
-    static char block[32 << 10];
+    static char block[1 << 20];
     for (char turn = 1; turn <= 40; turn++) {
-        memset(block, rank == 0 ? turn : 0, sizeof block);
-        check(ncclBroadcast(block, block, sizeof block, ncclChar, 0, comm, NULL));
-        if (block[sizeof block - 1] != turn)
+        size_t bytes = turn == 40 && getenv("LONG_LAST") ? sizeof block : 32 << 10;
+        memset(block, rank == 0 ? turn : 0, bytes);
+        check(ncclBroadcast(block, block, bytes, ncclChar, 0, comm, NULL));
+        if (block[bytes - 1] != turn)
             abort();
     }
     if (strcmp(way, "exit") == 0)
