@@ -136,8 +136,7 @@ bool tutti_team_explain_loss(const struct tutti_team *team, int rank, bool is_pa
 /* The rank's number in the parent, if it is still expected from there; or else -1. */
 static int origin_of(const struct tutti_team *team, int rank)
 {
-    bool is_expected = team->lineage && team->control->seats[rank].state == TUTTI_SEAT_EMPTY;
-    return is_expected ? team->lineage->ranks[rank] : -1;
+    return team->lineage && tutti_team_expects(team, rank) ? team->lineage->ranks[rank] : -1;
 }
 
 /* Only the failure that counts blames anyone: others leave because of it. A revoked rank is still fit. */

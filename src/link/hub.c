@@ -150,14 +150,6 @@ static bool never(void *context)
     return false;
 }
 
-/* Ranks of other machines take their seats through the mesh, or later through the envoys. */
-static bool is_expected(const struct tutti_team *team, int rank)
-{
-    const int *machines = team->machines.of_rank;
-    return team->control->seats[rank].state == TUTTI_SEAT_EMPTY &&
-           (!team->has_envoys || machines[rank] == machines[team->rank]);
-}
-
 static int count_local_ranks(const struct tutti_team *team)
 {
     return team->has_envoys ? tutti_team_local_size(team) : team->size - (int)team->control->remote_seats;
@@ -168,7 +160,7 @@ static void examine(struct hub *hub, uint64_t waited_ns)
     struct tutti_team *team = hub->team;
     struct tutti_awaited awaited = { team, team->rank, { .kind = TUTTI_KIND_COUNT } };
     for (int rank = team->size - 1; rank >= 0; rank--)
-        if (is_expected(team, rank))
+        if (tutti_team_expects(team, rank))
             awaited.peer = rank;
     adopt(hub, tutti_team_examine(&awaited, waited_ns, never, NULL));
 }

@@ -119,6 +119,14 @@ static inline int tutti_team_local_size(const struct tutti_team *team)
     return tutti_machine_size(&team->machines, team->machines.of_rank[team->rank]);
 }
 
+/* Whether a rank has yet to take its seat, unless that is for the envoys to see to. */
+static inline bool tutti_team_expects(const struct tutti_team *team, int rank)
+{
+    const int *machines = team->machines.of_rank;
+    return team->control->seats[rank].state == TUTTI_SEAT_EMPTY &&
+           (!team->has_envoys || machines[rank] == machines[team->rank]);
+}
+
 /* Whether a rank has a GPU that no lower rank has. */
 bool tutti_team_is_first_on_gpu(const struct tutti_team *team, int rank);
 
