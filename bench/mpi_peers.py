@@ -102,7 +102,9 @@ def across_machines(machines: int, ranks: int) -> Peer:
     hosts = ",".join(f"{MACHINE_ADDRESS.format(machine + 1)}:{each}" for machine in range(machines))
     flags = (
         f"{OPEN_MPI} --host {hosts} --mca pml ob1 --mca btl self,vader,tcp --mca plm_rsh_no_tree_spawn 1 "
-        f"--mca btl_tcp_if_include {SUBNET} --mca oob_tcp_if_include {SUBNET}"
+        f"--mca btl_tcp_if_include {SUBNET} --mca oob_tcp_if_include {SUBNET} "
+        # Ranks in different sessions are scheduled apart, and their yields do not reach each other.
+        "--leave-session-attached"
     )
     agent = {"OMPI_MCA_plm_rsh_agent": str(HERE.parent / "scripts" / "on_machine.sh")}
     wire = ("--wire", MACHINE_ADDRESS.format(1)) if machines == 2 else ()

@@ -26,11 +26,13 @@ for machine in $(printf '%s\n' "${placement[@]}" | sort -u); do
     # Like a container engine's bridge, the decoy has the same address everywhere. It is listed first.
     ip -n "m$machine" link add decoy up type bridge
     ip link add "port$machine" up master switch type veth peer name lan0 netns "m$machine"
+    # Every kernel has Reno. A host's BBR would pace long messages by its own guess, at half the speed or less.
     ip -n "m$machine" -batch - <<END
 link set lo up
 link set lan0 up
 address add 10.9.0.1/16 dev decoy
 address add 10.1.0.$((machine + 1))/24 dev lan0
+route replace 10.1.0.0/24 dev lan0 congctl reno
 END
 done
 paths=("${placement[@]/#//run/netns/m}")
