@@ -42,10 +42,22 @@ bool tutti_scan_is_chained(const struct tutti_machines *machines, struct tutti_s
            (size_t)levels_of(machines) - 1 + gathered_bytes / SHORT_VECTOR_BYTES;
 }
 
+size_t tutti_tour_input_bytes(const struct tutti_machines *machines)
+{
+    (void)machines;
+    return VECTOR_BYTES;
+}
+
+/* An all-to-all of many ranks needs more, for one word and one element in each chunk. */
+static size_t vector_room_bytes(const struct tutti_machines *machines, struct tutti_shape shape)
+{
+    return tutti_max(tutti_tour_input_bytes(machines),
+                     2 * sizeof(uint64_t) * chunks_in_vector(machines, shape));
+}
+
 size_t tutti_tour_vector_bytes(const struct tutti_machines *machines)
 {
-    return tutti_max(VECTOR_BYTES,
-                     2 * sizeof(uint64_t) * chunks_in_vector(machines, tutti_shape_of(TUTTI_ALL_TO_ALL)));
+    return vector_room_bytes(machines, tutti_shape_of(TUTTI_ALL_TO_ALL));
 }
 
 static struct tutti_shape travelling_shape(struct tutti_signature call)
@@ -95,7 +107,7 @@ struct tutti_tour tutti_tour_plan(const struct tutti_machines *machines, struct 
         .levels = levels_of(machines),
     };
 
-    size_t room_bytes = tutti_tour_vector_bytes(machines) / chunks_in_vector(machines, shape);
+    size_t room_bytes = vector_room_bytes(machines, shape) / chunks_in_vector(machines, shape);
     size_t word_bytes = shape.form == TUTTI_FORM_RAGGED ? sizeof(uint64_t) : 0;
     room_bytes -= word_bytes;
     size_t longest = tutti_round_down(room_bytes, room_bytes < TUTTI_KIB ? WIDEST_ELEMENT_BYTES - word_bytes

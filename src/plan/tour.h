@@ -53,7 +53,8 @@ struct tutti_hop {
     bool holds_left; /* it is in the first half of the subtree */
 };
 
-/* The most that a round's vector takes. */
+/* The most that one rank gives to a round, and that a round's vector takes. */
+size_t tutti_tour_input_bytes(const struct tutti_machines *machines);
 size_t tutti_tour_vector_bytes(const struct tutti_machines *machines);
 
 /* Whether a call is a scan that goes from rank to rank, and so takes no tour. */

@@ -79,6 +79,13 @@ TUTTI_TEST(Cluster, MeetsThroughATreeWhenThereAreMany, CLUSTER)
                   ON("$(seq -s, 0 19)", "job ID_FILE=id"));
 }
 
+/* From about this many, an all-to-all's vector outgrows what a rank gives to a round. */
+TUTTI_TEST(Cluster, SumsRightWithHundredsOfRanksOnAMachine, CLUSTER)
+{
+    need_machines();
+    ASSERT_PRINTS(0, "191\n", ON("$(printf 0,%%.0s {1..189})1", "job " NAMED " | wc -w"));
+}
+
 TUTTI_TEST(Cluster, RunsOverIpv6Alone, CLUSTER)
 {
     need_machines();

@@ -134,6 +134,10 @@ static void tour_simulate(struct world world, struct tutti_signature call, size_
     size_t count = (size_t)world.machines.count;
     tutti_test_note("%s on %zu machines", tutti_signature_describe(call).text, count);
     world.tour = tutti_tour_plan(&world.machines, call);
+    size_t blocks = (size_t)tutti_send_blocks(world.tour.shape, world.machines.ranks, call.root, call.root);
+    size_t unit_bytes = tutti_shape_reduces(world.tour.shape) ? tutti_type_bytes(call.type) : 1;
+    TUTTI_ASSERT(blocks * world.tour.chunk_length * unit_bytes <= tutti_tour_input_bytes(&world.machines));
+    TUTTI_ASSERT(world.tour.vector_bytes <= tutti_tour_vector_bytes(&world.machines));
     world.chunk_length = chunk_length;
     world.length = chunk_length * (world.tour.has_blocks ? (size_t)world.machines.ranks : 1);
     bool has_values = call.kind != TUTTI_ALL_TO_ALL;

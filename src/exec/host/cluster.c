@@ -29,7 +29,7 @@ static size_t shelf_bytes(size_t vector_bytes)
 /* A cell has one chunk for each rank at the most. */
 static size_t input_bytes(int ranks)
 {
-    return tutti_tour_vector_bytes(&(struct tutti_machines){ ranks, .most_ranks = 1 });
+    return tutti_tour_input_bytes(&(struct tutti_machines){ ranks, .most_ranks = 1 });
 }
 
 size_t tutti_cluster_area_bytes(int ranks)
