@@ -154,7 +154,6 @@ static ncclResult_t open_own_post(struct tutti_team *team)
 {
     TUTTI_TRY(create(team));
     struct tutti_contact *own = &team->remote->contacts[team->rank];
-    own->is_crowded = team->cores.crowded;
     TUTTI_TRY(choose_ip(team, &own->agent.ip));
     /* Rank 0's random numbers keep the secret unknown even where the key comes from an address. */
     const struct tutti_member *first = tutti_team_member(team, 0);

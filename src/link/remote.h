@@ -9,7 +9,6 @@
 struct tutti_contact {
     struct tutti_address agent;
     struct tutti_postal_address post;
-    bool is_crowded; /* its machine has more ranks than cores */
 };
 
 struct tutti_remote_peer {

@@ -1,6 +1,9 @@
 #include "plan/tour.h"
 
+/* Short rounds let a machine's ranks work side by side. A rank that is alone only pays for each one's
+ * requests. */
 #define VECTOR_BYTES (512 * TUTTI_KIB)
+#define LONE_VECTOR_BYTES (2 * TUTTI_MIB)
 /* Below these, the number of hops counts for more than their bytes. */
 #define SHORT_VECTOR_BYTES (32 * TUTTI_KIB)
 #define SHORT_PAIR_BYTES (256 * TUTTI_KIB)
@@ -44,8 +47,7 @@ bool tutti_scan_is_chained(const struct tutti_machines *machines, struct tutti_s
 
 size_t tutti_tour_input_bytes(const struct tutti_machines *machines)
 {
-    (void)machines;
-    return VECTOR_BYTES;
+    return machines->most_ranks == 1 ? LONE_VECTOR_BYTES : VECTOR_BYTES;
 }
 
 /* An all-to-all of many ranks needs more, for one word and one element in each chunk. */

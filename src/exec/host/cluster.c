@@ -19,24 +19,29 @@ static size_t holder_bytes(size_t vector_bytes)
     return tutti_round_up(TUTTI_LINE_BYTES + vector_bytes, TUTTI_APART_BYTES);
 }
 
-/* One rank's cells, or its trays. */
-static size_t shelf_bytes(size_t vector_bytes)
+static struct tutti_shelving shelving_of(const struct tutti_machines *machines)
 {
-    return TUTTI_SHORT_ROUNDS_AT_ONCE * holder_bytes(TUTTI_SHORT_VECTOR_BYTES) +
-           TUTTI_ROUNDS_AT_ONCE * holder_bytes(vector_bytes);
+    return (struct tutti_shelving){ machines->most_ranks == 1 ? 2 : TUTTI_ROUNDS_AT_ONCE,
+                                    tutti_tour_input_bytes(machines), tutti_tour_vector_bytes(machines) };
 }
 
-/* A cell has one chunk for each rank at the most. */
-static size_t input_bytes(int ranks)
+/* One rank's cells, or its trays. */
+static size_t shelf_bytes(const struct tutti_shelving *shelving, size_t vector_bytes)
 {
-    return tutti_tour_input_bytes(&(struct tutti_machines){ ranks, .most_ranks = 1 });
+    return TUTTI_SHORT_ROUNDS_AT_ONCE * holder_bytes(TUTTI_SHORT_VECTOR_BYTES) +
+           shelving->long_rounds * holder_bytes(vector_bytes);
+}
+
+static size_t area_bytes_with(int ranks, int neighbours)
+{
+    struct tutti_shelving shelving = shelving_of(&(struct tutti_machines){ ranks, .most_ranks = neighbours });
+    return (size_t)neighbours * (TUTTI_APART_BYTES + shelf_bytes(&shelving, shelving.input_bytes)) +
+           tutti_min((size_t)neighbours, TUTTI_MOST_CARRIERS) * shelf_bytes(&shelving, shelving.vector_bytes);
 }
 
 size_t tutti_cluster_area_bytes(int ranks)
 {
-    size_t vector_bytes = tutti_tour_vector_bytes(&(struct tutti_machines){ ranks, .most_ranks = ranks });
-    return (size_t)ranks * (TUTTI_APART_BYTES + shelf_bytes(input_bytes(ranks))) +
-           tutti_min((size_t)ranks, TUTTI_MOST_CARRIERS) * shelf_bytes(vector_bytes);
+    return tutti_max(area_bytes_with(ranks, 1), area_bytes_with(ranks, ranks));
 }
 
 static _Atomic uint64_t *counter_of(const struct tutti_cluster *cluster, int place)
@@ -49,7 +54,7 @@ static struct tutti_round_header *holder_of(const struct tutti_cluster *cluster,
                                             size_t vector_bytes)
 {
     char *shelf = (char *)counter_of(cluster, cluster->neighbours) + shelves_offset +
-                  (size_t)place * shelf_bytes(vector_bytes);
+                  (size_t)place * shelf_bytes(&cluster->shelving, vector_bytes);
     size_t depth = (size_t)round->depth, short_bytes = holder_bytes(TUTTI_SHORT_VECTOR_BYTES);
     return (void *)(shelf + (cluster->is_short ? depth * short_bytes
                                                : TUTTI_SHORT_ROUNDS_AT_ONCE * short_bytes +
@@ -59,14 +64,16 @@ static struct tutti_round_header *holder_of(const struct tutti_cluster *cluster,
 struct tutti_round_header *tutti_round_tray(const struct tutti_cluster *cluster,
                                             const struct tutti_round *round)
 {
-    return holder_of(cluster, round, 0, round->carrier, cluster->vector_bytes);
+    return holder_of(cluster, round, 0, round->carrier, cluster->shelving.vector_bytes);
 }
 
 struct tutti_round_header *tutti_round_cell(const struct tutti_cluster *cluster,
                                             const struct tutti_round *round, int place)
 {
-    return holder_of(cluster, round, (size_t)cluster->carriers * shelf_bytes(cluster->vector_bytes), place,
-                     input_bytes(cluster->team->size));
+    const struct tutti_shelving *shelving = &cluster->shelving;
+    return holder_of(cluster, round,
+                     (size_t)cluster->carriers * shelf_bytes(shelving, shelving->vector_bytes), place,
+                     shelving->input_bytes);
 }
 
 /* ---- Its life ---- */
@@ -84,14 +91,15 @@ struct tutti_cluster *tutti_cluster_create(struct tutti_team *team, char *area,
     cluster->neighbours = tutti_machine_size(machines, cluster->machine);
     cluster->carriers = (int)tutti_min((size_t)cluster->neighbours, TUTTI_MOST_CARRIERS);
     cluster->ranks = machines->roster + machines->starts[cluster->machine];
-    cluster->vector_bytes = tutti_tour_vector_bytes(machines);
+    cluster->shelving = shelving_of(machines);
     cluster->sources = calloc((size_t)team->size, sizeof *cluster->sources);
     cluster->scalars = calloc((size_t)cluster->neighbours, sizeof *cluster->scalars);
     for (int rank = 0; rank < team->size; rank++)
         cluster->has_gpu_ranks |= tutti_team_member(team, rank)->device >= 0;
     bool is_whole = cluster->sources && cluster->scalars;
-    size_t vector_bytes = tutti_round_up(cluster->vector_bytes, TUTTI_LINE_BYTES);
-    for (int depth = 0; depth < TUTTI_ROUNDS_AT_ONCE && cluster->place < cluster->carriers; depth++) {
+    size_t vector_bytes = tutti_round_up(cluster->shelving.vector_bytes, TUTTI_LINE_BYTES);
+    for (size_t depth = 0; depth < cluster->shelving.long_rounds && cluster->place < cluster->carriers;
+         depth++) {
         struct tutti_trip *trip = &cluster->trips[depth];
         trip->spare = aligned_alloc(TUTTI_LINE_BYTES, vector_bytes);
         trip->arrivals = aligned_alloc(TUTTI_LINE_BYTES, vector_bytes);
@@ -195,7 +203,7 @@ void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call 
 
 static uint64_t rounds_at_once(const struct tutti_cluster *cluster)
 {
-    return cluster->is_short ? TUTTI_SHORT_ROUNDS_AT_ONCE : TUTTI_ROUNDS_AT_ONCE;
+    return cluster->is_short ? TUTTI_SHORT_ROUNDS_AT_ONCE : cluster->shelving.long_rounds;
 }
 
 static struct tutti_round round_at(const struct tutti_cluster *cluster, size_t index)
@@ -211,7 +219,7 @@ static struct tutti_round round_at(const struct tutti_cluster *cluster, size_t i
 /* A short call has only one round. */
 static struct tutti_trip *trip_of(struct tutti_cluster *cluster, size_t index)
 {
-    return &cluster->trips[index % TUTTI_ROUNDS_AT_ONCE];
+    return &cluster->trips[index % cluster->shelving.long_rounds];
 }
 
 /* Whether every neighbour has finished with the cells and trays that a round takes, and its inputs have
@@ -310,7 +318,7 @@ static bool step(struct tutti_cluster *cluster)
 {
     cluster->awaited_peer = cluster->team->rank;
     bool moved = cluster->begun < cluster->tour.rounds && begin_round(cluster);
-    size_t end = tutti_min(cluster->begun, cluster->collected + TUTTI_ROUNDS_AT_ONCE);
+    size_t end = tutti_min(cluster->begun, cluster->collected + cluster->shelving.long_rounds);
     for (size_t index = cluster->collected; index < end; index++) {
         struct tutti_trip *trip = trip_of(cluster, index);
         moved |= tutti_trip_advance(cluster, trip);
@@ -356,7 +364,7 @@ ncclResult_t tutti_cluster_examine(struct tutti_cluster *cluster, struct tutti_a
     TUTTI_TRY(tutti_team_interruption(awaited.team));
     awaited.peer = cluster->awaited_peer;
     /* The oldest round comes last, and names the peer. */
-    for (size_t index = cluster->collected + TUTTI_ROUNDS_AT_ONCE; index-- > cluster->collected;) {
+    for (size_t index = cluster->collected + cluster->shelving.long_rounds; index-- > cluster->collected;) {
         const struct tutti_trip *trip = trip_of(cluster, index);
         for (int i = 0; trip->state == TUTTI_TRIP_TOURS && i < trip->parcel_count; i++) {
             if (tutti_parcel_is_done(&trip->parcels[i]))

@@ -6,6 +6,8 @@
  * bounds the letters that a receiver has to keep, and each weighs more than its bytes for the search among
  * them. */
 enum { WINDOW_BYTES = 16 * TUTTI_LETTER_BYTES, ENVELOPE_BYTES = 4 << 10 };
+/* One piece is asked for while another moves. Each request costs a message, so they are long. */
+enum { UNDER_WAY_BYTES = TUTTI_FABRIC_MESSAGE_BYTES, PIECE_BYTES = UNDER_WAY_BYTES / TUTTI_LANE_PIECES };
 enum part { FIRST, RECEIPT, PIECES };
 
 static void start(const struct tutti_distant_lane *lane, const struct tutti_distant_message *message,
@@ -24,50 +26,32 @@ static void start(const struct tutti_distant_lane *lane, const struct tutti_dist
     tutti_wire_start(team->remote->wire, parcel);
 }
 
-/* Short pieces stay in the cache on their way through a socket, and several of them hide the time that a
- * request takes. But each needs both ends to be running, which is rare on shared cores. Both ends choose
- * alike. */
-static size_t choose_piece_bytes(const struct tutti_distant_message *message)
+static size_t slot_of(size_t offset_bytes)
 {
-    const struct tutti_remote *remote = message->team->remote;
-    bool is_crowded =
-        remote->contacts[message->team->rank].is_crowded || remote->contacts[message->peer].is_crowded;
-    return tutti_remote_runs_on_sockets(remote) && !is_crowded ? 256 * TUTTI_KIB : TUTTI_FABRIC_MESSAGE_BYTES;
+    return offset_bytes / PIECE_BYTES % TUTTI_LANE_PIECES;
 }
 
-static size_t under_way_bytes(const struct tutti_distant_lane *lane)
+static size_t piece_end(const struct tutti_distant_message *message, size_t offset_bytes)
 {
-    return tutti_min(TUTTI_LANE_PIECES * lane->piece_bytes, TUTTI_FABRIC_MESSAGE_BYTES);
+    return tutti_min(message->bytes, offset_bytes + PIECE_BYTES);
 }
 
-static size_t slot_of(const struct tutti_distant_lane *lane, size_t offset_bytes)
+static bool is_barred(const struct tutti_distant_message *message, size_t offset_bytes)
 {
-    return offset_bytes / lane->piece_bytes % TUTTI_LANE_PIECES;
-}
-
-static size_t piece_end(const struct tutti_distant_lane *lane, const struct tutti_distant_message *message,
-                        size_t offset_bytes)
-{
-    return tutti_min(message->bytes, offset_bytes + lane->piece_bytes);
-}
-
-static bool is_barred(const struct tutti_distant_lane *lane, const struct tutti_distant_message *message,
-                      size_t offset_bytes)
-{
-    return piece_end(lane, message, offset_bytes) > message->bytes - message->barred_bytes;
+    return piece_end(message, offset_bytes) > message->bytes - message->barred_bytes;
 }
 
 /* A piece's tag has the label in it, so it never goes to a receive that differs. */
 static void start_piece(struct tutti_distant_lane *lane, const struct tutti_distant_message *message)
 {
-    size_t offset_bytes = lane->started_bytes, bytes = piece_end(lane, message, offset_bytes) - offset_bytes;
+    size_t offset_bytes = lane->started_bytes, bytes = piece_end(message, offset_bytes) - offset_bytes;
     char *data = message->data + offset_bytes;
     lane->started_bytes += bytes;
     if (message->detour) {
-        data = memcpy(message->detour + offset_bytes % under_way_bytes(lane), data, bytes);
+        data = memcpy(message->detour + offset_bytes % UNDER_WAY_BYTES, data, bytes);
         lane->detoured_bytes = lane->started_bytes;
     }
-    start(lane, message, &lane->pieces[slot_of(lane, offset_bytes)], lane->messages,
+    start(lane, message, &lane->pieces[slot_of(offset_bytes)], lane->messages,
           tutti_hash_chain(tutti_hash_chain(0, message->label), offset_bytes) | PIECES, data, bytes);
 }
 
@@ -109,7 +93,7 @@ static enum tutti_progress step(struct tutti_distant_lane *lane, const struct tu
         lane->weight_bytes / WINDOW_BYTES > lane->receipt_count + 1) {
         lane->state = TUTTI_LANE_AWAITS_RECEIPT;
         start_receipt(lane, message);
-    } else if ((lane->state == TUTTI_LANE_IDLE && !is_barred(lane, message, 0)) ||
+    } else if ((lane->state == TUTTI_LANE_IDLE && !is_barred(message, 0)) ||
                (lane->state == TUTTI_LANE_AWAITS_RECEIPT &&
                 tutti_parcel_is_done(tutti_distant_awaited(lane)))) {
         start_message(lane, message);
@@ -121,11 +105,11 @@ static enum tutti_progress step(struct tutti_distant_lane *lane, const struct tu
     } else if (lane->done_bytes == message->bytes) {
         finish_message(lane, message);
         return TUTTI_DONE;
-    } else if (lane->started_bytes < tutti_min(message->bytes, lane->done_bytes + under_way_bytes(lane)) &&
-               !is_barred(lane, message, lane->started_bytes)) {
+    } else if (lane->started_bytes < tutti_min(message->bytes, lane->done_bytes + UNDER_WAY_BYTES) &&
+               !is_barred(message, lane->started_bytes)) {
         start_piece(lane, message);
     } else if (lane->done_bytes < lane->started_bytes && tutti_parcel_is_done(tutti_distant_awaited(lane))) {
-        lane->done_bytes = piece_end(lane, message, lane->done_bytes);
+        lane->done_bytes = piece_end(message, lane->done_bytes);
     } else {
         return TUTTI_STUCK;
     }
@@ -135,8 +119,6 @@ static enum tutti_progress step(struct tutti_distant_lane *lane, const struct tu
 enum tutti_progress tutti_distant_try(struct tutti_distant_lane *lane,
                                       const struct tutti_distant_message *message)
 {
-    if (!lane->piece_bytes)
-        lane->piece_bytes = choose_piece_bytes(message);
     for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {
         enum tutti_progress stepped = step(lane, message);
         if (stepped != TUTTI_MOVED)
@@ -172,17 +154,16 @@ const struct tutti_parcel *tutti_distant_awaited(const struct tutti_distant_lane
     if (lane->state == TUTTI_LANE_AWAITS_RECEIPT)
         return &lane->receipts[lane->receipt_count % 2];
     bool awaits_piece = tutti_parcel_is_done(&lane->first) && lane->done_bytes < lane->started_bytes;
-    return awaits_piece ? &lane->pieces[slot_of(lane, lane->done_bytes)] : &lane->first;
+    return awaits_piece ? &lane->pieces[slot_of(lane->done_bytes)] : &lane->first;
 }
 
 void tutti_distant_describe_flight(const struct tutti_distant_lane *lane, struct tutti_flight_state *state)
 {
-    /* A call that is in flight has been tried. */
     size_t bytes = tutti_signature_block_bytes(state->call);
-    state->posted = tutti_max(1, tutti_divide_up(bytes, lane->piece_bytes));
+    state->posted = tutti_max(1, tutti_divide_up(bytes, PIECE_BYTES));
     if (lane->state != TUTTI_LANE_MOVES)
         return;
-    state->moved = state->done = lane->done_bytes / lane->piece_bytes;
+    state->moved = state->done = lane->done_bytes / PIECE_BYTES;
     if (state->call.kind == TUTTI_SEND)
-        state->moved = tutti_max(1, tutti_divide_up(lane->started_bytes, lane->piece_bytes));
+        state->moved = tutti_max(1, tutti_divide_up(lane->started_bytes, PIECE_BYTES));
 }

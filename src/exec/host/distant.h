@@ -9,7 +9,7 @@
 #include "exec/host/progress.h"
 #include "link/remote.h"
 
-enum { TUTTI_LANE_PIECES = 4 };
+enum { TUTTI_LANE_PIECES = 2 };
 
 /* One direction with one peer. It starts as zeros, but for its purpose. */
 struct tutti_distant_lane {
@@ -17,7 +17,6 @@ struct tutti_distant_lane {
     uint64_t messages, weight_bytes; /* that are done */
     uint64_t receipt_count;          /* that are started */
     enum { TUTTI_LANE_IDLE, TUTTI_LANE_AWAITS_RECEIPT, TUTTI_LANE_MOVES } state;
-    size_t piece_bytes;
     size_t started_bytes, done_bytes, detoured_bytes; /* of the message under way */
     struct tutti_parcel first, pieces[TUTTI_LANE_PIECES], receipts[2];
 };

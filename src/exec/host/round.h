@@ -18,6 +18,11 @@
 enum { TUTTI_SHORT_ROUNDS_AT_ONCE = 128, TUTTI_SHORT_VECTOR_BYTES = 4032 };
 enum { TUTTI_ROUNDS_AT_ONCE = 4, TUTTI_MOST_CARRIERS = TUTTI_ROUNDS_AT_ONCE, TUTTI_TRIP_PARCELS = 16 };
 
+/* How many long rounds may be under way, and how long their cells and their trays are. */
+struct tutti_shelving {
+    size_t long_rounds, input_bytes, vector_bytes;
+};
+
 /* Opens a cell or a tray. Little data shares its cache line, and any other starts on the next. */
 struct tutti_round_header {
     uint64_t stamp, scalar;
@@ -82,7 +87,7 @@ struct tutti_cluster {
     const int *ranks;                         /* those, by place */
     bool has_gpu_ranks;
     char *area;
-    size_t vector_bytes;
+    struct tutti_shelving shelving;
     const void **sources; /* for each rank */
     uint64_t *scalars;
     struct tutti_trip trips[TUTTI_ROUNDS_AT_ONCE];
