@@ -1,8 +1,8 @@
 #include "exec/host/chain.h"
 
-/* A letter waits for no request, so all ranks can be at work at once. */
-enum { PIECE_BYTES = TUTTI_LETTER_BYTES };
-_Static_assert(2 * PIECE_BYTES <= TUTTI_FABRIC_MESSAGE_BYTES, "the scratch holds a prefix and its totals");
+/* With its envelope, that fits in the 64 KiB that Linux passes through TCP at a time. */
+enum { SHORT_PIECE_BYTES = 60 << 10 };
+enum { LEAST_LONG_BYTES = 4 * TUTTI_LETTER_BYTES, MOST_PIECE_BYTES = TUTTI_FABRIC_MESSAGE_BYTES / 4 };
 
 struct piece {
     size_t count;
@@ -27,13 +27,23 @@ static size_t unit_bytes(const struct tutti_chain *chain, int sender)
     return tutti_type_bytes(sender ? tutti_accumulator_type(chain->partial.type) : chain->partial.type);
 }
 
+/* All ranks can be at work at once if there are two pieces for each hop. A letter waits for no request, but
+ * is copied at both ends, so longer pieces have to be worth their requests. */
+static size_t piece_bytes(const struct tutti_chain *chain, const struct tutti_call *call)
+{
+    size_t share_bytes = call->signature.count * unit_bytes(chain, 1) / (2 * ((size_t)call->team->size - 1));
+    return share_bytes < LEAST_LONG_BYTES
+               ? SHORT_PIECE_BYTES
+               : tutti_min(tutti_round_down(share_bytes, TUTTI_LINE_BYTES), MOST_PIECE_BYTES);
+}
+
 static struct piece next_piece(const struct tutti_chain *chain, const struct tutti_call *call)
 {
-    size_t done_bytes = chain->done_count * unit_bytes(chain, 0);
+    size_t done_bytes = chain->done_count * unit_bytes(chain, 0), room_bytes = piece_bytes(chain, call);
     struct piece piece = {
-        tutti_min(call->signature.count - chain->done_count, PIECE_BYTES / unit_bytes(chain, 1)),
+        tutti_min(call->signature.count - chain->done_count, room_bytes / unit_bytes(chain, 1)),
         (const char *)call->send + done_bytes, chain->partial.ranks ? (char *)call->recv + done_bytes : NULL,
-        chain->courier->scratch, chain->courier->scratch + PIECE_BYTES
+        chain->courier->scratch, chain->courier->scratch + room_bytes
     };
     if (call->signature.kind == TUTTI_SCAN && tutti_partial_is_plain(&chain->partial))
         piece.totals = piece.result;
