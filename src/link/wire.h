@@ -68,6 +68,10 @@ void tutti_wire_start(struct tutti_wire *wire, struct tutti_parcel *parcel);
 void tutti_wire_dispatch(struct tutti_wire *wire, int peer, uint64_t tag, const void *data, size_t bytes);
 /* Takes back a parcel of at most TUTTI_NOTE_BYTES, if it is not done. */
 void tutti_wire_withdraw(struct tutti_wire *wire, struct tutti_parcel *parcel);
+/* Between these two, very short parcels for a peer are done at once and share a letter. That goes when it is
+ * full, when the wire is polled, or at the release, which is due before any wait or long work. */
+void tutti_wire_hold(struct tutti_wire *wire);
+void tutti_wire_release(struct tutti_wire *wire);
 /* Moves parcels on, unless another thread is doing so. Returns whether anything has completed. */
 bool tutti_wire_poll(struct tutti_wire *wire);
 

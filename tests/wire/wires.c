@@ -126,6 +126,33 @@ TUTTI_TEST(Wire, KeepsItsParcelsApartFromAnotherOnItsPost)
     wires_close(other);
 }
 
+/* Only rank 1 is polled, so nothing leaves but by a full bundle or the release. */
+TUTTI_TEST(Wire, ThatIsHeldBundlesShortParcelsUntilItsRelease)
+{
+    enum { COUNT = 60 };
+    static struct shipment shipments[COUNT];
+    struct posts posts;
+    posts_open(&posts, 0);
+    struct wires wires = wires_open(&posts, 1), receiver = { { wires.ends[1], wires.ends[1] } };
+    shipment_start(&first, wires, COUNT, SHORT, 'a');
+    TUTTI_ASSERT_EQ(shipment_await(&first, wires, SURE_NS), 'a');
+
+    tutti_wire_hold(wires.ends[0]);
+    for (uint64_t tag = 0; tag < COUNT; tag++) {
+        size_t bytes = 1 + tutti_test_seed() * (COUNT - 1 - tag) * 7919 % 2500;
+        shipment_start(&shipments[tag], wires, tag, bytes, (char)(tag + 1));
+        TUTTI_ASSERT(tutti_parcel_is_done(&shipments[tag].parcels[0]));
+    }
+    TUTTI_ASSERT_EQ(shipment_await(&shipments[COUNT - 1], receiver, BRIEF_NS / 10), 0);
+    tutti_wire_release(wires.ends[0]);
+    for (int tag = COUNT - 1; tag >= 0; tag--) {
+        TUTTI_ASSERT_EQ(shipment_await(&shipments[tag], receiver, SURE_NS), tag + 1);
+        TUTTI_ASSERT_EQ(shipments[tag].data[1][0], tag + 1);
+    }
+    wires_close(wires);
+    posts_release(&posts);
+}
+
 TUTTI_TEST(Wire, ThatHaltsGivesItsBuffersBackAndLeavesAnotherAlone)
 {
     struct posts posts;

@@ -192,9 +192,10 @@ static ncclResult_t run_locally(const struct tutti_call *calls, size_t count)
 static ncclResult_t run_in_order(const struct tutti_call *calls, size_t count)
 {
     ncclResult_t result = ncclSuccess;
-    for (const struct tutti_call *call = calls; call < calls + count; call++) {
-        struct tutti_task task = tutti_task_issue(call);
-        tutti_task_finish(&task, &result);
+    struct tutti_burst burst = { NULL };
+    for (size_t i = 0; i < count; i++) {
+        struct tutti_task task = tutti_task_issue(&calls[i]);
+        tutti_task_finish(&task, &burst, i + 1 == count, &result);
     }
     return result;
 }

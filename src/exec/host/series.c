@@ -28,8 +28,9 @@ static ncclResult_t run(struct tutti_work *work)
     struct series *series = (struct series *)work;
     ncclResult_t result = ncclSuccess;
     tutti_unlock(TUTTI_LOCK_STREAMS);
+    struct tutti_burst burst = { NULL };
     for (size_t i = 0; i < series->count; i++)
-        tutti_task_finish(&series->entries[i].task, &result);
+        tutti_task_finish(&series->entries[i].task, &burst, i + 1 == series->count, &result);
     tutti_lock(TUTTI_LOCK_STREAMS);
     series->host->queued -= series->count;
     free(series);

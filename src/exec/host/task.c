@@ -145,6 +145,25 @@ bool tutti_task_visit(struct tutti_task *task, int spins, const struct tutti_sto
     return true;
 }
 
+TUTTI_INLINE void burst_end(struct tutti_burst *burst)
+{
+    if (TUTTI_UNLIKELY(burst->wire))
+        tutti_wire_release(burst->wire);
+    burst->wire = NULL;
+}
+
+/* Before each visit. Only a burst that has begun is worth a last call's joining. */
+TUTTI_INLINE void burst_go_on(struct tutti_burst *burst, const struct tutti_call *call, bool is_last)
+{
+    struct tutti_wire *wire =
+        TUTTI_UNLIKELY(call->host->distant) && tutti_call_is_short(call) ? call->team->remote->wire : NULL;
+    if (wire == burst->wire)
+        return;
+    burst_end(burst);
+    if (wire && !is_last)
+        tutti_wire_hold(burst->wire = wire);
+}
+
 /* Whether all up to `last` wait for their turns behind `first`. A list leaves no gap in an order. */
 static bool holds_up_all(const struct tutti_task *first, const struct tutti_task *last)
 {
@@ -156,7 +175,9 @@ bool tutti_tasks_visit(struct tutti_task *tasks, size_t *count, int spins,
 {
     size_t left = 0;
     bool moved = false;
+    struct tutti_burst burst = { NULL };
     for (size_t i = 0; i < *count; i++) {
+        burst_go_on(&burst, tasks[i].call, i + 1 == *count);
         bool over = tutti_task_visit(&tasks[i], spins, overdue, first);
         moved |= over || tasks[i].progress == TUTTI_MOVED;
         if (over)
@@ -169,6 +190,7 @@ bool tutti_tasks_visit(struct tutti_task *tasks, size_t *count, int spins,
         }
         tasks[left++] = tasks[i];
     }
+    burst_end(&burst);
     *count = left;
     return moved;
 }
@@ -206,9 +228,13 @@ ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
     }
 }
 
-void tutti_task_finish(struct tutti_task *task, ncclResult_t *first)
+void tutti_task_finish(struct tutti_task *task, struct tutti_burst *burst, bool is_last, ncclResult_t *first)
 {
-    if (tutti_task_visit(task, task->call->host->spins, NULL, first))
+    burst_go_on(burst, task->call, is_last);
+    bool is_over = tutti_task_visit(task, task->call->host->spins, NULL, first);
+    if (!is_over || is_last)
+        burst_end(burst);
+    if (is_over)
         return;
     ncclResult_t result = tutti_tasks_run(task, 1);
     *first = *first != ncclSuccess ? *first : result;

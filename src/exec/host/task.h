@@ -50,8 +50,13 @@ bool tutti_tasks_visit(struct tutti_task *tasks, size_t *count, int spins,
 /* Advances the tasks until each is done or has failed, and returns the first failure. Overwrites them. */
 ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count);
 
-/* The same for one that has its thread to itself. Keeps its failure in `first` unless there was one before.
+/* Short calls that one thread runs one after another, whose letters may travel together. It starts as zeros.
  */
-void tutti_task_finish(struct tutti_task *task, ncclResult_t *first);
+struct tutti_burst {
+    struct tutti_wire *wire; /* that it holds */
+};
+
+/* The same for each of a burst's tasks in turn. Keeps its failure in `first` unless there was one before. */
+void tutti_task_finish(struct tutti_task *task, struct tutti_burst *burst, bool is_last, ncclResult_t *first);
 
 #endif
