@@ -149,16 +149,10 @@ static struct tutti_circle circle_of(struct tutti_team *parent, uint64_t meeting
     return (struct tutti_circle){ parent, purpose_of(meeting), .count = parent->size, .place = parent->rank };
 }
 
-static void drop_out(struct tutti_team *parent, uint64_t meeting)
-{
-    if (parent->seat->refused_meeting < meeting)
-        parent->seat->refused_meeting = meeting;
-}
-
 void tutti_comm_refuse_meeting(ncclComm_t parent, uint64_t meeting)
 {
     struct tutti_circle circle = circle_of(&parent->team, meeting);
-    drop_out(&parent->team, meeting);
+    tutti_team_drop_out(&parent->team, meeting);
     if (parent->team.remote)
         tutti_circle_object(&circle, ncclInvalidUsage, TUTTI_REFUSED_MEETING, parent->team.rank);
 }
@@ -193,7 +187,7 @@ static ncclResult_t meet_apart(const struct tutti_comm_request *request, struct 
     else
         tutti_circle_object(&circle, result, "%s", tutti_error_last());
     /* Some may have gone on to a child before the objection reaches them. */
-    drop_out(parent, request->meeting);
+    tutti_team_drop_out(parent, request->meeting);
     return result;
 }
 
@@ -206,7 +200,7 @@ static ncclResult_t meet_together(const struct tutti_comm_request *request, stru
         return ncclSuccess;
     /* The others may come to the new team only after this rank has left it. */
     if (team->aborted)
-        drop_out(parent, request->meeting);
+        tutti_team_drop_out(parent, request->meeting);
 
     for (int rank = 0; rank < parent->size; rank++)
         lineage->ranks[rank] = rank;

@@ -89,20 +89,23 @@ static void listen_for_objections(struct round *round)
     }
 }
 
-static void stop_listening(struct round *round)
+static bool has_heard(const struct round *round)
 {
-    for (; round->neighbours; round->neighbours--)
-        tutti_wire_withdraw(round->wire, &round->objections[round->neighbours - 1]);
+    for (int i = 0; i < round->neighbours; i++)
+        if (tutti_parcel_is_done(&round->objections[i]))
+            return true;
+    return false;
 }
 
-static ncclResult_t heed_objections(struct round *round)
+/* The agent may deliver an objection until the last moment, and nobody would send it again. */
+static ncclResult_t stop_listening(struct round *round)
 {
-    int i = 0;
-    while (i < round->neighbours && !tutti_parcel_is_done(&round->objections[i]))
-        i++;
-    if (i == round->neighbours)
-        return ncclSuccess;
-    stop_listening(round);
+    for (int i = 0; i < round->neighbours; i++)
+        tutti_wire_withdraw(round->wire, &round->objections[i]);
+    bool is_objected_to = has_heard(round) && !round->circle->objection.result;
+    round->neighbours = 0;
+    if (!is_objected_to)
+        return (ncclResult_t)round->circle->objection.result;
     struct tutti_objection *heard = &round->heard;
     tutti_text_end(heard->text, sizeof heard->text - 1);
     if (heard->result <= ncclSuccess || heard->result > ncclRemoteError)
@@ -113,7 +116,7 @@ static ncclResult_t heed_objections(struct round *round)
 /* ---- Waiting ---- */
 
 /* A peer that has gone gets until the next examination, since its last letter may be on its way. */
-static ncclResult_t examine(struct round *round, const struct tutti_parcel *parcel)
+static ncclResult_t examine(struct round *round, const struct tutti_parcel *parcel, uint64_t since_ns)
 {
     struct tutti_circle *circle = round->circle;
     struct tutti_awaited awaited = { circle->team, parcel->peer, SET_UP };
@@ -125,7 +128,7 @@ static ncclResult_t examine(struct round *round, const struct tutti_parcel *parc
     if ((round->has_lost_peer =
              tutti_team_explain_loss(circle->team, parcel->peer, true, SET_UP, objection.text)))
         return had_lost_peer ? object(circle, &objection) : ncclSuccess;
-    if (tutti_remote_explain_trouble(&awaited, round->wire, parcel, waited_ns, objection.text))
+    if (tutti_remote_explain_trouble(&awaited, round->wire, parcel, waited_ns - since_ns, objection.text))
         tutti_circle_object(circle, ncclSystemError, "%s", objection.text);
 
     bool is_overdue = circle->timeout_ns && waited_ns >= circle->timeout_ns;
@@ -148,14 +151,15 @@ static ncclResult_t await(struct round *round, const struct tutti_parcel *parcel
     for (uint64_t since_ns = round->waited.ns;; tutti_poll_pause(round->waited.ns - since_ns)) {
         if (!tutti_parcel_is_done(parcel))
             tutti_wire_poll(round->wire);
-        TUTTI_TRY(heed_objections(round));
+        if (has_heard(round))
+            return stop_listening(round);
         if (tutti_parcel_is_done(parcel))
             return ncclSuccess;
         TUTTI_TRY(circle->check(circle->context, parcel->peer));
         if (tutti_stopwatch_tick(&round->waited) - round->examined_ns >=
             tutti_idle_examination_ns(circle->team)) {
             round->examined_ns = round->waited.ns;
-            TUTTI_TRY(examine(round, parcel));
+            TUTTI_TRY(examine(round, parcel, since_ns));
         }
     }
 }
@@ -209,8 +213,8 @@ ncclResult_t tutti_circle_gather(struct tutti_circle *circle, void *records, siz
     circle->gathers++;
     listen_for_objections(&round);
     ncclResult_t result = go_round(&round);
-    stop_listening(&round);
-    if (circle->objection.result)
+    ncclResult_t objected = stop_listening(&round);
+    if (objected != ncclSuccess)
         tutti_error_set(circle->objection.text);
-    return result;
+    return result != ncclSuccess ? result : objected;
 }

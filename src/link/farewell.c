@@ -43,8 +43,9 @@ static bool bid_farewell(struct tutti_wire *wire, uint64_t waited_ns)
     bool is_waiting = false;
     for (int rank = 0; rank < owner->ranks; rank++) {
         struct tutti_correspondent *peer = &wire->peers[rank];
-        if (!peer->is_known || (peer->has_left && !peer->is_owed_answer) || peer->has_answered ||
-            wire->drawer.errors[rank] || (!peer->is_told && owner->is_gone(owner->context, rank)))
+        if ((!peer->is_known && !peer->copies) || (peer->has_left && !peer->is_owed_answer) ||
+            peer->has_answered || wire->drawer.errors[rank] ||
+            (!peer->is_told && owner->is_gone(owner->context, rank)))
             continue;
         is_waiting |= !peer->has_left && owner->is_worth_awaiting(owner->context, rank, waited_ns);
         if (peer->is_told || peer->copies)

@@ -200,6 +200,12 @@ static bool shrinks_otherwise(const struct tutti_team *parent, const struct tutt
            tutti_now_ns() - other->shrinking_ns >= OTHER_SHRINK_NS;
 }
 
+void tutti_team_drop_out(struct tutti_team *parent, uint64_t meeting)
+{
+    if (parent->seat->refused_meeting < meeting)
+        parent->seat->refused_meeting = meeting;
+}
+
 /* Once a rank has met the others, its refusal of a later meeting says nothing about this one. */
 ncclResult_t tutti_team_require_willing(struct tutti_team *team, const struct tutti_lineage *lineage,
                                         int origin)

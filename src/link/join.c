@@ -297,14 +297,11 @@ static ncclResult_t map_machines(struct tutti_team *team)
     return ncclSuccess;
 }
 
-/* With neither a seat nor an envoy, only the parent can show that this rank has failed. */
 static ncclResult_t appoint_envoys(const struct tutti_team_request *request, struct tutti_team *team)
 {
     ncclResult_t result = map_machines(team);
-    if (result != ncclSuccess || (result = tutti_envoy_appoint(team)) != ncclSuccess) {
-        team->lineage->parent->seat->refused_meeting = team->lineage->meeting;
+    if (result != ncclSuccess || (result = tutti_envoy_appoint(team)) != ncclSuccess)
         tutti_spare_release(request->spare);
-    }
     return result;
 }
 
@@ -367,6 +364,9 @@ ncclResult_t tutti_team_join(const struct tutti_team_request *request, struct tu
         result = request->spare.segment ? move_in(request, team) : enter(&joiner);
     if (result == ncclSuccess)
         result = meet_everyone(team, request);
+    /* With neither a seat nor an envoy, only the parent can show that this rank has failed. */
+    if (result != ncclSuccess && team->has_envoys && !team->seat && !team->envoy)
+        tutti_team_drop_out(team->lineage->parent, team->lineage->meeting);
     team->lineage = NULL;
     if (result != ncclSuccess) {
         if (team->hub_node)

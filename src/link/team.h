@@ -251,6 +251,8 @@ struct tutti_awaited {
 ncclResult_t tutti_team_require(const struct tutti_awaited *awaited, int rank, bool (*ended)(void *),
                                 void *context);
 
+/* Shows the parent's other ranks that this one will not be at the meeting. */
+void tutti_team_drop_out(struct tutti_team *parent, uint64_t meeting);
 /* Fails a team that is being made if a rank of its parent has dropped out of the meeting. */
 ncclResult_t tutti_team_require_willing(struct tutti_team *team, const struct tutti_lineage *lineage,
                                         int origin);
