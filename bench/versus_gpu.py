@@ -17,6 +17,8 @@ from tables import size_text, table, time_text
 ALLREDUCE_SIZES = (1 << 10, 1 << 20, 16 << 20, 256 << 20)
 BANDWIDTH_SIZES = (1 << 10, 64 << 20, 1 << 30)
 MIXED_SIZE, MIXED_OPERATIONS = 64 << 20, ("allreduce", "broadcast")
+KERNEL_RANKS, KERNEL_SIZES, KERNEL_ALGORITHMS = (2, 4, 8), (1 << 10, 64 << 20), (0, 2, 3)
+PERF_TIME, PERF_BLOCKS = 5, -1  # columns of `tutti perf -A 1`
 LAYOUTS = {"processes": "a process each", "one": "one process"}
 
 
@@ -68,6 +70,30 @@ def mixed_table(options: Namespace) -> str:
     return table([[f"2 processes, {size_text(MIXED_SIZE)}: device memory and", *MIXED_OPERATIONS], *texts])
 
 
+def kernel_table(options: Namespace) -> str:
+    """The all-to-alls of `tutti perf -D`, in one process."""
+    short, long = KERNEL_SIZES
+
+    def perf_rows(ranks: int, algorithm: int) -> list[list[str]]:
+        command = [options.build / "bin/tutti", "perf", "alltoall", "-g", ranks, "-D", algorithm]
+        command += ["-b", short, "-e", long, "-f", long // short, "-n", 50, "-R", 2, "-A", 1]
+        output = output_of("tutti perf", command, options.timeout, {"CUDA_DEVICE_MAX_CONNECTIONS": "32"})
+        return [line.split() for line in output.splitlines() if not line.startswith("#")]
+
+    names = [f"`-D {algorithm}`" for algorithm in KERNEL_ALGORITHMS]
+    headings = [f"{size_text(short)}: {names[0]}", *names[1:], f"{size_text(long)}: the copy", *names]
+    rows = [["Ranks", "Blocks", *headings]]
+    for ranks in KERNEL_RANKS:
+        (library,) = timings("one", ranks, [f"alltoall {long}"], options).values()
+        runs = [perf_rows(ranks, algorithm) for algorithm in KERNEL_ALGORITHMS]
+        shorts, longs = (
+            [with_share(Timing(float(run[i][PERF_TIME]), library.copy_us), size) for run in runs]
+            for i, size in enumerate(KERNEL_SIZES)
+        )
+        rows.append([str(ranks), runs[-1][-1][PERF_BLOCKS], *shorts, time_text(library.copy_us), *longs])
+    return table(rows)
+
+
 def main() -> int:
     parser = common_parser(__doc__, 90)
     parser.add_argument("--ranks", type=integers, default="2,8", help="rank counts (2,8)")
@@ -83,6 +109,7 @@ def main() -> int:
         for ranks in options.ranks:
             attempts.make(partial(bandwidth_table, layout, ranks, options))
     attempts.make(partial(mixed_table, options))
+    attempts.make(partial(kernel_table, options))
     print("Times in µs and, in brackets, the share of the rate of a copy.", *attempts.results, sep="\n\n")
     return attempts.conclude()
 

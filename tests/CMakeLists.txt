@@ -11,6 +11,9 @@ if(TUTTI_SANITIZE OR ENABLE_CODE_COVERAGE OR CMAKE_CROSSCOMPILING_EMULATOR)
 endif()
 
 add_subdirectory(one_sided)
+if(TUTTI_HAVE_CUDA)
+    add_subdirectory(gpu)
+endif()
 
 # Makes a program from the C files of one folder.
 function(tutti_test_program name folder)

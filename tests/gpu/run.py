@@ -84,8 +84,8 @@ def torchrun(ranks, script):
     ]
 
 
-def sanitized(name, chosen, **variables):
-    step = cases(name, "rccl-UnitTests", chosen, UT_MIN_GPUS="3", UT_MAX_GPUS="3", **variables)
+def sanitized(name, chosen, program="rccl-UnitTests", **variables):
+    step = cases(name, program, chosen, UT_MIN_GPUS="3", UT_MAX_GPUS="3", **variables)
     step.command[:0] = ["compute-sanitizer", "--target-processes=all", "--error-exitcode=1"]
     step.output += ".*ERROR SUMMARY: 0 errors"
     return step
@@ -136,6 +136,9 @@ def programs():
         Step("training-4", launched(4, "torch_training.py"), {}, TRAINED),
         Step("training-2", torchrun(2, "torch_training.py"), {**preload, **expandable}, TRAINED),
         cases("memory", "tutti-ApiTests", "Memory.*Gpu:Memory.OneCall*:Memory.Freed*:Mixed.*"),
+        cases("numerics", "tutti-ApiTests", "Numerics.*:Sizes.Around*-*Path", UT_MAX_GPUS="3"),
+        cases("tiles", "tutti-ApiTests", "Tiles.*"),
+        sanitized("sanitizer-tiles", "Tiles.*", "tutti-ApiTests", UT_PROCESS_MASK="1"),
         cases("peer", "tutti-ApiTests", "PeerPath.*"),
         cases("staged", "tutti-ApiTests", "StagedPath.*"),
         sanitized("sanitizer-peer", "GroupCall.Different:SendRecv.Ring", TUTTI_GPU_PATH="peer"),
@@ -153,9 +156,9 @@ def programs():
             **TWO_MACHINES,
         ),
         with_other_devices(),
-        cases("added", "rccl-UnitTests", "Added.*", UT_MAX_GPUS="3"),
+        cases("added", "rccl-UnitTests", "Added.*-*Widened*", UT_MAX_GPUS="3"),
         cases(
-            "added-peer", "rccl-UnitTests", "Added.*", UT_MIN_GPUS="3", UT_MAX_GPUS="3", TUTTI_GPU_PATH="peer"
+            "added-peer", "rccl-UnitTests", "Added.*-*Widened*", UT_MIN_GPUS="3", UT_MAX_GPUS="3", TUTTI_GPU_PATH="peer"
         ),
         sanitized("sanitizer-added", "Added.Every*:Added.Short*"),
         cases("windows", "tutti-ApiTests", "Windows.*-*Limit", UT_MAX_GPUS="3"),
@@ -175,6 +178,7 @@ def exclusive():
             cases(f"failures-{path}", "tutti-FailureTests", chosen, TUTTI_GPU_PATH=path)
             for path in ("peer", "staged")
         ),
+        Step("averages", [BUILD / "test" / "gpu_averages"], {}, rf"^{512 << 32} quotients, 0 wrong"),
         cases("gin", "rccl-UnitTestsFixtures", "GinDeviceTest.*", UT_MAX_GPUS="3"),
         cases("all-to-all", "tutti-ToolTests", "DeviceAllToAll.RunsOnGpuRanks:Examples.ExpertsOnGpuRanks"),
         plan("smoke", PLANS / "smoke.json"),

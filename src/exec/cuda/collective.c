@@ -8,7 +8,7 @@
 static struct tutti_cuda_need need_of(struct tutti_cuda_lane *lane, const struct tutti_cuda_job *job)
 {
     return (struct tutti_cuda_need){ &job->cuda->staging, lane, TUTTI_LEADER, job->cuda->crew->workers,
-                                     &job->call->signature };
+                                     .call = &job->call->signature };
 }
 
 /* ---- Buffers ---- */
@@ -93,8 +93,11 @@ static ncclResult_t describe(struct tutti_cuda_lane *lane, struct tutti_cuda_job
             *buffer = *send; /* in place, so any scratch is too */
             memcpy(references, references - workers, (size_t)workers * sizeof *references);
         } else {
-            TUTTI_TRY(tutti_cuda_buffer_prepare(buffer, need_of(lane, job), parts.buffer, parts.whole.bytes,
-                                                references));
+            /* That spares the relay of a broadcast's root a copy. */
+            struct tutti_cuda_need need = need_of(lane, job);
+            if (role == TUTTI_ROLE_RECV && job->call->signature.kind == TUTTI_BROADCAST)
+                need.pinned_room = send->pinned_copy;
+            TUTTI_TRY(tutti_cuda_buffer_prepare(buffer, need, parts.buffer, parts.whole.bytes, references));
         }
         if (role != TUTTI_ROLE_RECV)
             TUTTI_TRY(copy_parts(lane, job, role, &parts));

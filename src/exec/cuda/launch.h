@@ -8,6 +8,7 @@
 enum {
     TUTTI_BLOCK_THREADS = 256,
     TUTTI_TILE_BYTES = 8192, /* how much of a step a thread block takes at a time */
+    TUTTI_GPU_LINE_BYTES = 128,
     TUTTI_BUNDLE_CALLS = 16,
     TUTTI_BUNDLE_SHARES = 32, /* ranks times calls. More would slow every launch */
     TUTTI_LAUNCH_TRANSFERS = 64
@@ -121,9 +122,11 @@ TUTTI_PLAN_FN bool tutti_shape_swaps(struct tutti_shape shape)
     return shape.sources == TUTTI_SIDE_EACH && shape.dests == TUTTI_SIDE_EACH;
 }
 
+/* The first of several tiles may be nearly a line short: see kernels/tile.cuh. */
 TUTTI_PLAN_FN uint32_t tutti_tile_count(size_t bytes)
 {
-    return (uint32_t)((bytes + TUTTI_TILE_BYTES - 1) / TUTTI_TILE_BYTES);
+    size_t spare_bytes = bytes > TUTTI_TILE_BYTES ? TUTTI_GPU_LINE_BYTES - 1 : 0;
+    return (uint32_t)((bytes + spare_bytes + TUTTI_TILE_BYTES - 1) / TUTTI_TILE_BYTES);
 }
 
 /* A block that is in its place already needs no copy. */

@@ -54,7 +54,8 @@ ncclResult_t tutti_queue_one_sided(struct tutti_cuda_lane *lane, struct tutti_cu
     struct tutti_request_launch launch = { *call, cuda->crew->gpu_board.mailboxes, -1 };
     struct tutti_gin_request *request = &launch.call.request;
     struct tutti_cuda_buffer *buffer = &job->buffers[TUTTI_ROLE_SEND];
-    struct tutti_cuda_need need = { &cuda->staging, lane, cuda->team->rank, 1, &job->call->signature };
+    struct tutti_cuda_need need = { &cuda->staging, lane, cuda->team->rank, 1,
+                                    .call = &job->call->signature };
     struct tutti_extent whole = { 0, request->local && request->kind <= TUTTI_REQUEST_ATOMIC ? request->bytes
                                                                                              : 0 };
     bool puts = request->kind == TUTTI_REQUEST_PUT;

@@ -6,7 +6,7 @@
 static struct tutti_cuda_need need_of(struct tutti_cuda_lane *lane, const struct tutti_cuda_job *job)
 {
     return (struct tutti_cuda_need){ &job->cuda->staging, lane, job->call->signature.root, !job->cuda->relay,
-                                     &job->call->signature };
+                                     .call = &job->call->signature };
 }
 
 static bool is_send(const struct tutti_cuda_job *job)

@@ -38,6 +38,11 @@ TUTTI_TYPES(FORMAT)
 #undef OP_CASE
 #undef FORWARD
 
+/* Floats whose products a float holds exactly, and whose sums are 0 or far above its subnormals. */
+template <typename T>
+constexpr bool IS_MINIFLOAT =
+    std::is_same_v<T, Float16> || std::is_same_v<T, Float8e4m3> || std::is_same_v<T, Float8e5m2>;
+
 /* Elements are converted two at a time, which for 8-bit floats is one instruction. */
 template <typename T> struct Twos {
     using Stored = typename T::Element[2];

@@ -29,19 +29,56 @@ template <typename Decide> __device__ bool grid_decide(tutti_workspace *workspac
     return __syncthreads_or(seen == VERDICT_YES);
 }
 
-/* Calls work(tile) once for each tile, on rising tiles within a block. Tiles are drawn by ticket: with a
- * fixed stride the blocks drift apart in memory, which costs 7% of the bandwidth. */
-template <typename Work> __device__ void grid_share(tutti_workspace *workspace, uint32_t tiles, Work work)
+/* A step, and which of a launch's tickets are its tiles. */
+template <typename Step> struct Span {
+    Step step;
+    uint32_t first_ticket, end_ticket;
+};
+
+/* A block's next ticket. Tickets are drawn: with a fixed stride the blocks drift apart in memory, which costs
+ * 7% of the bandwidth. */
+struct Queue {
+    static constexpr uint32_t NOT_DRAWN = 0;
+    tutti_workspace *workspace;
+    uint32_t tickets;
+    uint32_t &next; /* the first thread's */
+
+    __device__ bool is_needed() const
+    {
+        return tickets > gridDim.x;
+    }
+
+    /* Once for each tile, however often it is called, so a launch's last draw leaves the counter at 0. */
+    __device__ void draw() const
+    {
+        if (threadIdx.x == 0 && is_needed() && next == NOT_DRAWN)
+            next = gridDim.x + atomicInc(&workspace->tickets, tickets - 1);
+    }
+};
+
+/* Calls work(tile, queue) for each ticket's tile, which one thread looks up in the span that find(ticket)
+ * gives. A draw is a trip to memory, so `work` should make it while its own loads are under way.
+ * All of this stays in shared memory, since a few spilled registers cost a tenth of the bandwidth. */
+template <typename Find, typename Work>
+__device__ __forceinline__ void grid_share(tutti_workspace *workspace, uint32_t tickets, Find find, Work work)
 {
-    __shared__ uint32_t drawn[2];
-    int turn = 0;
-    for (uint32_t tile = blockIdx.x; tile < tiles; tile = drawn[turn], turn ^= 1) {
-        uint32_t ticket = 0;
-        if (threadIdx.x == 0 && tiles > gridDim.x)
-            ticket = atomicAdd(&workspace->tickets, 1);
-        work(tile);
-        if (threadIdx.x == 0)
-            drawn[turn] = gridDim.x + ticket;
+    __shared__ uint32_t next;
+    __shared__ decltype(find(0)) latest;
+    __shared__ decltype(latest.step.tile(0)) tile;
+    Queue queue = { workspace, tickets, next };
+    for (uint32_t ticket = blockIdx.x;; ticket = threadIdx.x == 0 ? next : 0) {
+        bool has_tile = threadIdx.x == 0 && ticket < tickets;
+        if (has_tile) {
+            auto span = ticket < gridDim.x || ticket >= latest.end_ticket ? latest = find(ticket) : latest;
+            tile = span.step.tile(ticket - span.first_ticket);
+            next = Queue::NOT_DRAWN;
+        }
+        if (!__syncthreads_or(has_tile))
+            return;
+        work(tile, queue);
+        if (!queue.is_needed())
+            return;
+        queue.draw();
         __syncthreads();
     }
 }
@@ -56,21 +93,13 @@ __device__ inline bool grid_leave(tutti_workspace *workspace)
             __threadfence();
         last = gridDim.x == 1 || atomicAdd(&workspace->departures, 1) == gridDim.x - 1;
         if (last) {
-            workspace->arrivals = workspace->departures = workspace->tickets = 0;
+            workspace->arrivals = workspace->departures = 0;
             workspace->verdict = VERDICT_PENDING;
             workspace->launches++;
             __threadfence_system();
         }
     }
     return __syncthreads_or(last);
-}
-
-/* For a launch that has only shared out tiles, and for whose end nothing but its stream waits. */
-__device__ inline void grid_leave_quietly(tutti_workspace *workspace, uint32_t tiles)
-{
-    /* A block has used its last ticket by now. */
-    if (threadIdx.x == 0 && tiles > gridDim.x && atomicAdd(&workspace->departures, 1) == gridDim.x - 1)
-        workspace->departures = workspace->tickets = 0;
 }
 
 #endif

@@ -21,26 +21,23 @@ __device__ inline void collective_release(const tutti_collective_launch &launch)
     }
 }
 
-/* Runs work(table of every rank's operands) if the ranks agree and `admit` holds, and then says so. */
+/* Fills the table of operands and runs work() if the ranks agree and `admit` holds, and then says so. */
 template <typename Admit, typename Work>
 __device__ __forceinline__ void collective_run(const tutti_collective_launch &launch, Admit admit, Work work)
 {
-    extern __shared__ tutti_operands table[];
     tutti_workspace *workspace = launch.common.workspace;
     bool direct = launch.slot < 0;
     bool admitted = direct || grid_decide(workspace, [&] { return descriptors_admit(launch) && admit(); });
     if (admitted) {
         for (int i = threadIdx.x; i < launch.shares; i += TUTTI_BLOCK_THREADS)
-            table[i] = direct
-                           ? operands_resolve(launch, 0, launch.references[i], launch.stored_scalars >> i & 1)
-                           : launch.common.operands[i];
+            operand_table[i] =
+                direct ? operands_resolve(launch, 0, launch.references[i], launch.stored_scalars >> i & 1)
+                       : launch.common.operands[i];
         __syncthreads();
-        work(table);
+        work();
     }
 
-    if (direct)
-        return grid_leave_quietly(workspace, launch.tiles);
-    if (!grid_leave(workspace) || !admitted)
+    if (direct || !grid_leave(workspace) || !admitted)
         return;
     if (launch.common.workers == 1)
         collective_release(launch);
@@ -48,58 +45,66 @@ __device__ __forceinline__ void collective_run(const tutti_collective_launch &la
         flag_write(&launch.common.board.mailboxes[launch.common.rank].served, TUTTI_FLAG_DONE);
 }
 
-/* Collectives whose steps all have as many tiles: calls work(tiling, table, tile) for each tile of each. */
-template <typename Work>
-__device__ __forceinline__ void collective_run_tiles(const tutti_collective_launch &launch, Work work)
+/* Collectives whose steps all have as many tiles: calls work(tile, queue) for each tile of each
+ * step_of(launch, call, index). A lone worker with more tiles than blocks leaves out idle_steps(launch). */
+template <typename StepOf, typename FindIdle, typename Work>
+__device__ __forceinline__ void collective_run_steps(const tutti_collective_launch &launch, StepOf step_of,
+                                                     FindIdle idle_steps, Work work)
 {
+    auto run = [&] {
+        bool skips = launch.common.workers == 1 && launch.tiles > gridDim.x;
+        IdleSteps idle = skips ? idle_steps(launch) : IdleSteps{};
+        uint32_t gap_ticket = idle.first * launch.tilings->block_tiles,
+                 gap_tiles = idle.count * launch.tilings->block_tiles;
+        auto find = [&](uint32_t ticket) {
+            uint32_t tile = launch.first_tile + ticket + (ticket < gap_ticket ? 0 : gap_tiles);
+            int call = 0;
+            while (tile >= launch.tilings[call].end_tile)
+                call++;
+            tile -= call ? launch.tilings[call - 1].end_tile : 0;
+            uint32_t tiles = launch.tilings[call].block_tiles, first = ticket - tile % tiles;
+            auto step = step_of(launch, call, tile / tiles);
+            return Span<decltype(step)>{ step, first, first + tiles };
+        };
+        grid_share(launch.common.workspace, launch.tiles - gap_tiles, find, work);
+    };
     collective_run(
-        launch, [&] { return blocks_admit(launch); },
-        [&](const tutti_operands *table) {
-            grid_share(launch.common.workspace, launch.tiles, [&](uint32_t tile) {
-                int call = 0;
-                for (tile += launch.first_tile; tile >= launch.tilings[call].end_tile;)
-                    call++;
-                work(launch.tilings[call], table + call * launch.common.board.ranks,
-                     call ? tile - launch.tilings[call - 1].end_tile : tile);
-            });
-        });
+        launch, [&] { return blocks_admit(launch); }, run);
 }
 
-#define FOLD_KERNEL(T, ...)                                                                       \
-    KERNEL_OF_BLOCKS(tutti_fold_##T, tutti_collective_launch, Totals<Packed<T>>::BLOCKS)          \
-    {                                                                                             \
-        collective_run_tiles(                                                                     \
-            launch, [&](const tutti_tiling &tiling, const tutti_operands *table, uint32_t tile) { \
-                fold_step<Packed<T>>(launch.signature, StepTile(launch, tiling, table, tile));    \
-            });                                                                                   \
+template <typename T> __device__ __forceinline__ void collective_fold(const tutti_collective_launch &launch)
+{
+    auto none = [](const tutti_collective_launch &) { return IdleSteps{}; };
+    auto fold = [&](const StepTile &tile, Queue queue) { fold_step<T>(launch.signature, tile, queue); };
+    collective_run_steps(launch, Step::of, none, fold);
+}
+
+#define FOLD_KERNEL(T, ...)                                                              \
+    KERNEL_OF_BLOCKS(tutti_fold_##T, tutti_collective_launch, Totals<Packed<T>>::BLOCKS) \
+    {                                                                                    \
+        collective_fold<Packed<T>>(launch);                                              \
     }
 TUTTI_TYPES(FOLD_KERNEL)
 
 KERNEL(tutti_spread, tutti_collective_launch)
 {
-    collective_run_tiles(launch, [&](const tutti_tiling &tiling, const tutti_operands *table, uint32_t tile) {
-        spread_tile(StepTile(launch, tiling, table, tile));
-    });
+    collective_run_steps(launch, Step::of, spread_idle_steps, spread_tile);
 }
 
 KERNEL(tutti_all_to_all, tutti_collective_launch)
 {
-    collective_run_tiles(launch, [&](const tutti_tiling &tiling, const tutti_operands *table, uint32_t tile) {
-        all_to_all_tile(launch, tiling, table, tile);
-    });
+    collective_run_steps(launch, all_to_all_swap, all_to_all_idle_steps, swap_tile);
 }
 
 KERNEL(tutti_all_to_all_v, tutti_collective_launch)
 {
     collective_run(
-        launch, [&] { return extents_admit(launch); },
-        [&](const tutti_operands *) { swaps_run_listed(launch.common); });
+        launch, [&] { return extents_admit(launch); }, [&] { swaps_run_listed(launch.common); });
 }
 
 KERNEL(tutti_swaps, tutti_swaps_launch)
 {
     swaps_run(launch.workspace, launch.swaps, launch.count, launch.tiles);
-    grid_leave_quietly(launch.workspace, launch.tiles);
 }
 
 /* The leader's second kernel, where all ranks are workers. */

@@ -12,7 +12,7 @@
  * Once a warp has settled its passes, it may store to the runs that they came from. */
 class Pass
 {
-    static constexpr int WORD = sizeof(uint4), LANES = 32;
+    static constexpr int WORD = sizeof(uint4), QUARTER = sizeof(uint32_t), LANES = 32;
     static constexpr int ROWS = TUTTI_TILE_BYTES / TUTTI_BLOCK_THREADS / WORD, STRETCH = WORD * LANES * ROWS;
     static constexpr unsigned WARP = ~0U;
 
@@ -22,77 +22,66 @@ class Pass
     /* Starts the loads. Nothing past `end` is read, but up to 15 bytes before the run may be. */
     __device__ __forceinline__ void fetch(const char *run, uint32_t end)
     {
-        Stretch<const char> stretch(run, end);
-        const char *base = stretch.at - stretch.skew();
-        int limit = stretch.skew() + stretch.bytes;
+        __builtin_assume(__isGlobal(run));
+        int skew = pending = skew_of(run);
+        const char *base = run - skew + start();
+        if (end < TUTTI_TILE_BYTES + WORD)
+            return fetch_near_end(base, end > start() ? (int)(end - start()) + skew : 0);
 #pragma unroll
         for (int row = 0; row < ROWS; row++)
-            if (offset(row) + WORD <= limit)
-                words[row] = *reinterpret_cast<const uint4 *>(base + offset(row));
-        if (stretch.is_plain())
-            return;
-        if (limit >= STRETCH + WORD)
-            beyond = *reinterpret_cast<const uint4 *>(base + STRETCH);
-        else if (stretch.bytes > 0 && lane() < limit % WORD)
-            beyond.x = (uint8_t)base[(limit & -WORD) + lane()];
+            words[row] = *reinterpret_cast<const uint4 *>(base + offset(row));
+        if (skew)
+            beyond = *reinterpret_cast<const uint32_t *>(base + offset_beyond());
     }
 
-    /* After fetch(), with the same arguments: `words` then are the run's. */
-    __device__ __forceinline__ void settle(const char *run, uint32_t end)
+    /* After fetch(): `words` then are the run's. */
+    __device__ __forceinline__ void settle()
     {
-        Stretch<const char> stretch(run, end);
-        if (stretch.is_plain() || stretch.bytes <= 0)
+        if (pending == 0)
             return;
-        if (int limit = stretch.skew() + stretch.bytes; limit < STRETCH + WORD)
-            gather_last_word(limit & -WORD);
-        if (stretch.skew())
-            drop(stretch.skew());
+        if (pending >= WORD)
+            gather_last_word((pending & -WORD) - WORD);
+        drop(pending & (WORD - 1));
     }
 
     __device__ __forceinline__ void store(char *run, uint32_t end) const
     {
-        Stretch<char> stretch(run, end);
-        if (stretch.is_plain()) {
-            store_words(stretch.at, STRETCH);
-        } else if (stretch.bytes > 0) {
-            int bytes = min(stretch.bytes, STRETCH), head = min(-stretch.skew() & (WORD - 1), bytes);
-            int middle = (bytes - head) & -WORD,
-                index = lane() < WORD ? lane() : head + middle + lane() - WORD;
+        __builtin_assume(__isGlobal(run));
+        char *at = run + start();
+        int bytes = min((int)(end - start()), STRETCH);
+        if (skew_of(run) == 0 && end % WORD == 0) {
+            store_words(at, bytes);
+        } else if (bytes > 0) {
+            int head = min(-skew_of(run) & (WORD - 1), bytes), middle = (bytes - head) & -WORD;
+            int index = lane() < WORD ? lane() : head + middle + lane() - WORD;
             char loose = byte_at(index);
             __syncwarp(); /* in place, other lanes have loaded these bytes */
             if (index < (lane() < WORD ? head : bytes))
-                stretch.at[index] = loose;
-            Pass rest = *this;
+                at[index] = loose;
+            Pass rest;
+            memcpy(rest.words, words, sizeof words);
             rest.drop(head);
-            rest.store_words(stretch.at + head, middle);
+            rest.store_words(at + head, middle);
         }
     }
 
   private:
-    /* The word after the stretch's last. If the run ends sooner, each lane has a byte of the word it ends in.
-     */
-    uint4 beyond = {};
+    /* The first four lanes have the word after the stretch's last. But if the run ends within a word, each
+     * lane has a byte of that. */
+    uint32_t beyond = 0;
+    /* For settle(), in one register: the run's skew, plus where such a word ends. */
+    int pending = 0;
 
-    template <typename Byte> struct Stretch {
-        Byte *at;
-        int bytes; /* from there to the run's end, which may come first */
+    __device__ static int skew_of(const char *run)
+    {
+        return (int)(uintptr_t)run & (WORD - 1);
+    }
 
-        __device__ Stretch(Byte *run, uint32_t end)
-        {
-            __builtin_assume(__isGlobal(run));
-            uint32_t start = threadIdx.x / LANES * STRETCH;
-            at = run + start;
-            bytes = (int)(end - start);
-        }
-        __device__ int skew() const
-        {
-            return (int)((uintptr_t)at % WORD);
-        }
-        __device__ bool is_plain() const
-        {
-            return skew() == 0 && bytes >= STRETCH;
-        }
-    };
+    /* Of this warp's stretch. */
+    __device__ static uint32_t start()
+    {
+        return threadIdx.x / LANES * STRETCH;
+    }
 
     __device__ static int lane()
     {
@@ -104,10 +93,44 @@ class Pass
         return (row * LANES + lane()) * WORD;
     }
 
-    __device__ static uint4 word_of_lane(uint4 word, int lane)
+    __device__ static int offset_beyond()
     {
-        return { __shfl_sync(WARP, word.x, lane), __shfl_sync(WARP, word.y, lane),
-                 __shfl_sync(WARP, word.z, lane), __shfl_sync(WARP, word.w, lane) };
+        return STRETCH + lane() * QUARTER % WORD;
+    }
+
+    /* Reads no further than `limit`. */
+    __device__ __forceinline__ void fetch_near_end(const char *base, int limit)
+    {
+        int whole = limit & -WORD;
+#pragma unroll
+        for (int row = 0; row < ROWS; row++)
+            if (offset(row) < whole)
+                words[row] = *reinterpret_cast<const uint4 *>(base + offset(row));
+        if (whole > STRETCH) {
+            beyond = *reinterpret_cast<const uint32_t *>(base + offset_beyond());
+        } else if (whole < limit) {
+            pending += whole + WORD;
+            if (whole + lane() < limit)
+                beyond = (uint8_t)base[whole + lane()];
+        }
+    }
+
+    __device__ __forceinline__ void gather_last_word(int at)
+    {
+        uint32_t quarter = beyond << 8 * (lane() % QUARTER);
+        quarter |= __shfl_xor_sync(WARP, quarter, 1);
+        quarter |= __shfl_xor_sync(WARP, quarter, 2);
+        beyond = __shfl_sync(WARP, quarter, lane() * QUARTER);
+        uint4 last = { part_beyond(0), part_beyond(1), part_beyond(2), part_beyond(3) };
+#pragma unroll
+        for (int row = 0; row < ROWS; row++)
+            if (offset(row) == at)
+                words[row] = last;
+    }
+
+    __device__ uint32_t part_beyond(int quarter) const
+    {
+        return __shfl_sync(WARP, beyond, quarter);
     }
 
     __device__ __forceinline__ void store_words(char *to, int bytes) const
@@ -118,47 +141,48 @@ class Pass
                 *reinterpret_cast<uint4 *>(to + offset(row)) = words[row];
     }
 
-    __device__ __forceinline__ void gather_last_word(int at)
-    {
-        uint32_t quarter = beyond.x << 8 * (lane() % 4);
-        quarter |= __shfl_xor_sync(WARP, quarter, 1);
-        quarter |= __shfl_xor_sync(WARP, quarter, 2);
-        beyond = { __shfl_sync(WARP, quarter, 0), __shfl_sync(WARP, quarter, 4),
-                   __shfl_sync(WARP, quarter, 8), __shfl_sync(WARP, quarter, 12) };
-#pragma unroll
-        for (int row = 0; row < ROWS; row++)
-            if (offset(row) == at)
-                words[row] = beyond;
-    }
-
-    /* Moves the stretch down by fewer bytes than a word has. */
-    __device__ __forceinline__ void drop(int bytes)
+    /* Moves the stretch down by some quarters of a word, and by fewer bytes than a quarter has. */
+    template <int QUARTERS> __device__ __forceinline__ void drop(int bytes)
     {
 #pragma unroll
         for (int row = 0; row < ROWS; row++) {
-            uint4 own = words[row], below = row + 1 < ROWS ? words[(row + 1) % ROWS] : beyond;
-            uint4 next = word_of_lane(lane() == 0 ? below : own, lane() + 1);
-            uint32_t parts[] = { own.x, own.y, own.z, own.w, next.x, next.y, next.z, next.w };
+            uint32_t parts[2 * WORD / QUARTER], below[WORD / QUARTER];
+            memcpy(parts, &words[row], WORD);
+            memcpy(below, &words[(row + 1) % ROWS], WORD);
 #pragma unroll
-            for (int i = 0; i < 6; i++)
-                parts[i] = bytes & 8 ? parts[i + 2] : parts[i];
-#pragma unroll
-            for (int i = 0; i < 5; i++)
-                parts[i] = bytes & 4 ? parts[i + 1] : parts[i];
-            auto part = [&](int i) { return __funnelshift_r(parts[i], parts[i + 1], 8 * bytes); };
+            for (int i = 0; i <= QUARTERS; i++) {
+                uint32_t wrapped = row + 1 < ROWS ? below[i] : part_beyond(i);
+                parts[WORD / QUARTER + i] = __shfl_sync(WARP, lane() == 0 ? wrapped : parts[i], lane() + 1);
+            }
+            auto part = [&](int i) {
+                return __funnelshift_r(parts[QUARTERS + i], parts[QUARTERS + i + 1], 8 * bytes);
+            };
             words[row] = { part(0), part(1), part(2), part(3) };
         }
+    }
+
+    /* By fewer bytes than a word has. A branch costs less than selecting each register. */
+    __device__ __forceinline__ void drop(int bytes)
+    {
+        int rest = bytes % QUARTER;
+        if (bytes < 2 * QUARTER)
+            bytes < QUARTER ? drop<0>(rest) : drop<1>(rest);
+        else
+            bytes < 3 * QUARTER ? drop<2>(rest) : drop<3>(rest);
     }
 
     /* Each lane may ask for another byte of the stretch. */
     __device__ __forceinline__ char byte_at(int index) const
     {
-        uint4 word = {};
+        uint32_t low = 0, high = 0;
 #pragma unroll
-        for (int row = 0; row < ROWS; row++)
-            if (uint4 offered = word_of_lane(words[row], index / WORD); index / (WORD * LANES) == row)
-                word = offered;
-        uint32_t low = index & 8 ? word.z : word.x, high = index & 8 ? word.w : word.y;
+        for (int row = 0; row < ROWS; row++) {
+            auto offered = [&](uint32_t part) { return __shfl_sync(WARP, part, index / WORD); };
+            uint4 word = { offered(words[row].x), offered(words[row].y), offered(words[row].z),
+                           offered(words[row].w) };
+            if (index / (WORD * LANES) == row)
+                low = index & 8 ? word.z : word.x, high = index & 8 ? word.w : word.y;
+        }
         return (char)__byte_perm(low, high, index % 8);
     }
 };
