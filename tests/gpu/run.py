@@ -130,6 +130,7 @@ def mpi_programs():
 def programs():
     preload = {"LD_PRELOAD": str(BUILD / "lib" / "libnccl.so.2")}
     expandable = {"PYTORCH_ALLOC_CONF": "expandable_segments:True"}
+    added = "Added.*-*Widened*"  # that case has host ranks
     return [
         sanitized("sanitizer", "*.OutOfPlace:DoneEventOrdering.*-AllToAll*"),
         sanitized("sanitizer-graphs", "*.InPlaceGraph:AllReduce.BiasOf*:AllReduce.PreMult*:SendRecv.Ring*"),
@@ -156,10 +157,8 @@ def programs():
             **TWO_MACHINES,
         ),
         with_other_devices(),
-        cases("added", "rccl-UnitTests", "Added.*-*Widened*", UT_MAX_GPUS="3"),
-        cases(
-            "added-peer", "rccl-UnitTests", "Added.*-*Widened*", UT_MIN_GPUS="3", UT_MAX_GPUS="3", TUTTI_GPU_PATH="peer"
-        ),
+        cases("added", "rccl-UnitTests", added, UT_MAX_GPUS="3"),
+        cases("added-peer", "rccl-UnitTests", added, UT_MIN_GPUS="3", UT_MAX_GPUS="3", TUTTI_GPU_PATH="peer"),
         sanitized("sanitizer-added", "Added.Every*:Added.Short*"),
         cases("windows", "tutti-ApiTests", "Windows.*-*Limit", UT_MAX_GPUS="3"),
         *mpi_programs(),

@@ -211,9 +211,10 @@ static struct tutti_round round_at(const struct tutti_cluster *cluster, size_t i
     const struct tutti_tour *tour = &cluster->tour;
     size_t done = index * tour->chunk_length;
     int carrier = tutti_round_carrier(cluster, cluster->machine, index);
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the shelving holds at least one round */
+    int depth = (int)((cluster->first_round + index) % rounds_at_once(cluster));
     return (struct tutti_round){ index, tutti_min(tour->chunk_length, tour->block_length - done),
-                                 done * cluster->element_bytes, carrier,
-                                 (int)((cluster->first_round + index) % rounds_at_once(cluster)) };
+                                 done * cluster->element_bytes, carrier, depth };
 }
 
 /* A short call has only one round. */
