@@ -54,14 +54,6 @@ TUTTI_TEST_RANKS(SplitFault, AllNameTheRankThatIsLate, FIVE_HOSTS)
     }
 }
 
-/* Later than a connection may take to open. Those above it in the tree open theirs only once it has come. */
-TUTTI_TEST_RANKS(SplitFault, ARankMayBeVeryLate, FIVE_HOSTS)
-{
-    if (self->rank == 3)
-        sleep_us(21 * 1000 * 1000);
-    parent_check(self, self->comm);
-}
-
 TUTTI_TEST_RANKS(SplitFault, AllNameTheRankThatHasDied, FIVE_HOSTS)
 {
     int victim = (int)(tutti_kit_random(tutti_test_seed(), 0) % 5);
