@@ -67,3 +67,17 @@ ON_EACH_PATH(FarAheadOfTheGpu, EXACTLY(2), .layouts = TUTTI_TEST_PROCESSES)
         batch_add(&batch, (struct tutti_kit_call){ TUTTI_KIT_ALL_REDUCE, ncclInt32, .count = count });
     batch_run(&batch);
 }
+
+/* Slots of two lengths go round the ring, and overtake those that are still in use. */
+TUTTI_TEST_RANKS(Slots, AreSharedByEvenAndUnevenCalls, EXACTLY(3), GPU, .layouts = TUTTI_TEST_PROCESSES,
+                 .variants = { "TUTTI_GPU_PATH=auto", "TUTTI_GPU_PATH=peer" })
+{
+    for (int graph = 0; graph < 2; graph++) {
+        struct batch batch = batch_create(self, (struct batch_options){ .graph = graph, .skewed = !graph });
+        for (size_t i = 0; i < 1200; i++)
+            batch_add(&batch,
+                      (struct tutti_kit_call){ i % 5 < 3 ? TUTTI_KIT_ALL_TO_ALL_V : TUTTI_KIT_ALL_REDUCE,
+                                               ncclInt32, .count = 1 + i % 7 });
+        batch_run(&batch);
+    }
+}

@@ -1,8 +1,8 @@
 /* How kernels cut a block into tiles. With one channel they have few thread blocks, which must draw tickets.
  */
+#include "exec/cuda/launch.h"
 #include "support/batch.h"
 
-#define TILE_BYTES (8 * TUTTI_KIB)
 #define FEW_BLOCKS SWEEP, GPU, .env = { "NCCL_MAX_NCHANNELS=1" }
 
 /* A block's first tile is up to 127 bytes short, depending on where its destination starts. */
@@ -15,7 +15,7 @@ TUTTI_TEST_RANKS(Tiles, EndAnywhere, EXACTLY(3), FEW_BLOCKS,
     for (enum tutti_kit_collective collective = 0; collective < TUTTI_KIT_COLLECTIVE_COUNT; collective++) {
         struct batch batch = batch_create(self, (struct batch_options){ .misaligned = true });
         for (size_t i = 0; i < 2 * TUTTI_COUNT_OF(tiles) * TUTTI_COUNT_OF(excesses); i++) {
-            size_t shape = i / 2, bytes = tiles[shape % TUTTI_COUNT_OF(tiles)] * TILE_BYTES +
+            size_t shape = i / 2, bytes = tiles[shape % TUTTI_COUNT_OF(tiles)] * TUTTI_TILE_BYTES +
                                           (size_t)excesses[shape / TUTTI_COUNT_OF(tiles)];
             ncclDataType_t type = types[(shape + tutti_test_seed()) % TUTTI_COUNT_OF(types)];
             batch_add(&batch,
@@ -35,8 +35,9 @@ TUTTI_TEST_RANKS(Tiles, OfBlocksThatStayAreSkipped, .min_ranks = 2, .max_ranks =
     for (size_t i = 0; i < TUTTI_COUNT_OF(collectives); i++)
         for (int root = 0; root < self->ranks; root++)
             for (int turn = 0; turn < 4; turn++)
-                batch_add(&batch, (struct tutti_kit_call){ collectives[i], ncclUint8,
-                                                           .count = (17 + (size_t)turn) * TILE_BYTES - 5,
-                                                           .root = root, .in_place = turn % 3 == 0 });
+                batch_add(&batch,
+                          (struct tutti_kit_call){ collectives[i], ncclUint8,
+                                                   .count = (17 + (size_t)turn) * TUTTI_TILE_BYTES - 5,
+                                                   .root = root, .in_place = turn % 3 == 0 });
     batch_run(&batch);
 }

@@ -138,7 +138,7 @@ def programs():
         Step("training-2", torchrun(2, "torch_training.py"), {**preload, **expandable}, TRAINED),
         cases("memory", "tutti-ApiTests", "Memory.*Gpu:Memory.OneCall*:Memory.Freed*:Mixed.*"),
         cases("numerics", "tutti-ApiTests", "Numerics.*:Sizes.Around*-*Path", UT_MAX_GPUS="3"),
-        cases("tiles", "tutti-ApiTests", "Tiles.*"),
+        cases("tiles", "tutti-ApiTests", "Tiles.*:Slots.*"),
         sanitized("sanitizer-tiles", "Tiles.*", "tutti-ApiTests", UT_PROCESS_MASK="1"),
         cases("peer", "tutti-ApiTests", "PeerPath.*"),
         cases("staged", "tutti-ApiTests", "StagedPath.*"),

@@ -3,7 +3,7 @@
 _Static_assert(sizeof(struct tutti_descriptor) == TUTTI_LINE_BYTES, "one read across the bus");
 _Static_assert(sizeof(struct tutti_mailbox) == TUTTI_APART_BYTES, "polled by different streams");
 
-/* Every process pins the board, so a larger team has less of it for each rank. */
+/* Every process pins the board, which is much of an init's time. So a larger team has less for each rank. */
 static const size_t ALL_RINGS_BYTES = 2 * TUTTI_MIB, MOST_RING_SLOTS = 1024;
 static const size_t ALL_SPARE_POSTINGS = 32768, MOST_SPARE_POSTINGS = 4096;
 
@@ -14,31 +14,35 @@ static void *take(uintptr_t *cursor, size_t bytes)
     return taken;
 }
 
-struct tutti_area tutti_area_at(uintptr_t base, int ranks)
+int tutti_slot_lines(int ranks, int workers, bool is_uneven)
 {
-    size_t n = (size_t)ranks, workers = ranks <= TUTTI_MOST_WORKERS ? n : 0;
-    size_t slot_bytes = tutti_round_up(sizeof(struct tutti_descriptor) + 2 * n * sizeof(struct tutti_extent) +
-                                           TUTTI_ROLE_COUNT * workers * sizeof(uint64_t),
-                                       TUTTI_LINE_BYTES);
+    size_t bytes = tutti_slot_references_bytes(workers) + (is_uneven ? tutti_slot_extents_bytes(ranks) : 0);
+    return 1 + (int)tutti_divide_up(bytes, TUTTI_LINE_BYTES);
+}
+
+struct tutti_area tutti_area_at(uintptr_t base, int ranks, int workers)
+{
+    size_t n = (size_t)ranks, longest_lines = (size_t)tutti_slot_lines(ranks, workers, workers > 0);
+    size_t wanted_lines = workers ? MOST_RING_SLOTS * (size_t)tutti_slot_lines(ranks, workers, false) : 0;
     struct tutti_area area = {
-        .ring_slots = (int)tutti_min(tutti_max(ALL_RINGS_BYTES / n / slot_bytes, 1), MOST_RING_SLOTS),
+        .ring_lines =
+            (int)tutti_max(tutti_min(wanted_lines, ALL_RINGS_BYTES / n / TUTTI_LINE_BYTES), longest_lines),
     };
     struct tutti_board *board = &area.board;
     *board = (struct tutti_board){
         .ranks = ranks,
-        .slots_per_rank = 2 * area.ring_slots + 1,
+        .lines_per_rank = 2 * area.ring_lines + (int)longest_lines,
         .postings_per_rank = 4 * ranks + (int)tutti_min(ALL_SPARE_POSTINGS / n, MOST_SPARE_POSTINGS),
         .exports_per_rank = 4 * ranks + 1024,
-        .slot_bytes = slot_bytes,
     };
 
     uintptr_t cursor = base;
     board->progress = take(&cursor, sizeof *board->progress);
     board->mailboxes = take(&cursor, n * sizeof *board->mailboxes);
-    board->slots = take(&cursor, n * board->slots_per_rank * slot_bytes);
+    board->slots = take(&cursor, n * board->lines_per_rank * sizeof *board->slots);
     board->postings = take(&cursor, n * board->postings_per_rank * sizeof *board->postings);
     board->backlogs = take(&cursor, n * n * sizeof *board->backlogs);
-    board->backlog_locks = take(&cursor, workers * workers * sizeof *board->backlog_locks);
+    board->backlog_locks = take(&cursor, (size_t)workers * workers * sizeof *board->backlog_locks);
     board->mapped = take(&cursor, n * board->exports_per_rank * sizeof *board->mapped);
     area.pinned_bytes = tutti_round_up(cursor - base, TUTTI_LARGEST_PAGE_BYTES);
 

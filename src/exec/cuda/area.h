@@ -22,14 +22,16 @@ struct tutti_desk {
 
 struct tutti_area {
     struct tutti_board board;
-    /* A rank's slots are a ring of this many, as many for captured calls, and one that streams write. */
-    int ring_slots;
+    int ring_lines; /* see slots.h */
     struct tutti_desk *desks;
     struct tutti_offer *offers; /* laid out like the board's `mapped` */
     size_t pinned_bytes, bytes;
 };
 
-/* The area that begins at `base`, in the host's address space or the GPU's. */
-struct tutti_area tutti_area_at(uintptr_t base, int ranks);
+/* The area that begins at `base`, in the host's address space or the GPU's. More workers make it no smaller.
+ */
+struct tutti_area tutti_area_at(uintptr_t base, int ranks, int workers);
+
+int tutti_slot_lines(int ranks, int workers, bool is_uneven);
 
 #endif

@@ -67,8 +67,8 @@ enum tutti_memory_kind {
 
 enum tutti_role { TUTTI_ROLE_SEND, TUTTI_ROLE_RECV, TUTTI_ROLE_BIAS, TUTTI_ROLE_SCALAR, TUTTI_ROLE_COUNT };
 
-/* One rank's call. In a slot it is followed by an uneven call's extents and, where all ranks are workers,
- * by a reference for each role and worker. */
+/* One rank's call. In a slot it is followed, where all ranks are workers, by a reference for each role and
+ * worker, and then by an uneven call's extents. A slot is whole lines, and has the number of its first. */
 struct tutti_descriptor {
     struct tutti_signature signature;
     uint64_t sequence; /* among the rank's collectives, from 1 */
@@ -118,11 +118,10 @@ struct tutti_backlog_lock {
 
 struct tutti_board {
     int ranks;
-    int slots_per_rank, postings_per_rank, exports_per_rank;
-    size_t slot_bytes;
+    int lines_per_rank, postings_per_rank, exports_per_rank;
     struct tutti_cuda_progress *progress;
     struct tutti_mailbox *mailboxes;
-    char *slots;
+    struct tutti_descriptor *slots;
     struct tutti_posting *postings;
     /* For each sender and receiver, the postings that wait for a match. Only kernels touch these. */
     uint32_t *backlogs;
@@ -133,13 +132,27 @@ struct tutti_board {
 
 TUTTI_PLAN_FN struct tutti_descriptor *tutti_board_slot(const struct tutti_board *board, int rank, int slot)
 {
-    size_t index = (size_t)rank * board->slots_per_rank + slot;
-    return (struct tutti_descriptor *)(board->slots + index * board->slot_bytes);
+    return &board->slots[(size_t)rank * board->lines_per_rank + slot];
 }
 
-TUTTI_PLAN_FN uint64_t *tutti_slot_references(struct tutti_descriptor *slot, int ranks)
+TUTTI_PLAN_FN size_t tutti_slot_references_bytes(int workers)
 {
-    return (uint64_t *)((struct tutti_extent *)(slot + 1) + 2 * (size_t)ranks);
+    return workers > 1 ? (size_t)workers * TUTTI_ROLE_COUNT * sizeof(uint64_t) : 0;
+}
+
+TUTTI_PLAN_FN size_t tutti_slot_extents_bytes(int ranks)
+{
+    return 2 * (size_t)ranks * sizeof(struct tutti_extent);
+}
+
+TUTTI_PLAN_FN const uint64_t *tutti_slot_references(const struct tutti_descriptor *slot)
+{
+    return (const uint64_t *)(slot + 1);
+}
+
+TUTTI_PLAN_FN const struct tutti_extent *tutti_slot_extents(const struct tutti_descriptor *slot, int workers)
+{
+    return (const struct tutti_extent *)((const char *)(slot + 1) + tutti_slot_references_bytes(workers));
 }
 
 TUTTI_PLAN_FN struct tutti_posting *tutti_board_posting(const struct tutti_board *board, int rank,

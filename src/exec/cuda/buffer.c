@@ -127,7 +127,7 @@ ncclResult_t tutti_cuda_buffer_prepare(struct tutti_cuda_buffer *buffer, struct 
     struct survey survey = survey_in_group(staging, given);
     buffer->kind = survey.kind;
     if (need.workers == 0) {
-        if (!survey.is_in_host_memory && !(buffer->pinned_copy = need.pinned_room))
+        if (!survey.is_in_host_memory)
             TUTTI_TRY(tutti_scratch_take(&staging->pinned, device, bytes, is_captured, &buffer->pinned_copy));
         buffer->address = buffer->pinned_copy ? buffer->pinned_copy : buffer->given;
         return ncclSuccess;

@@ -48,7 +48,6 @@ struct tutti_cuda_need {
     struct tutti_cuda_lane *lane;
     int first_worker, workers; /* the ranks whose kernels will use it: none if a relay does */
     const struct tutti_signature *call;
-    char *pinned_room; /* scratch that a relay's buffer may share, or NULL */
 };
 
 /* Gives a reference for each worker, and may add waits for mappings to the lane. A buffer of 0 bytes is of

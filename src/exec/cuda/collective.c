@@ -93,11 +93,11 @@ static ncclResult_t describe(struct tutti_cuda_lane *lane, struct tutti_cuda_job
             *buffer = *send; /* in place, so any scratch is too */
             memcpy(references, references - workers, (size_t)workers * sizeof *references);
         } else {
-            /* That spares the relay of a broadcast's root a copy. */
-            struct tutti_cuda_need need = need_of(lane, job);
+            /* A broadcast's root then has its scratch in place, which spares it a copy. */
             if (role == TUTTI_ROLE_RECV && job->call->signature.kind == TUTTI_BROADCAST)
-                need.pinned_room = send->pinned_copy;
-            TUTTI_TRY(tutti_cuda_buffer_prepare(buffer, need, parts.buffer, parts.whole.bytes, references));
+                tutti_cuda_staging_reuse(&cuda->staging);
+            TUTTI_TRY(tutti_cuda_buffer_prepare(buffer, need_of(lane, job), parts.buffer, parts.whole.bytes,
+                                                references));
         }
         if (role != TUTTI_ROLE_RECV)
             TUTTI_TRY(copy_parts(lane, job, role, &parts));
@@ -199,51 +199,12 @@ static ncclResult_t queue_direct(struct tutti_cuda_lane *lane, struct tutti_cuda
 
 /* ---- Through the board ---- */
 
-/* The host fills a slot if one is free: the next of the ring or, for a graph, one that is never used again.
- * Otherwise the stream fills the last slot when it gets there, which is slower but needs no room. */
-static int choose_slot(const struct tutti_cuda_lane *lane, struct tutti_cuda *cuda)
-{
-    const struct tutti_area *area = &cuda->crew->area;
-    int ring_slot = (int)(cuda->sequence % (uint64_t)area->ring_slots);
-    if (lane->is_captured && cuda->captured_slots < area->ring_slots)
-        return area->ring_slots + cuda->captured_slots++;
-    if (!lane->is_captured && tutti_board_slot(&area->board, cuda->team->rank, ring_slot)->sequence <=
-                                  area->board.progress->sequence)
-        return ring_slot;
-    return area->board.slots_per_rank - 1;
-}
-
-/* Fills the part of a slot that begins at `to`, in the host's address space. */
-static void fill_slot(struct tutti_cuda_lane *lane, const struct tutti_cuda_job *job, void *to,
-                      const void *from, size_t bytes)
-{
-    const struct tutti_cuda_crew *crew = job->cuda->crew;
-    if (job->slot < crew->area.board.slots_per_rank - 1)
-        memcpy(to, from, bytes);
-    else
-        tutti_cuda_lane_write_words(lane, crew->gpu_board.slots + ((char *)to - crew->area.board.slots), from,
-                                    bytes);
-}
-
 static ncclResult_t post(struct tutti_cuda_lane *lane, struct tutti_cuda_job *job)
 {
-    const struct tutti_cuda_crew *crew = job->cuda->crew;
-    int rank = job->cuda->team->rank, ranks = job->cuda->team->size;
     struct tutti_descriptor descriptor;
     reference_table references;
     TUTTI_TRY(describe(lane, job, &descriptor, references));
-
-    job->slot = choose_slot(lane, job->cuda);
-    struct tutti_descriptor *slot = tutti_board_slot(&crew->area.board, rank, job->slot);
-    fill_slot(lane, job, slot, &descriptor, sizeof descriptor);
-    if (job->call->extents)
-        fill_slot(lane, job, slot + 1, job->call->extents, 2 * (size_t)ranks * sizeof(struct tutti_extent));
-    if (crew->workers > 1)
-        fill_slot(lane, job, tutti_slot_references(slot, ranks), references,
-                  TUTTI_ROLE_COUNT * (size_t)ranks * sizeof *references);
-    atomic_thread_fence(memory_order_release);
-    tutti_cuda_lane_write_flag(lane, &crew->gpu_board.mailboxes[rank].flag,
-                               (uint32_t)job->slot << TUTTI_FLAG_TAG_SHIFT | TUTTI_FLAG_READY);
+    job->slot = tutti_slots_post(&job->cuda->slots, lane, &descriptor, references, job->call->extents);
     return ncclSuccess;
 }
 

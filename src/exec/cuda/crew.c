@@ -78,7 +78,7 @@ static int hardware_queue_count(void)
 
 static ncclResult_t build(struct tutti_cuda_crew *crew, const struct tutti_team *team, void *base)
 {
-    crew->area = tutti_area_at((uintptr_t)base, team->size);
+    crew->area = tutti_area_at((uintptr_t)base, team->size, crew->workers);
     crew->hardware_queues = hardware_queue_count();
     TUTTI_TRY(enlist(crew, team));
 
@@ -87,7 +87,7 @@ static ncclResult_t build(struct tutti_cuda_crew *crew, const struct tutti_team 
     crew->is_pinned = true;
     CUdeviceptr gpu_base;
     TUTTI_TRY(TUTTI_CU(cuMemHostGetDevicePointer, &gpu_base, base, 0));
-    crew->gpu_board = tutti_area_at(gpu_base, team->size).board;
+    crew->gpu_board = tutti_area_at(gpu_base, team->size, crew->workers).board;
     return ncclSuccess;
 }
 

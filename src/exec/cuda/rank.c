@@ -13,14 +13,16 @@
 #include "exec/cuda/timer.h"
 #include "exec/host/executor.h"
 
-/* On a stream of its own, since the NULL stream would wait for those that other communicators have parked. */
-static ncclResult_t zero(CUdeviceptr address, size_t bytes)
+/* On a stream of its own, since the NULL stream would wait for those that other communicators have parked.
+ * The first call waits for it, which spares the init a turn on the GPU. */
+static ncclResult_t zero_workspace(const struct tutti_cuda *cuda)
 {
     CUstream stream;
     TUTTI_TRY(TUTTI_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
-    ncclResult_t result = TUTTI_CU(cuMemsetD8Async, address, 0, bytes, stream);
+    ncclResult_t result = TUTTI_CU(cuMemsetD8Async, (CUdeviceptr)cuda->launch.workspace, 0,
+                                   sizeof(struct tutti_workspace), stream);
     if (result == ncclSuccess)
-        result = TUTTI_CU(cuStreamSynchronize, stream);
+        result = TUTTI_CU(cuEventRecordWithFlags, cuda->finished.event, stream, CU_EVENT_RECORD_DEFAULT);
     tutti_driver.cuStreamDestroy(stream);
     return result;
 }
@@ -44,7 +46,7 @@ static ncclResult_t create_workspace(struct tutti_cuda *cuda)
         .blocks = (void *)tutti_device_pointer(base + blocks_offset),
         .swaps = (void *)tutti_device_pointer(base + swaps_offset),
     };
-    return zero(base, sizeof(struct tutti_workspace));
+    return zero_workspace(cuda);
 }
 
 /* The host executor's part of the area comes first, since a team may need both. */
@@ -55,7 +57,7 @@ static size_t board_offset(int ranks)
 
 size_t tutti_cuda_area_bytes(int ranks)
 {
-    return board_offset(ranks) + tutti_area_at(0, ranks).bytes;
+    return board_offset(ranks) + tutti_area_at(0, ranks, ranks <= TUTTI_MOST_WORKERS ? ranks : 1).bytes;
 }
 
 /* A process's first mapping of another GPU turns peer access on. That should not wait for a parked stream. */
@@ -88,12 +90,13 @@ static ncclResult_t build(struct tutti_cuda *cuda, enum tutti_gpu_path path,
     TUTTI_TRY(tutti_pageable_create(&cuda->staging.pageable, tutti_cuda_mailbox(cuda),
                                     &cuda->crew->gpu_board.mailboxes[cuda->team->rank], cuda->channels,
                                     host_kernels->copy));
-    TUTTI_TRY(create_workspace(cuda));
+    TUTTI_TRY(tutti_slots_create(&cuda->slots, cuda->crew, cuda->team->rank));
     TUTTI_TRY(tutti_mappings_create(&cuda->mappings, cuda->crew, cuda->device, cuda->team));
     TUTTI_TRY(TUTTI_CU(cuEventCreate, &cuda->captured, CU_EVENT_DISABLE_TIMING));
     TUTTI_TRY(TUTTI_CU(cuEventCreate, &cuda->bridge, CU_EVENT_DISABLE_TIMING));
     TUTTI_TRY(TUTTI_CU(cuEventCreate, &cuda->finished.event, CU_EVENT_DISABLE_TIMING));
     tutti_janitor_post(&cuda->finished);
+    TUTTI_TRY(create_workspace(cuda));
     TUTTI_TRY(tutti_thread_start(&cuda->service_thread, "tutti-gpu", tutti_service_run, cuda));
     cuda->has_service_thread = true;
     return path == TUTTI_GPU_PEER ? open_peer_access(cuda) : ncclSuccess;
@@ -210,6 +213,7 @@ static void dismantle(void *thing)
         tutti_cuda_timer_destroy(cuda->timer);
     tutti_cuda_echoes_free(cuda->echoes);
     tutti_cuda_staging_destroy(&cuda->staging);
+    tutti_slots_destroy(&cuda->slots);
     if (cuda->crew)
         tutti_cuda_crew_leave(cuda->crew);
     free(cuda);

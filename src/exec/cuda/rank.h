@@ -5,6 +5,7 @@
 #include "exec/cuda/buffer.h"
 #include "exec/cuda/janitor.h"
 #include "exec/cuda/launch.h"
+#include "exec/cuda/slots.h"
 
 struct tutti_cuda {
     struct tutti_team *team;
@@ -25,7 +26,7 @@ struct tutti_cuda {
     CUevent bridge; /* between the streams of a group */
 
     uint64_t sequence; /* of its latest collective */
-    int captured_slots;
+    struct tutti_slots slots;
     _Atomic int postings_used; /* no later one ever was */
 
     /* Stamps that let a pass over a group's calls tell whether it has met this rank yet. */

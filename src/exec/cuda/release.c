@@ -117,7 +117,7 @@ static void add_collective(struct fill *fill, struct tutti_cuda *cuda, const str
         return;
     }
     for (int peer = 0; peer < tutti_distinct_extents(shape, shape.sources, team->size); peer++)
-        add_part(fill, recv, ((const struct tutti_extent *)(call + 1))[team->size + peer]);
+        add_part(fill, recv, tutti_slot_extents(call, cuda->crew->workers)[team->size + peer]);
 }
 
 void tutti_cuda_spoil_outputs(struct tutti_cuda *cuda)

@@ -67,14 +67,14 @@ __device__ __noinline__ bool descriptors_admit(const tutti_collective_launch &la
         }
         if (mine && agrees) {
             if (int workers = launch.common.workers; workers > 1) {
-                const volatile uint64_t *own = tutti_slot_references(slot, board.ranks) + launch.common.rank;
+                const volatile uint64_t *own = tutti_slot_references(slot) + launch.common.rank;
                 for (int role = 0; role < TUTTI_ROLE_COUNT; role++)
                     reading.descriptor.references[role] = own[role * workers];
             }
             tutti_operands operands =
                 operands_resolve(launch, rank, reading.descriptor.references,
                                  reading.descriptor.memory[TUTTI_ROLE_SCALAR] != TUTTI_MEMORY_NONE);
-            operands.extents = reinterpret_cast<const tutti_extent *>(slot + 1);
+            operands.extents = tutti_slot_extents(slot, launch.common.workers);
             launch.common.operands[rank] = operands;
         }
         if (!__syncthreads_and(agrees))
