@@ -1,6 +1,8 @@
 #include "base/settings.h"
 
 #include <ctype.h>
+#include <limits.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +18,7 @@ struct row {
     struct tutti_setting setting;
     parser *parse;
     const char *choices;
+    size_t name_length;
 };
 
 static const char *parse_text(const struct row *row, const char *text, uint64_t *value)
@@ -97,8 +100,11 @@ static const char *parse_duration(const struct row *row, const char *text, uint6
     return "a whole number with a unit (ms, s, m or h), or 0";
 }
 
-#define ROW(id, variable, parser, initial, choices, help) \
-    { { variable, initial, help, TUTTI_SETTING_##id == TUTTI_SETTING_JOB }, parse_##parser, choices },
+#define ROW(id, variable, parser, initial, choices, help)                   \
+    { { variable, initial, help, TUTTI_SETTING_##id == TUTTI_SETTING_JOB }, \
+      parse_##parser,                                                       \
+      choices,                                                              \
+      sizeof(variable) - 1 },
 static const struct row rows[] = { TUTTI_SETTINGS(ROW) };
 #undef ROW
 
@@ -143,7 +149,7 @@ static void warn_if_unknown(const char *typed, size_t length)
     size_t least = 4; /* any further and a hint would mislead */
     for (size_t i = 0; i < TUTTI_COUNT_OF(rows); i++) {
         const char *name = rows[i].setting.name;
-        if (strlen(name) == length && strncmp(name, typed, length) == 0)
+        if (rows[i].name_length == length && strncmp(name, typed, length) == 0)
             return;
         size_t distance = edit_distance(typed, length, name);
         if (distance < least)
@@ -168,19 +174,47 @@ static void warn_of_unknown_names(void)
             warn_if_unknown(*entry, strcspn(*entry, "="));
 }
 
+static struct tutti_settings defaults;
+static bool starts_a_name[UCHAR_MAX + 1];
+
+static void study_rows(void)
+{
+    for (int id = 0; id < TUTTI_SETTING_COUNT; id++) {
+        rows[id].parse(&rows[id], rows[id].setting.initial, &defaults.values[id]);
+        starts_a_name[(unsigned char)*rows[id].setting.name] = true;
+    }
+}
+
+/* In one pass, since a getenv() for each would be a fifth of a split's time. */
+static void find_texts(const char *texts[TUTTI_SETTING_COUNT])
+{
+    for (char **entry = environ; entry && *entry; entry++) {
+        for (int id = 0; id < TUTTI_SETTING_COUNT && starts_a_name[(unsigned char)**entry]; id++) {
+            size_t length = rows[id].name_length;
+            if (!texts[id] && strncmp(*entry, rows[id].setting.name, length) == 0 && (*entry)[length] == '=')
+                texts[id] = *entry + length + 1;
+        }
+    }
+}
+
 ncclResult_t tutti_settings_read(struct tutti_settings *settings)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, study_rows);
     warn_of_unknown_names();
+    const char *texts[TUTTI_SETTING_COUNT] = { NULL };
+    find_texts(texts);
+    *settings = defaults;
     ncclResult_t result = ncclSuccess;
     for (int id = 0; id < TUTTI_SETTING_COUNT; id++) {
         const struct row *row = &rows[id];
-        const char *text = tutti_setting_text(id);
-        const char *expected = row->parse(row, text, &settings->values[id]);
+        const char *expected =
+            texts[id] && *texts[id] ? row->parse(row, texts[id], &settings->values[id]) : NULL;
         if (!expected)
             continue;
-        result = TUTTI_FAIL(ncclInvalidArgument, "%s is \"%.64s\", but must be %s", row->setting.name, text,
-                            expected);
-        row->parse(row, row->setting.initial, &settings->values[id]);
+        result = TUTTI_FAIL(ncclInvalidArgument, "%s is \"%.64s\", but must be %s", row->setting.name,
+                            texts[id], expected);
+        settings->values[id] = defaults.values[id];
     }
     return result;
 }

@@ -158,6 +158,13 @@ static void *unmap(void *argument)
     return NULL;
 }
 
+/* At once, it could take the core of a rank that has yet to leave. */
+static void *unmap_soon(void *segment)
+{
+    usleep(20 * TUTTI_MS_NS / TUTTI_US_NS);
+    return unmap(segment);
+}
+
 /* The kernel takes a millisecond for every few MiB that it unmaps and frees, and nobody has to wait for that.
  */
 static void unmap_later(struct tutti_segment *segment)
@@ -165,7 +172,7 @@ static void unmap_later(struct tutti_segment *segment)
     char last_error[TUTTI_MESSAGE_BYTES];
     snprintf(last_error, sizeof last_error, "%s", tutti_error_last());
     madvise(segment->base, segment->bytes, MADV_DONTFORK); /* a child would have no such thread */
-    if (tutti_thread_spawn("tutti-unmap", unmap, segment) == ncclSuccess)
+    if (tutti_thread_spawn("tutti-unmap", unmap_soon, segment) == ncclSuccess)
         return;
     unmap(segment);
     tutti_error_set(last_error);
