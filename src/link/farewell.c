@@ -1,5 +1,4 @@
 /* farewell.c: how a wire makes sure, before it ends, that what it has sent has arrived. */
-#include "base/yield.h"
 #include "link/wire_parts.h"
 
 /* How long an answer is offered to a provider that has no room for it. */
@@ -59,14 +58,11 @@ static bool bid_farewell(struct tutti_wire *wire, uint64_t waited_ns)
     return is_waiting;
 }
 
-void tutti_wire_depart(struct tutti_wire *wire)
+bool tutti_wire_depart(struct tutti_wire *wire, uint64_t waited_ns)
 {
-    for (uint64_t started_ns = tutti_now_ns();; tutti_poll_pause(tutti_now_ns() - started_ns)) {
-        pthread_mutex_lock(&wire->mutex);
-        tutti_wire_poll_locked(wire);
-        bool is_waiting = !tutti_wire_is_halted(wire) && bid_farewell(wire, tutti_now_ns() - started_ns);
-        pthread_mutex_unlock(&wire->mutex);
-        if (!is_waiting)
-            return;
-    }
+    pthread_mutex_lock(&wire->mutex);
+    tutti_wire_poll_locked(wire);
+    bool has_departed = tutti_wire_is_halted(wire) || !bid_farewell(wire, waited_ns);
+    pthread_mutex_unlock(&wire->mutex);
+    return has_departed;
 }

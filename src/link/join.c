@@ -406,8 +406,14 @@ void tutti_team_settle(struct tutti_team *team, ncclResult_t result)
 
 void tutti_team_vacate(struct tutti_team *team)
 {
-    if (team->seat && team->seat->state != TUTTI_SEAT_ABORTED)
-        team->seat->state = team->aborted ? TUTTI_SEAT_ABORTED : TUTTI_SEAT_DESTROYED;
+    if (!team->seat)
+        return;
+    bool has_aborted = team->aborted || team->seat->state == TUTTI_SEAT_ABORTED;
+    enum tutti_seat_state state = has_aborted ? TUTTI_SEAT_ABORTED : TUTTI_SEAT_DESTROYED;
+    if (team->remote)
+        tutti_remote_vacate(team->remote, state);
+    else
+        team->seat->state = state;
 }
 
 /* Afterwards nothing of this rank's touches the segment. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/process.h"
+#include "base/yield.h"
 #include "link/history.h"
 #include "link/watch.h"
 
@@ -15,10 +16,19 @@ static const uint64_t SILENCE_NS = 5 * TUTTI_SECOND_NS, HASTY_FAREWELL_NS = 15 *
 static struct tutti_remote *remotes;
 static uint64_t remotes_process;
 
-static void stop_wire(struct tutti_wire *wire)
+/* The farewells share one wait, so that a silent peer is waited for only once. */
+static void stop_wires(struct tutti_remote *remote, bool and_meetings)
 {
-    tutti_wire_depart(wire);
-    tutti_wire_halt(wire);
+    for (uint64_t started_ns = tutti_now_ns(), waited_ns = 0;; waited_ns = tutti_now_ns() - started_ns) {
+        bool has_departed = !and_meetings || tutti_wire_depart(remote->meetings, waited_ns);
+        if (tutti_wire_depart(remote->wire, waited_ns) && has_departed)
+            break;
+        tutti_poll_pause(waited_ns);
+    }
+    if (and_meetings)
+        tutti_wire_halt(remote->meetings);
+    tutti_wire_halt(remote->wire);
+    remote->has_departed = true;
 }
 
 /* What has been sent still arrives, and the agent stops driving libfabric before that tears itself down. */
@@ -27,8 +37,7 @@ static void stop_at_exit(void)
     tutti_lock(TUTTI_LOCK_REMOTES);
     for (struct tutti_remote *remote = remotes_process == tutti_process_id() ? remotes : NULL; remote;
          remote = remote->next) {
-        tutti_remote_stop(remote);
-        stop_wire(remote->meetings);
+        stop_wires(remote, true);
         tutti_lock(TUTTI_LOCK_AGENT);
         tutti_watch_tell(remote);
         tutti_unlock(TUTTI_LOCK_AGENT);
@@ -96,21 +105,42 @@ static bool is_gone(void *remote, int peer)
 {
     const struct tutti_team *team = ((struct tutti_remote *)remote)->team;
     const struct tutti_seat *seat = &team->control->seats[peer];
-    return seat->absence || seat->state > TUTTI_SEAT_TAKEN || tutti_team_has_failed(team, peer);
+    return seat->absence || seat->state >= TUTTI_SEAT_DESTROYED || !tutti_team_is_running(team, peer);
+}
+
+static bool takes_no_data(void *remote, int peer)
+{
+    const struct tutti_seat *seat = &((struct tutti_remote *)remote)->team->control->seats[peer];
+    return seat->state == TUTTI_SEAT_REVOKED || seat->is_blamed || is_gone(remote, peer);
 }
 
 /* A peer's agent answers whatever its program does, so only a slow link makes this last. */
-static bool is_worth_awaiting(void *context, int peer, uint64_t waited_ns)
+static bool may_yet_answer(const struct tutti_team *team, int peer, uint64_t waited_ns)
 {
-    const struct tutti_team *team = ((struct tutti_remote *)context)->team;
-    const struct tutti_seat *seat = &team->control->seats[peer];
-    if (waited_ns < HASTY_FAREWELL_NS)
-        return true;
-    if (tutti_team_is_interrupted(team) || is_gone(context, peer))
-        return false;
+    uint64_t answered_ns = team->control->seats[peer].answered_ns;
     tutti_watch_ask(team, peer);
     return waited_ns < SILENCE_NS ||
-           (seat->answered_ns + SILENCE_NS > tutti_now_ns() && !tutti_team_is_overdue(team, waited_ns));
+           (answered_ns + SILENCE_NS > tutti_now_ns() && !tutti_team_is_overdue(team, waited_ns));
+}
+
+static bool is_worth_awaiting_for_data(void *remote, int peer, uint64_t waited_ns)
+{
+    const struct tutti_team *team = ((struct tutti_remote *)remote)->team;
+    return waited_ns < HASTY_FAREWELL_NS ||
+           (!tutti_team_is_interrupted(team) && !takes_no_data(remote, peer) &&
+            may_yet_answer(team, peer, waited_ns));
+}
+
+/* Meetings go on after a revoke, at either end. */
+static bool is_worth_awaiting_for_meetings(void *remote, int peer, uint64_t waited_ns)
+{
+    if (waited_ns < HASTY_FAREWELL_NS)
+        return true;
+    const struct tutti_team *team = ((struct tutti_remote *)remote)->team;
+    if (tutti_team_is_interrupted(team) && tutti_remote_state(remote) != TUTTI_SEAT_REVOKED)
+        return false;
+    return !team->control->seats[peer].is_blamed && !is_gone(remote, peer) &&
+           may_yet_answer(team, peer, waited_ns);
 }
 
 static ncclResult_t create(struct tutti_team *team)
@@ -129,12 +159,17 @@ static ncclResult_t connect_to(struct tutti_remote *remote, struct tutti_post *p
 {
     const struct tutti_team *team = remote->team;
     struct tutti_contact *own = &remote->contacts[team->rank];
-    struct tutti_wire_owner owner = {
-        team->rank, team->size, tutti_team_key_label(&team->key),      own->agent.ip, remote,
-        address_of, is_gone,    .is_worth_awaiting = is_worth_awaiting
-    };
+    struct tutti_wire_owner owner = { team->rank,
+                                      team->size,
+                                      tutti_team_key_label(&team->key),
+                                      own->agent.ip,
+                                      remote,
+                                      address_of,
+                                      is_gone,
+                                      .is_worth_awaiting = is_worth_awaiting_for_meetings };
     remote->meetings = tutti_wire_open(owner, post);
     owner.name = ~owner.name;
+    owner.is_gone = takes_no_data, owner.is_worth_awaiting = is_worth_awaiting_for_data;
     owner.write_farewell = tutti_watch_write_farewell, owner.heard_farewell = tutti_watch_hear_farewell;
     remote->wire = tutti_wire_open(owner, post);
     tutti_post_release(post);
@@ -215,15 +250,29 @@ ncclResult_t tutti_remote_inherit(struct tutti_team *team)
 
 void tutti_remote_stop(struct tutti_remote *remote)
 {
-    stop_wire(remote->wire);
-    remote->has_departed = true;
+    stop_wires(remote, false);
+}
+
+void tutti_remote_vacate(struct tutti_remote *remote, enum tutti_seat_state state)
+{
+    remote->parting_state = remote->team->seat->state;
+    remote->team->seat->state = state;
+    if (remote->is_watching)
+        stop_wires(remote, true);
+    remote->parting_state = TUTTI_SEAT_EMPTY;
+}
+
+enum tutti_seat_state tutti_remote_state(const struct tutti_remote *remote)
+{
+    uint32_t state = remote->team->seat->state;
+    uint32_t parting_state = remote->parting_state;
+    return parting_state ? parting_state : state;
 }
 
 void tutti_remote_close(struct tutti_remote *remote)
 {
     if (remote->is_watching) {
         withdraw(remote);
-        stop_wire(remote->meetings);
         tutti_lock(TUTTI_LOCK_AGENT);
         tutti_watch_tell(remote);
         tutti_service_end(&remote->service);

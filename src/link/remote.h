@@ -34,6 +34,7 @@ struct tutti_remote {
     struct tutti_remote_peer *peers; /* by rank */
     _Atomic uint64_t settled_calls;  /* every rank is known to have made this many */
 
+    _Atomic uint32_t parting_state; /* while it vacates its seat, what that said before; or else 0 */
     atomic_bool is_ready, any_wanted, has_departed;
     bool is_watching, has_told;
     int questions; /* under way */
@@ -46,8 +47,14 @@ ncclResult_t tutti_remote_open(struct tutti_team *team);
 /* Takes the post and the contacts from the team's lineage. No rank may use it until another gather has ended.
  */
 ncclResult_t tutti_remote_inherit(struct tutti_team *team);
-/* Says farewell, and halts the wire. Any thread may call, more than once. */
+/* Says farewell on the wire for data, and halts it. Any thread may call, more than once. */
 void tutti_remote_stop(struct tutti_remote *remote);
+/* Gives the seat its last state, and then does the same for both wires. */
+void tutti_remote_vacate(struct tutti_remote *remote, enum tutti_seat_state state);
+/* The seat's, as other machines may see it. They would stop waiting for what is still on its way, so the last
+ * shows only after the farewells. */
+enum tutti_seat_state tutti_remote_state(const struct tutti_remote *remote);
+/* Of a rank that has vacated its seat. */
 void tutti_remote_close(struct tutti_remote *remote);
 
 /* The same on all ranks, which have one provider. */

@@ -95,7 +95,8 @@ struct tutti_team_request {
 ncclResult_t tutti_team_join(const struct tutti_team_request *request, struct tutti_team *team);
 /* After the last gather, with its result. */
 void tutti_team_settle(struct tutti_team *team, ncclResult_t result);
-/* Says that this rank will do no more, ahead of leaving. */
+/* Says that this rank will do no more, ahead of leaving. Between machines it waits until what the rank has
+ * sent has arrived, and halts its wires. */
 void tutti_team_vacate(struct tutti_team *team);
 /* Waits for nobody. Peers can still finish whatever this rank has done its part of. */
 void tutti_team_leave(struct tutti_team *team);

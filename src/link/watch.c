@@ -61,7 +61,7 @@ static void write_status(const struct tutti_remote *remote, int peer, struct sta
 {
     const struct tutti_team *team = remote->team;
     write_news(team, &status->news);
-    status->state = team->seat->state;
+    status->state = tutti_remote_state(remote);
     status->calls = tutti_history_length(team, team->rank);
     status->received = remote->peers[peer].received;
 }
@@ -69,8 +69,13 @@ static void write_status(const struct tutti_remote *remote, int peer, struct sta
 size_t tutti_watch_write_farewell(void *context, int peer, void *text)
 {
     _Static_assert(sizeof(struct status) <= TUTTI_FAREWELL_BYTES, "it is a farewell's text");
-    write_status(context, peer, text);
-    return sizeof(struct status);
+    const struct tutti_remote *remote = context;
+    struct status *status = text;
+    write_status(remote, peer, status);
+    /* The hearer keeps that to itself until this rank has gone. */
+    if (remote->team->seat->state == TUTTI_SEAT_DESTROYED)
+        status->state = TUTTI_SEAT_DESTROYED;
+    return sizeof *status;
 }
 
 static void answer(const struct tutti_remote *remote, struct tutti_line *line, int asker)
@@ -85,9 +90,6 @@ static void answer(const struct tutti_remote *remote, struct tutti_line *line, i
     /* A rank that is making calls is in no need of having them compared. */
     made.has_history = team->seat->entries == entries && team->seat->calls == calls;
     write_status(remote, asker, &made.status);
-    /* The asker would stop waiting for what is still on its way. */
-    if (made.status.state == TUTTI_SEAT_DESTROYED && !remote->has_departed)
-        made.status.state = TUTTI_SEAT_TAKEN;
     made.now_ns = tutti_now_ns();
     made.call_origin = team->control->call_origin;
     tutti_line_send(line, ANSWER, &made, sizeof made);
@@ -329,7 +331,7 @@ static bool attend(struct tutti_remote *remote, int rank, uint64_t now_ns)
     return true;
 }
 
-/* It also drives the wire, so that connections open and letters arrive while the program computes. */
+/* It also drives both wires, so that connections open and letters arrive while the program computes. */
 static uint64_t tick(struct tutti_service *service, uint64_t now_ns)
 {
     struct tutti_remote *remote = remote_of(service);

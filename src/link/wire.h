@@ -55,9 +55,9 @@ struct tutti_wire;
 struct tutti_wire *tutti_wire_open(struct tutti_wire_owner owner, struct tutti_post *post);
 /* Its post, which the caller has to release; or NULL once it has halted. */
 struct tutti_post *tutti_wire_share_post(struct tutti_wire *wire);
-/* Says farewell to each peer that it has had to do with, and waits until they have taken in all that
- * came before. */
-void tutti_wire_depart(struct tutti_wire *wire);
+/* Polls, and says farewell to each peer that it has had to do with. It is to be repeated until it returns
+ * true: they have taken in all that came before, or are not worth awaiting. */
+bool tutti_wire_depart(struct tutti_wire *wire, uint64_t waited_ns);
 /* Forgets all parcels. Once this returns no buffer is touched, and no parcel is ever done. */
 void tutti_wire_halt(struct tutti_wire *wire);
 void tutti_wire_close(struct tutti_wire *wire);

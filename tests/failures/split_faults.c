@@ -1,9 +1,12 @@
 /* A split that cannot succeed: every rank present gets the cause, and the parent's other children go on. */
 #include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "failures/process.h"
 #include "failures/trial.h"
 
 /* Between machines that makes a tree with leaves, an inner rank and a pair at the top. */
@@ -148,4 +151,37 @@ TUTTI_TEST_RANKS(SplitFault, AChildOutlivesItsFamilysAborts, EXACTLY(2), PROCESS
     comm_exercise(&rank);
     parent_check(self, child);
     TUTTI_ASSERT_OK(ncclCommDestroy(child));
+}
+
+static void *continue_later(void *process)
+{
+    sleep_us(150000);
+    kill(*(pid_t *)process, SIGCONT);
+    return NULL;
+}
+
+/* A stopped peer stands for a slow link: it cannot say that it has the split's last letter. */
+TUTTI_TEST_RANKS(SplitFault, ARevokedParentStillSeesItsLettersArrive, EXACTLY(2), PROCESSES, HOST, QUIET)
+{
+    if (!ranks_are_apart())
+        TUTTI_TEST_SKIP("needs several machines");
+    pid_t peer = pid_of(1);
+    ncclComm_t none;
+    TUTTI_ASSERT_OK(ncclCommRevoke(self->comm, NCCL_REVOKE_DEFAULT));
+    TUTTI_ASSERT_OK(ncclCommSplit(self->comm, NCCL_SPLIT_NOCOLOR, 0, &none, NULL));
+    tutti_test_barrier();
+    if (self->rank == 0) {
+        pthread_t waker;
+        kill(peer, SIGSTOP);
+        process_await_stop(peer);
+        TUTTI_ASSERT_EQ(pthread_create(&waker, NULL, continue_later, &peer), 0);
+        TUTTI_ASSERT_OK(ncclCommDestroy(self->comm));
+        bool is_too_soon = task_is(peer, "stopped");
+        pthread_join(waker, NULL);
+        TUTTI_ASSERT(!is_too_soon);
+    }
+    tutti_test_barrier();
+    if (self->rank == 1)
+        TUTTI_ASSERT_OK(ncclCommDestroy(self->comm));
+    self->comm = NULL;
 }

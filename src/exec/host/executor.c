@@ -66,10 +66,8 @@ ncclResult_t tutti_host_check_sends(struct tutti_host *host, bool waits)
 void tutti_host_destroy(struct tutti_host *host)
 {
     /* The wire may still hold parcels of the executor's. */
-    if (host->team->remote) {
+    if (host->team->remote)
         tutti_team_vacate(host->team);
-        tutti_remote_stop(host->team->remote);
-    }
     if (host->desk)
         tutti_desk_close(host->desk);
     free(host->distant);
