@@ -136,7 +136,7 @@ static struct fi_info *find(const char *host)
     hints->caps = FI_MSG | FI_TAGGED;
     hints->mode = FI_CONTEXT | FI_CONTEXT2;
     hints->ep_attr->type = FI_EP_RDM;
-    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS; /* a farewell comes last */
+    hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS; /* letters take inboxes in turn */
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->data_progress = hints->domain_attr->control_progress = FI_PROGRESS_MANUAL;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;

@@ -10,7 +10,7 @@ void tutti_farewell_hear(struct tutti_wire *wire, const struct tutti_envelope *e
     struct tutti_correspondent *peer = &wire->peers[envelope->sender];
     if (wire->owner.heard_farewell)
         wire->owner.heard_farewell(wire->owner.context, envelope->sender, text, envelope->bytes);
-    peer->due = envelope->label;
+    peer->due = (struct tutti_tally){ envelope->tag, envelope->label };
     if (!peer->has_left && !peer->is_told) {
         peer->is_owed_answer = true;
         wire->answers_owed++;
@@ -18,12 +18,17 @@ void tutti_farewell_hear(struct tutti_wire *wire, const struct tutti_envelope *e
     peer->has_left = true;
 }
 
-/* A farewell can overtake freight, which its answer then has to wait for. */
+/* A farewell can overtake freight, and a provider may complete it ahead of a longer letter. */
+static bool has_more_coming(const struct tutti_correspondent *peer)
+{
+    return peer->received.letters < peer->due.letters || peer->received.freight < peer->due.freight;
+}
+
 void tutti_farewells_answer(struct tutti_wire *wire)
 {
     for (int rank = 0; rank < wire->owner.ranks; rank++) {
         struct tutti_correspondent *peer = &wire->peers[rank];
-        if (!peer->is_owed_answer || (peer->landed < peer->due && !wire->drawer.errors[rank]))
+        if (!peer->is_owed_answer || (has_more_coming(peer) && !wire->drawer.errors[rank]))
             continue;
         peer->answerable_ns = peer->answerable_ns ? peer->answerable_ns : tutti_now_ns();
         if (tutti_wire_post(wire, rank, (struct tutti_envelope){ .purpose = TUTTI_LETTER_FAREWELL_HEARD },
@@ -51,9 +56,9 @@ static bool bid_farewell(struct tutti_wire *wire, uint64_t waited_ns)
             continue;
         _Alignas(uint64_t) char text[TUTTI_FAREWELL_BYTES];
         size_t bytes = owner->write_farewell ? owner->write_farewell(owner->context, rank, text) : 0;
-        peer->is_told = tutti_wire_post(
-            wire, rank, (struct tutti_envelope){ 0, peer->shipped, TUTTI_LETTER_FAREWELL, .bytes = bytes },
-            text, NULL);
+        struct tutti_envelope envelope = { peer->sent.letters, peer->sent.freight, TUTTI_LETTER_FAREWELL,
+                                           .bytes = bytes };
+        peer->is_told = tutti_wire_post(wire, rank, envelope, text, NULL);
     }
     return is_waiting;
 }

@@ -69,7 +69,7 @@ bool tutti_freight_poll(struct tutti_wire *wire)
         if (parcel->op.error) {
             tutti_drawer_note_error(&wire->drawer, parcel->peer, parcel->op.error);
         } else {
-            ++*(parcel->sends ? &peer->shipped : &peer->landed);
+            (parcel->sends ? &peer->sent : &peer->received)->freight++;
             tutti_wire_finish(wire, parcel);
         }
     }

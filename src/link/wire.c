@@ -34,6 +34,11 @@ static bool is_short(const struct tutti_parcel *parcel)
     return parcel->room_bytes <= TUTTI_LETTER_BYTES;
 }
 
+static bool is_tallied(const struct tutti_envelope *envelope)
+{
+    return envelope->purpose < TUTTI_LETTER_FAREWELL;
+}
+
 /* ---- Outward ---- */
 
 bool tutti_wire_post(struct tutti_wire *wire, int peer, struct tutti_envelope envelope, const void *text,
@@ -43,6 +48,7 @@ bool tutti_wire_post(struct tutti_wire *wire, int peer, struct tutti_envelope en
     bool is_taken = tutti_drawer_send(&wire->drawer, peer, wire->owner.address_of(wire->owner.context, peer),
                                       envelope, text, has_gone);
     wire->peers[peer].is_known |= is_taken;
+    wire->peers[peer].sent.letters += is_taken && is_tallied(&envelope);
     return is_taken;
 }
 
@@ -149,6 +155,7 @@ static void open_letter(struct tutti_drawer *drawer, const struct tutti_envelope
 {
     struct tutti_wire *wire = (struct tutti_wire *)drawer;
     wire->peers[envelope->sender].is_known = true;
+    wire->peers[envelope->sender].received.letters += is_tallied(envelope);
     if (envelope->purpose == TUTTI_LETTER_FAREWELL)
         tutti_farewell_hear(wire, envelope, text);
     else if (envelope->purpose == TUTTI_LETTER_FAREWELL_HEARD)
@@ -226,8 +233,8 @@ int tutti_wire_trouble(struct tutti_wire *wire, const struct tutti_parcel *parce
     const struct tutti_correspondent *peer = &wire->peers[parcel->peer];
     pthread_mutex_lock(&wire->mutex);
     int error = tutti_wire_is_halted(wire) ? ESHUTDOWN : wire->drawer.errors[parcel->peer];
-    bool freight_is_stuck = parcel->step == TUTTI_TO_START_FREIGHT && !peer->shipped && parcel->started_ns &&
-                            tutti_now_ns() - parcel->started_ns >= CONNECTING_NS;
+    bool freight_is_stuck = parcel->step == TUTTI_TO_START_FREIGHT && !peer->sent.freight &&
+                            parcel->started_ns && tutti_now_ns() - parcel->started_ns >= CONNECTING_NS;
     bool is_unconnected = peer->is_known ? freight_is_stuck : parcel->step != TUTTI_FOR_LETTER;
     pthread_mutex_unlock(&wire->mutex);
     if (error)

@@ -6,8 +6,8 @@
 
 #include "link/wire.h"
 
-/* A request's text is the card of the endpoint that awaits the freight. A farewell's label counts the freight
- * that came before it. A bundle has letters of data, each with its envelope. */
+/* A request's text is the card of the endpoint that awaits the freight. A farewell's tag counts the letters
+ * that came before it, and its label the freight. A bundle has letters of data, each with its envelope. */
 enum tutti_letter_purpose {
     TUTTI_LETTER_DATA,
     TUTTI_LETTER_BUNDLE,
@@ -32,9 +32,14 @@ struct tutti_early_letter {
     char text[];
 };
 
+/* Farewells and their answers do not count. */
+struct tutti_tally {
+    uint64_t letters, freight;
+};
+
 struct tutti_correspondent {
     bool is_known, takes_freight, has_left, is_owed_answer, is_told, has_answered;
-    uint64_t shipped, landed, due; /* long parcels: sent to it, received, and announced in its farewell */
+    struct tutti_tally sent, received, due; /* the last as its farewell has announced */
     uint64_t answerable_ns;
     int copies;                   /* for it, that have yet to be posted */
     struct tutti_parcel *bundle;  /* one of those, which is being filled */

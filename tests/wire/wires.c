@@ -28,6 +28,18 @@ static const struct tutti_postal_address *address_of(void *posts, int peer)
     return &((struct posts *)posts)->addresses[peer];
 }
 
+static bool is_gone(void *posts, int peer)
+{
+    (void)posts, (void)peer;
+    return false;
+}
+
+static bool is_worth_awaiting(void *posts, int peer, uint64_t waited_ns)
+{
+    (void)posts, (void)peer;
+    return waited_ns < SURE_NS;
+}
+
 /* Rank 0's secret differs from rank 1's in `wrong_bits`. */
 static void posts_open(struct posts *posts, uint64_t wrong_bits)
 {
@@ -49,7 +61,8 @@ static struct wires wires_open(struct posts *posts, uint64_t name)
     struct wires wires;
     for (int rank = 0; rank < 2; rank++) {
         struct tutti_wire_owner owner = {
-            rank, 2, name, tutti_ip_loopback(), posts, .address_of = address_of
+            rank,  2,          name,    tutti_ip_loopback(),
+            posts, address_of, is_gone, .is_worth_awaiting = is_worth_awaiting
         };
         TUTTI_ASSERT((wires.ends[rank] = tutti_wire_open(owner, posts->ends[rank])));
     }
@@ -170,5 +183,23 @@ TUTTI_TEST(Wire, ThatHaltsGivesItsBuffersBackAndLeavesAnotherAlone)
         wires_close(halted);
     }
     wires_close(other);
+    posts_release(&posts);
+}
+
+/* This provider then fetches a long letter from its sender, and completes the farewell behind it first. */
+TUTTI_TEST_ISOLATED(Wire, DepartsOnlyOnceItsLettersHaveArrived,
+                    .env = { "FI_PROVIDER=tcp;ofi_rxm", "FI_OFI_RXM_SAR_LIMIT=1024" })
+{
+    struct posts posts;
+    posts_open(&posts, 0);
+    struct wires wires = wires_open(&posts, 1);
+    shipment_start(&first, wires, 0, SHORT, 'a');
+    TUTTI_ASSERT_EQ(shipment_await(&first, wires, SURE_NS), 'a');
+    shipment_start(&first, wires, 1, TUTTI_NOTE_BYTES, 'b');
+    for (uint64_t started_ns = tutti_now_ns();
+         !tutti_wire_depart(wires.ends[0], tutti_now_ns() - started_ns);)
+        tutti_wire_poll(wires.ends[1]);
+    TUTTI_ASSERT(tutti_parcel_is_done(&first.parcels[1]));
+    wires_close(wires);
     posts_release(&posts);
 }
