@@ -51,9 +51,8 @@ void tutti_wire_release(struct tutti_wire *wire)
 {
     pthread_mutex_lock(&wire->mutex);
     wire->holders--;
-    bool has_bundles = wire->bundles;
     tutti_wire_advance_all(wire, &wire->bundles);
-    while (has_bundles && wire->stalled && tutti_wire_poll_locked(wire))
+    while (wire->stalled && tutti_wire_poll_locked(wire))
         continue;
     pthread_mutex_unlock(&wire->mutex);
 }

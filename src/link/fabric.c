@@ -186,28 +186,37 @@ static void withdraw(const struct tutti_fabric *fabric)
 
 /* ---- The endpoint ---- */
 
-static ncclResult_t check(const struct tutti_fabric *fabric, int result, const char *call)
+/* Returns the error, which it reports. */
+static int check(const struct tutti_fabric *fabric, int result, const char *call)
 {
-    if (result == 0)
-        return ncclSuccess;
-    return TUTTI_FAIL(ncclSystemError, "libfabric's %s failed with the provider %s: %s", call,
-                      fabric->info->fabric_attr->prov_name, library.strerror(-result));
+    if (result)
+        tutti_error_report("libfabric's %s failed with the provider %s: %s", call,
+                           fabric->info->fabric_attr->prov_name, library.strerror(-result));
+    return -result;
 }
 
-#define CALL(function, ...) TUTTI_TRY(check(fabric, function(__VA_ARGS__), #function))
+#define CALL(function, ...)                                           \
+    do {                                                              \
+        int error_ = check(fabric, function(__VA_ARGS__), #function); \
+        if (error_)                                                   \
+            return error_;                                            \
+    } while (0)
 
-static ncclResult_t build(struct tutti_fabric *fabric, tutti_ip ip, struct tutti_fabric_card *own)
+static int build(struct tutti_fabric *fabric, tutti_ip ip, struct tutti_fabric_card *own)
 {
     struct fi_info *info = fabric->info = choose(fabric->ip = ip);
-    if (!info)
-        return TUTTI_FAIL(
-            ncclSystemError,
+    if (!info) {
+        tutti_error_report(
             "libfabric has no provider of reliable tagged messages at %s; see FI_PROVIDER and fi_info",
             tutti_ip_describe(ip).text);
+        return ENODEV;
+    }
     uint64_t format = info->ep_attr->mem_tag_format;
     fabric->tag_mask = format ? UINT64_MAX >> __builtin_clzll(format) : UINT64_MAX;
 
-    TUTTI_TRY(check(fabric, library.fabric(info->fabric_attr, &fabric->fabric, NULL), "fi_fabric"));
+    int error = check(fabric, library.fabric(info->fabric_attr, &fabric->fabric, NULL), "fi_fabric");
+    if (error)
+        return error;
     CALL(fi_domain, fabric->fabric, info, &fabric->domain, NULL);
     CALL(fi_cq_open, fabric->domain,
          &(struct fi_cq_attr){ .size = QUEUE_ENTRIES, .format = FI_CQ_FORMAT_MSG }, &fabric->queue, NULL);
@@ -220,31 +229,34 @@ static ncclResult_t build(struct tutti_fabric *fabric, tutti_ip ip, struct tutti
     snprintf(own->provider, sizeof own->provider, "%s", info->fabric_attr->prov_name);
     own->runs_on_sockets = runs_on_sockets(info);
     CALL(fi_getname, &fabric->endpoint->fid, own->name, &(size_t){ sizeof own->name });
-    return ncclSuccess;
+    return 0;
 }
 
-ncclResult_t tutti_fabric_open(tutti_ip ip, int peers, struct tutti_fabric_card *own,
-                               struct tutti_fabric **opened)
+int tutti_fabric_open(tutti_ip ip, int peers, struct tutti_fabric_card *own, struct tutti_fabric **opened)
 {
     const char *status = tutti_fabric_status();
-    if (!library.is_loaded)
-        return TUTTI_FAIL(ncclSystemError, "the ranks are on several machines, but %s", status);
+    if (!library.is_loaded) {
+        tutti_error_report("the ranks are on several machines, but %s", status);
+        return ENOSYS;
+    }
     struct tutti_fabric *fabric = calloc(1, sizeof *fabric + (size_t)peers * sizeof *fabric->addresses);
-    if (!fabric)
-        return TUTTI_FAIL_ERRNO(ENOMEM, "open an endpoint");
+    if (!fabric) {
+        tutti_error_report_errno(ENOMEM, "open an endpoint");
+        return ENOMEM;
+    }
     fabric->addresses = (fi_addr_t *)(fabric + 1);
     for (int peer = 0; peer < peers; peer++)
         fabric->addresses[peer] = FI_ADDR_NOTAVAIL;
 
     /* A provider's own threads must not take the program's signals. */
     sigset_t previous = tutti_signals_block();
-    ncclResult_t result = build(fabric, ip, own);
+    int error = build(fabric, ip, own);
     tutti_signals_restore(&previous);
-    if (result == ncclSuccess)
-        enrol(*opened = fabric);
-    else
+    if (error)
         tutti_fabric_close(fabric);
-    return result;
+    else
+        enrol(*opened = fabric);
+    return error;
 }
 
 void tutti_fabric_halt(struct tutti_fabric *fabric)

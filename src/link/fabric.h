@@ -28,9 +28,9 @@ struct tutti_fabric_op {
 
 struct tutti_fabric;
 
-/* `ip` is where a provider that runs on sockets listens. */
-ncclResult_t tutti_fabric_open(tutti_ip ip, int peers, struct tutti_fabric_card *own,
-                               struct tutti_fabric **opened);
+/* `ip` is where a provider that runs on sockets listens. Returns 0, or an error of libfabric that it has
+ * reported. */
+int tutti_fabric_open(tutti_ip ip, int peers, struct tutti_fabric_card *own, struct tutti_fabric **opened);
 /* Once this returns, the provider touches no buffer. Regions stay until they are released. */
 void tutti_fabric_halt(struct tutti_fabric *fabric);
 void tutti_fabric_close(struct tutti_fabric *fabric);

@@ -11,10 +11,10 @@ const char *tutti_fabric_status(void)
     return "this build of Tutti has no libfabric support: install libfabric-dev or libfabric-devel, and "
            "rebuild";
 }
-ncclResult_t tutti_fabric_open(tutti_ip ip, int peers, struct tutti_fabric_card *own,
-                               struct tutti_fabric **fabric)
+int tutti_fabric_open(tutti_ip ip, int peers, struct tutti_fabric_card *own, struct tutti_fabric **fabric)
 {
-    return TUTTI_FAIL(ncclSystemError, "the ranks are on several machines, but %s", tutti_fabric_status());
+    tutti_error_report("the ranks are on several machines, but %s", tutti_fabric_status());
+    return ENOSYS;
 }
 void tutti_fabric_halt(struct tutti_fabric *fabric)
 {

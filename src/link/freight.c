@@ -9,11 +9,12 @@ enum { POLLED_AT_ONCE = 32 };
 /* A failure is logged, so it is not tried twice for a peer. */
 static bool has_freight_endpoint(struct tutti_wire *wire, int peer)
 {
-    if (!wire->freight && !wire->drawer.errors[peer] &&
-        tutti_fabric_open(wire->owner.ip, wire->owner.ranks, &wire->freight_card, &wire->freight) !=
-            ncclSuccess)
-        tutti_drawer_note_error(&wire->drawer, peer, ENODEV);
-    return wire->freight;
+    if (wire->freight || wire->drawer.errors[peer])
+        return wire->freight;
+    int error = tutti_fabric_open(wire->owner.ip, wire->owner.ranks, &wire->freight_card, &wire->freight);
+    if (error)
+        tutti_drawer_note_error(&wire->drawer, peer, error);
+    return !error;
 }
 
 bool tutti_freight_start(struct tutti_wire *wire, struct tutti_parcel *parcel)

@@ -7,8 +7,7 @@
 
 #include "link/key.h"
 
-/* Outboxes are counted for each drawer, so that one with a stopped peer holds up no other. */
-enum { INBOXES = 16, MOST_OUTBOXES = 16, POLLED_AT_ONCE = INBOXES + MOST_OUTBOXES };
+enum { INBOXES = 16, POLLED_AT_ONCE = INBOXES + TUTTI_MOST_OUTBOXES };
 
 struct head {
     uint64_t secret[2], drawer;
@@ -92,7 +91,7 @@ bool tutti_drawer_send(struct tutti_drawer *drawer, int peer, const struct tutti
     struct tutti_post *post = drawer->post;
     struct head head = { { post->secret[0], post->secret[1] }, drawer->name, envelope };
     pthread_mutex_lock(&post->mutex);
-    int error = drawer->outboxes < MOST_OUTBOXES ? send_locked(post, address, head, text) : EAGAIN;
+    int error = drawer->outboxes < TUTTI_MOST_OUTBOXES ? send_locked(post, address, head, text) : EAGAIN;
     if (!error) {
         struct box *box = post->free_outboxes;
         post->free_outboxes = box->next;
@@ -182,10 +181,10 @@ static int sort(struct tutti_drawer *drawer, struct tutti_fabric_op *const *done
     return owned;
 }
 
-bool tutti_drawer_poll(struct tutti_drawer *drawer)
+bool tutti_drawer_poll(struct tutti_drawer *drawer, bool insists)
 {
     struct tutti_post *post = drawer->post;
-    if (drawer->held)
+    if (insists || drawer->held)
         pthread_mutex_lock(&post->mutex);
     else if (pthread_mutex_trylock(&post->mutex) != 0)
         return false;
@@ -235,8 +234,8 @@ ncclResult_t tutti_post_open(tutti_ip ip, int posts, const uint64_t secret[2], s
     if (!post)
         return TUTTI_FAIL_ERRNO(ENOMEM, "open an endpoint");
     *post = (struct tutti_post){ PTHREAD_MUTEX_INITIALIZER, 1, .secret = { secret[0], secret[1] } };
-    ncclResult_t result = tutti_fabric_open(ip, posts, own, &post->fabric);
-    if (result == ncclSuccess && (result = furnish(post)) == ncclSuccess)
+    ncclResult_t result = tutti_fabric_open(ip, posts, own, &post->fabric) ? ncclSystemError : furnish(post);
+    if (result == ncclSuccess)
         *opened = post;
     else
         tutti_post_release(post);

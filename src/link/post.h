@@ -10,6 +10,8 @@
 #include "link/fabric.h"
 
 enum { TUTTI_LETTER_BYTES = 64 << 10 };
+/* For each drawer, so that one with a stopped peer holds up no other. */
+enum { TUTTI_MOST_OUTBOXES = 16 };
 
 struct tutti_post;
 
@@ -55,8 +57,9 @@ void tutti_drawer_detach(struct tutti_drawer *drawer);
  * provider has finished with the letter. */
 bool tutti_drawer_send(struct tutti_drawer *drawer, int peer, const struct tutti_postal_address *address,
                        struct tutti_envelope envelope, const void *text, atomic_bool *has_gone);
-/* Drives the provider, and opens the drawer's letters in order. Returns whether anything has completed. */
-bool tutti_drawer_poll(struct tutti_drawer *drawer);
+/* Drives the provider, and opens the drawer's letters in order. Returns whether anything has completed.
+ * Unless it `insists`, it may leave that to another thread that is using the post. */
+bool tutti_drawer_poll(struct tutti_drawer *drawer, bool insists);
 
 static inline void tutti_drawer_note_error(const struct tutti_drawer *drawer, int peer, int error)
 {

@@ -173,7 +173,7 @@ bool tutti_wire_poll_locked(struct tutti_wire *wire)
     if (tutti_wire_is_halted(wire))
         return false;
     tutti_wire_advance_all(wire, &wire->bundles);
-    bool has_moved = tutti_drawer_poll(&wire->drawer);
+    bool has_moved = tutti_drawer_poll(&wire->drawer, wire->stalled);
     if (wire->freight)
         has_moved |= tutti_freight_poll(wire);
     if (wire->answers_owed)

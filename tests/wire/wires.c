@@ -1,6 +1,8 @@
 /* Two posts in this process, on loopback, and wires between them. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <tutti_test.h>
 
 #include "link/wire.h"
@@ -162,6 +164,46 @@ TUTTI_TEST(Wire, ThatIsHeldBundlesShortParcelsUntilItsRelease)
         TUTTI_ASSERT_EQ(shipment_await(&shipments[tag], receiver, SURE_NS), tag + 1);
         TUTTI_ASSERT_EQ(shipments[tag].data[1][0], tag + 1);
     }
+    wires_close(wires);
+    posts_release(&posts);
+}
+
+/* Rank 0 is never polled, so its outboxes run out, and a full bundle has to wait for one. */
+TUTTI_TEST(Wire, ThatIsReleasedSendsABundleThatHadNoRoom)
+{
+    enum { COUNT = 64 };
+    static struct shipment shipments[COUNT];
+    struct posts posts;
+    posts_open(&posts, 0);
+    struct wires wires = wires_open(&posts, 1), receiver = { { wires.ends[1], wires.ends[1] } };
+    shipment_start(&first, wires, COUNT, SHORT, 'a');
+    TUTTI_ASSERT_EQ(shipment_await(&first, wires, SURE_NS), 'a');
+    for (int tag = 0; tag < TUTTI_MOST_OUTBOXES; tag++)
+        shipment_start(&shipments[tag], wires, (uint64_t)tag, SHORT, 'a');
+
+    tutti_wire_hold(wires.ends[0]);
+    int tag = TUTTI_MOST_OUTBOXES - 1;
+    do {
+        TUTTI_ASSERT(++tag < COUNT);
+        shipment_start(&shipments[tag], wires, (uint64_t)tag, TUTTI_NOTE_BYTES / 3, 'b');
+    } while (tutti_parcel_is_done(&shipments[tag].parcels[0]));
+    tutti_wire_release(wires.ends[0]);
+    TUTTI_ASSERT_EQ(shipment_await(&shipments[tag - 1], receiver, 10 * BRIEF_NS), 'b');
+    wires_close(wires);
+    posts_release(&posts);
+}
+
+TUTTI_TEST(Wire, SaysWhyItHasNoEndpointForFreight, .quiet = true)
+{
+    struct posts posts;
+    posts_open(&posts, 0);
+    struct wires wires = wires_open(&posts, 1);
+    struct rlimit usual;
+    getrlimit(RLIMIT_NOFILE, &usual);
+    TUTTI_ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, usual.rlim_max }), 0);
+    shipment_start(&first, wires, 0, LONG, 'a');
+    setrlimit(RLIMIT_NOFILE, &usual);
+    TUTTI_ASSERT_EQ(tutti_wire_trouble(wires.ends[1], &first.parcels[1], SURE_NS), EMFILE);
     wires_close(wires);
     posts_release(&posts);
 }
