@@ -66,6 +66,7 @@ tutti_test_program(tutti-FailureTests failures)
 target_sources(tutti-FailureTests PRIVATE ${PROJECT_SOURCE_DIR}/src/link/greeting.c) # to play a stranger
 target_link_libraries(tutti-FailureTests PRIVATE tutti_test_stage)
 if(TUTTI_HAVE_FABRIC AND NOT TUTTI_SANITIZE MATCHES thread)
+    set_source_files_properties(failures/splits.c PROPERTIES COMPILE_DEFINITIONS TESTS_HAVE_FABRIC)
     # Its other cases go beside those on several machines. scripts/run_tests.py says what the labels mean.
     set(busy Endurance.*:Soak.*:Containers.*)
     add_test(NAME tutti-FailureTests-busy COMMAND tutti-FailureTests --gtest_filter=${busy})

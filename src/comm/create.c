@@ -8,6 +8,7 @@
 #include "comm/windows.h"
 #include "exec/cuda/executor.h"
 #include "exec/host/executor.h"
+#include "link/circle.h"
 #include "rma/rma.h"
 
 /* One request under way. It holds a visit of its communicator, and one of the parent. */
@@ -178,6 +179,8 @@ static void settle(struct birth *birth, ncclResult_t result)
         /* Peers that gave another list need to see this rank's for a while yet. */
         if (request->derivation == TUTTI_BY_SHRINK && result != ncclInvalidUsage)
             parent->team.seat->shrinking_ns = 0;
+        if (request->meeting)
+            tutti_circles_end(&parent->team, request->meeting);
         parent->errands -= !request->is_blocking;
         tutti_comm_depart(parent);
     }

@@ -146,15 +146,22 @@ static ncclResult_t compare_derivations(const struct proposal *proposals, int si
 
 static struct tutti_circle circle_of(struct tutti_team *parent, uint64_t meeting)
 {
-    return (struct tutti_circle){ parent, purpose_of(meeting), .count = parent->size, .place = parent->rank };
+    return (struct tutti_circle){ parent, meeting, purpose_of(meeting), .count = parent->size,
+                                  .place = parent->rank };
+}
+
+static void stay_away(struct tutti_team *parent, uint64_t meeting)
+{
+    struct tutti_circle circle = circle_of(parent, meeting);
+    tutti_team_drop_out(parent, meeting);
+    if (parent->remote)
+        tutti_circle_object(&circle, ncclInvalidUsage, TUTTI_REFUSED_MEETING, parent->rank);
 }
 
 void tutti_comm_refuse_meeting(ncclComm_t parent, uint64_t meeting)
 {
-    struct tutti_circle circle = circle_of(&parent->team, meeting);
-    tutti_team_drop_out(&parent->team, meeting);
-    if (parent->team.remote)
-        tutti_circle_object(&circle, ncclInvalidUsage, TUTTI_REFUSED_MEETING, parent->team.rank);
+    stay_away(&parent->team, meeting);
+    tutti_circles_end(&parent->team, meeting);
 }
 
 /* `context` is the team that is yet to be made. */
@@ -264,7 +271,7 @@ ncclResult_t tutti_comm_derive(struct tutti_comm_request *request, struct tutti_
     }
     struct proposal *proposals = malloc((size_t)parent->size * sizeof *proposals);
     if (!proposals) {
-        tutti_comm_refuse_meeting(request->parent, request->meeting);
+        stay_away(parent, request->meeting);
         return TUTTI_FAIL_ERRNO(ENOMEM, "meet the other ranks");
     }
     ncclResult_t result = (request->derivation == TUTTI_BY_SPLIT ? meet_to_split : meet_to_grow)(

@@ -64,9 +64,12 @@ static ncclResult_t object(struct tutti_circle *circle, const struct tutti_objec
     circle->objection = *objection;
     if (objection->culprit >= 0 && objection->culprit < circle->team->size)
         circle->team->control->seats[objection->culprit].is_blamed = true;
-    for (int i = list_neighbours(circle, ranks); i-- > 0;)
-        tutti_wire_dispatch(circle->team->remote->meetings, ranks[i], objection_tag(circle), objection,
-                            sizeof *objection);
+    for (int i = list_neighbours(circle, ranks); i-- > 0;) {
+        struct tutti_parcel parcel = { ranks[i], objection_tag(circle), .bytes = sizeof *objection,
+                                       circle->meeting, .data = (char *)&circle->objection };
+        if (!tutti_wire_dispatch(circle->team->remote->meetings, &parcel))
+            tutti_watch_ask(circle->team, ranks[i]);
+    }
     return (ncclResult_t)objection->result;
 }
 
@@ -182,8 +185,10 @@ static ncclResult_t pass(struct round *round, int place, bool sends, int first, 
     do {
         size_t bytes = tutti_min(end - offset, TUTTI_NOTE_BYTES);
         uint64_t tag = tutti_hash_chain(tutti_hash_chain(circle->topic, circle->gathers), offset);
-        struct tutti_parcel parcel = { rank_at(circle, place), tag, bytes, bytes, .sends = sends,
-                                       round->records + offset };
+        struct tutti_parcel parcel = {
+            rank_at(circle, place), tag, bytes, bytes, circle->meeting, .sends = sends,
+            round->records + offset
+        };
         tutti_wire_start(round->wire, &parcel);
         if ((result = await(round, &parcel)) != ncclSuccess)
             tutti_wire_withdraw(round->wire, &parcel);
@@ -217,4 +222,18 @@ ncclResult_t tutti_circle_gather(struct tutti_circle *circle, void *records, siz
     if (objected != ncclSuccess)
         tutti_error_set(circle->objection.text);
     return result != ncclSuccess ? result : objected;
+}
+
+/* Meetings may end in any order. As many as the highest number among them are all up to that one. */
+void tutti_circles_end(struct tutti_team *team, uint64_t meeting)
+{
+    struct tutti_remote *remote = team->remote;
+    if (!remote)
+        return;
+    for (uint64_t highest = remote->highest_ended_meeting; highest < meeting;)
+        if (atomic_compare_exchange_weak(&remote->highest_ended_meeting, &highest, meeting))
+            break;
+    uint64_t ended = ++remote->ended_meetings;
+    if (ended == remote->highest_ended_meeting)
+        tutti_wire_discard(remote->meetings, ended);
 }

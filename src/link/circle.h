@@ -16,7 +16,8 @@ struct tutti_objection {
 
 struct tutti_circle {
     struct tutti_team *team;
-    uint64_t topic; /* no other circle of the team has it */
+    uint64_t meeting; /* the number of its split or grow */
+    uint64_t topic;   /* no other circle of the team has it */
     int count, place;
     /* By place, or NULL if all ranks stand in it with a record each: its rank, and its first record. A last
      * entry of `starts` counts the records. */
@@ -31,10 +32,13 @@ struct tutti_circle {
 };
 
 /* Fills in the other places' records. It fails as `check` does, or else with an objection and its text as the
- * last error, which is not logged. Unless it has objected, a rank that gathers no more than others has to. */
+ * last error, which is not logged. A rank that stops gathering before the others has to object. */
 ncclResult_t tutti_circle_gather(struct tutti_circle *circle, void *records, size_t record_bytes);
 /* Does not wait. Only a rank's first counts. */
 TUTTI_PRINTF(3)
 void tutti_circle_object(struct tutti_circle *circle, ncclResult_t result, const char *format, ...);
+
+/* Due once for each split and grow of a team, when this rank has no more use for its circles' letters. */
+void tutti_circles_end(struct tutti_team *team, uint64_t meeting);
 
 #endif

@@ -29,11 +29,11 @@ ncclResult_t tutti_envoy_appoint(struct tutti_team *team)
     struct tutti_envoy *envoy = malloc(sizeof *envoy + (size_t)machines->count * sizeof *envoy->ranks);
     if (!envoy)
         return TUTTI_FAIL_ERRNO(ENOMEM, "meet the other machines");
-    *envoy =
-        (struct tutti_envoy){ { team->lineage->parent, tutti_team_key_label(&team->key), machines->count, own,
-                                envoy->ranks, machines->starts, team->timeout_ns, check, .context = envoy },
-                              team,
-                              team->lineage };
+    *envoy = (struct tutti_envoy){ { team->lineage->parent, team->lineage->meeting,
+                                     tutti_team_key_label(&team->key), machines->count, own, envoy->ranks,
+                                     machines->starts, team->timeout_ns, check, .context = envoy },
+                                   team,
+                                   team->lineage };
     for (int machine = 0; machine < machines->count; machine++)
         envoy->ranks[machine] = team->lineage->ranks[machines->roster[machines->starts[machine]]];
     team->envoy = envoy;

@@ -36,6 +36,8 @@ struct joiner {
     struct tutti_team *team;
     struct tutti_greeting greeting;
     struct tutti_stopwatch waited;
+    struct sockaddr_un hub;
+    socklen_t hub_bytes;
     int hub_pid, hub_rank;
     bool hub_has_hung_up;      /* without an answer */
     struct tutti_node *report; /* of its own failure */
@@ -193,37 +195,45 @@ static ncclResult_t call_hub(struct joiner *joiner, int connection)
     return (ncclResult_t)joiner->greeting.result;
 }
 
-/* Returns its length. */
-static socklen_t find_hub(const struct joiner *joiner, struct sockaddr_un *address)
+static uint64_t machine_of(const struct tutti_team *team, int rank)
 {
-    const uint64_t *name = joiner->team->key.name;
+    return team->has_envoys ? tutti_team_member(team->lineage->parent, team->lineage->ranks[rank])->machine
+                            : tutti_team_member(team, rank)->machine;
+}
+
+static void find_hub(struct joiner *joiner)
+{
+    struct sockaddr_un *address = &joiner->hub;
+    const struct tutti_team *team = joiner->team;
+    const uint64_t *name = team->key.name;
     const struct tutti_root *root = &joiner->request->root;
+    /* Envoys stand for the parent's machines, whatever the setting has become since. */
+    uint64_t machine = team->has_envoys
+                           ? tutti_hash_chain(name[1], machine_of(team, team->rank))
+                           : tutti_hash_text(name[1], tutti_setting_chosen(TUTTI_SETTING_HOST_ID));
     /* A named root's key has only its port, which another job's root may have too. */
-    const char *host = tutti_setting_chosen(TUTTI_SETTING_HOST_ID);
     uint64_t place = root->kind == TUTTI_ROOT_NAMED
                          ? tutti_hash_text(name[0], tutti_ip_describe(root->ips[0]).text)
                          : name[0];
     *address = (struct sockaddr_un){ .sun_family = AF_UNIX };
     int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1,
-                          "tutti-%016" PRIx64 "%016" PRIx64, place, tutti_hash_text(name[1], host));
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+                          "tutti-%016" PRIx64 "%016" PRIx64, place, machine);
+    joiner->hub_bytes = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
 /* Succeeds with no seat if it is worth trying again. */
 static ncclResult_t try_to_enter(struct joiner *joiner)
 {
-    struct sockaddr_un address;
-    socklen_t address_bytes = find_hub(joiner, &address);
     int fd = tutti_socket_open(AF_UNIX);
     if (fd < 0)
         return TUTTI_FAIL_ERRNO(errno, "open a socket to meet the other ranks");
 
     ncclResult_t result = ncclSuccess;
-    if (!has_failed(joiner) && bind(fd, (struct sockaddr *)&address, address_bytes) == 0)
+    if (!has_failed(joiner) && bind(fd, (const struct sockaddr *)&joiner->hub, joiner->hub_bytes) == 0)
         result = be_hub(joiner, fd);
     else if (!has_failed(joiner) && errno != EADDRINUSE)
         result = TUTTI_FAIL_ERRNO(errno, "bind a socket to meet the other ranks");
-    else if (connect(fd, (struct sockaddr *)&address, address_bytes) == 0)
+    else if (connect(fd, (const struct sockaddr *)&joiner->hub, joiner->hub_bytes) == 0)
         result = call_hub(joiner, fd);
     else if (errno != ECONNREFUSED && errno != EAGAIN)
         result = TUTTI_FAIL_ERRNO(errno, "connect to the first rank to arrive");
@@ -242,10 +252,8 @@ static void outlast_hub(const struct joiner *joiner)
     int fd = is_gone ? tutti_socket_open(AF_UNIX) : -1;
     if (fd < 0)
         return;
-    struct sockaddr_un address;
-    socklen_t address_bytes = find_hub(joiner, &address);
-    bool is_open =
-        connect(fd, (struct sockaddr *)&address, address_bytes) == 0 && send(fd, "", 1, MSG_NOSIGNAL) == 1;
+    bool is_open = connect(fd, (const struct sockaddr *)&joiner->hub, joiner->hub_bytes) == 0 &&
+                   send(fd, "", 1, MSG_NOSIGNAL) == 1;
     for (int polls = 0; is_open && polls < DYING_MS / ANSWER_POLL_MS && !team->aborted; polls++)
         is_open = poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, ANSWER_POLL_MS) <= 0;
     tutti_socket_close(fd);
@@ -260,6 +268,7 @@ static ncclResult_t enter(struct joiner *joiner)
         !(team->root_node = tutti_mesh_host(&team->key, &request->root)) && result == ncclSuccess)
         result = TUTTI_FAIL_ERRNO(errno, "listen for the other machines at port %u", request->root.port);
     confess(joiner, result);
+    find_hub(joiner);
     while ((result = try_to_enter(joiner)) == ncclSuccess && !team->seat &&
            (result = keep_waiting(joiner)) == ncclSuccess)
         tutti_poll_pause(joiner->waited.ns);
@@ -275,12 +284,6 @@ static ncclResult_t move_in(const struct tutti_team_request *request, struct tut
         label(team);
     ncclResult_t result = take_seat(request, team);
     return result == ncclSuccess ? result : tutti_team_agree(team, result);
-}
-
-static uint64_t machine_of(const struct tutti_team *team, int rank)
-{
-    return team->has_envoys ? tutti_team_member(team->lineage->parent, team->lineage->ranks[rank])->machine
-                            : tutti_team_member(team, rank)->machine;
 }
 
 static ncclResult_t map_machines(struct tutti_team *team)

@@ -33,6 +33,7 @@ struct tutti_remote {
     struct tutti_contact *contacts;  /* by rank */
     struct tutti_remote_peer *peers; /* by rank */
     _Atomic uint64_t settled_calls;  /* every rank is known to have made this many */
+    _Atomic uint64_t ended_meetings, highest_ended_meeting; /* circle.c's */
 
     _Atomic uint32_t parting_state; /* while it vacates its seat, what that said before; or else 0 */
     atomic_bool is_ready, any_wanted, has_departed;

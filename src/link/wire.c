@@ -52,6 +52,13 @@ bool tutti_wire_post(struct tutti_wire *wire, int peer, struct tutti_envelope en
     return is_taken;
 }
 
+/* Of a letter that the provider has refused. */
+static bool is_dispatched_in_vain(const struct tutti_wire *wire, const struct tutti_parcel *parcel)
+{
+    return parcel->is_copy && parcel->step == TUTTI_TO_POST_LETTER &&
+           wire->owner.is_gone(wire->owner.context, parcel->peer);
+}
+
 /* Takes a parcel that is in no list as far as it can go. */
 static void advance(struct tutti_wire *wire, struct tutti_parcel *parcel)
 {
@@ -61,7 +68,8 @@ static void advance(struct tutti_wire *wire, struct tutti_parcel *parcel)
                                            parcel->step == TUTTI_TO_POST_BUNDLE ? TUTTI_LETTER_BUNDLE
                                                                                 : TUTTI_LETTER_DATA,
                                            .bytes = parcel->bytes };
-        if (tutti_wire_post(wire, parcel->peer, envelope, parcel->data, is_note ? NULL : &parcel->is_done)) {
+        if (tutti_wire_post(wire, parcel->peer, envelope, parcel->data, is_note ? NULL : &parcel->is_done) ||
+            is_dispatched_in_vain(wire, parcel)) {
             if (is_note)
                 tutti_wire_finish(wire, parcel);
             return;
@@ -207,15 +215,36 @@ void tutti_wire_start(struct tutti_wire *wire, struct tutti_parcel *parcel)
     pthread_mutex_unlock(&wire->mutex);
 }
 
-void tutti_wire_dispatch(struct tutti_wire *wire, int peer, uint64_t tag, const void *data, size_t bytes)
+bool tutti_wire_dispatch(struct tutti_wire *wire, const struct tutti_parcel *parcel)
 {
     pthread_mutex_lock(&wire->mutex);
     struct tutti_parcel *copy =
-        tutti_wire_is_halted(wire) ? NULL : tutti_wire_make_copy(wire, peer, bytes, TUTTI_TO_POST_LETTER);
+        tutti_wire_is_halted(wire)
+            ? NULL
+            : tutti_wire_make_copy(wire, parcel->peer, parcel->bytes, TUTTI_TO_POST_LETTER);
     if (copy) {
-        copy->tag = tag;
-        memcpy(copy->data, data, copy->bytes = bytes);
+        copy->tag = parcel->tag, copy->label = parcel->label;
+        memcpy(copy->data, parcel->data, copy->bytes = parcel->bytes);
         advance(wire, copy);
+    }
+    bool has_left = !wire->peers[parcel->peer].copies;
+    pthread_mutex_unlock(&wire->mutex);
+    return has_left;
+}
+
+void tutti_wire_discard(struct tutti_wire *wire, uint64_t last_label)
+{
+    pthread_mutex_lock(&wire->mutex);
+    for (struct tutti_correspondent *peer = wire->peers; peer < wire->peers + wire->owner.ranks; peer++) {
+        for (struct tutti_early_letter **link = &peer->early, *letter; (letter = *link);) {
+            if (letter->envelope.label > last_label) {
+                peer->last_early = letter;
+                link = &letter->next;
+            } else {
+                *link = letter->next;
+                free(letter);
+            }
+        }
     }
     pthread_mutex_unlock(&wire->mutex);
 }
@@ -293,11 +322,6 @@ void tutti_wire_close(struct tutti_wire *wire)
     tutti_wire_halt(wire);
     if (wire->freight)
         tutti_fabric_close(wire->freight);
-    for (int rank = 0; rank < wire->owner.ranks; rank++) {
-        for (struct tutti_early_letter *letter = wire->peers[rank].early, *next; letter; letter = next) {
-            next = letter->next;
-            free(letter);
-        }
-    }
+    tutti_wire_discard(wire, UINT64_MAX);
     free(wire);
 }

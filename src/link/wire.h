@@ -64,8 +64,11 @@ void tutti_wire_close(struct tutti_wire *wire);
 
 /* A parcel and its data are the wire's until it is done. One that cannot be delivered never is. */
 void tutti_wire_start(struct tutti_wire *wire, struct tutti_parcel *parcel);
-/* Sends a copy of at most TUTTI_NOTE_BYTES, for which nobody waits. */
-void tutti_wire_dispatch(struct tutti_wire *wire, int peer, uint64_t tag, const void *data, size_t bytes);
+/* Sends a copy of at most TUTTI_NOTE_BYTES, for which nobody waits. Returns whether it has left. Otherwise it
+ * is offered until the peer is gone. */
+bool tutti_wire_dispatch(struct tutti_wire *wire, const struct tutti_parcel *parcel);
+/* Drops the letters that have come without a parcel to take them, with labels up to this one. */
+void tutti_wire_discard(struct tutti_wire *wire, uint64_t last_label);
 /* Takes back a parcel of at most TUTTI_NOTE_BYTES, if it is not done. */
 void tutti_wire_withdraw(struct tutti_wire *wire, struct tutti_parcel *parcel);
 /* Between these two, very short parcels for a peer are done at once and share a letter. That goes when it is

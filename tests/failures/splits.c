@@ -125,6 +125,43 @@ TUTTI_TEST_RANKS(Split, AThousandChildrenHoldNothing, EXACTLY(2), PROCESSES, HOS
     holdings_check_flat(before);
 }
 
+TUTTI_TEST_RANKS(Split, RefusalsHoldNothing, EXACTLY(2), PROCESSES, HOST, .isolated = true, QUIET,
+                 .env = { UNCACHED_HEAP })
+{
+    if (!ranks_are_apart())
+        TUTTI_TEST_SKIP("needs several machines");
+    short_lives_run(self, 100);
+    /* A burst of objections gives the post all the outboxes that it will need. */
+    for (int turn = 0; turn < 64; turn++)
+        TUTTI_ASSERT(ncclCommSplit(self->comm, 0, 0, NULL, NULL) != ncclSuccess);
+    short_lives_run(self, 2);
+    struct holdings before = holdings_get();
+    for (int turn = 0; turn < 200; turn++) {
+        ncclComm_t child;
+        TUTTI_ASSERT(ncclCommSplit(self->comm, 0, 0, self->rank == turn % 2 ? NULL : &child, NULL) !=
+                     ncclSuccess);
+        TUTTI_ASSERT_OK(tutti_barrier(self->comm, NULL));
+    }
+    short_lives_run(self, 2);
+    holdings_check_flat(before);
+}
+
+#ifdef TESTS_HAVE_FABRIC
+/* Only the parent then knows that the ranks are on two machines. */
+TUTTI_TEST_RANKS(Split, KeepsMachinesOfOneHostApart, EXACTLY(4), PROCESSES, HOST, .isolated = true,
+                 .env = { "TUTTI_TEST_MACHINES=0,1,0,1", "NCCL_SOCKET_IFNAME=lo", "TUTTI_TIMEOUT=10s" })
+{
+    unsetenv("NCCL_HOSTID");
+    ncclComm_t children[16];
+    for (size_t i = 0; i < TUTTI_COUNT_OF(children); i++) {
+        TUTTI_ASSERT_OK(ncclCommSplit(self->comm, 0, 0, &children[i], NULL));
+        TUTTI_ASSERT_OK(tutti_barrier(children[i], NULL));
+    }
+    for (size_t i = 0; i < TUTTI_COUNT_OF(children); i++)
+        TUTTI_ASSERT_OK(ncclCommDestroy(children[i]));
+}
+#endif
+
 TUTTI_TEST_RANKS(Split, AChildWithShortCallsTakesOneDescriptor, EXACTLY(2), PROCESSES, HOST)
 {
     ncclComm_t children[8];
