@@ -189,8 +189,7 @@ static ncclResult_t meet_apart(const struct tutti_comm_request *request, struct 
     if (circle.objection.result)
         tutti_warn("%s (seen on rank %d)", circle.objection.text, parent->rank);
     else if (is_cancelled)
-        tutti_circle_object(&circle, ncclRemoteError, "rank %d has aborted while it was joining",
-                            parent->rank);
+        tutti_circle_object(&circle, ncclRemoteError, TUTTI_ABORTED_JOINING, parent->rank);
     else
         tutti_circle_object(&circle, result, "%s", tutti_error_last());
     /* Some may have gone on to a child before the objection reaches them. */

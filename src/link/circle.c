@@ -22,7 +22,8 @@ struct round {
     struct tutti_objection heard; /* the latest of those to come */
     struct tutti_stopwatch waited;
     uint64_t examined_ns;
-    bool has_warned, has_lost_peer;
+    atomic_bool has_warned;
+    bool has_lost_peer;
 };
 
 /* ---- The tree ---- */
@@ -134,17 +135,13 @@ static ncclResult_t examine(struct round *round, const struct tutti_parcel *parc
     if (tutti_remote_explain_trouble(&awaited, round->wire, parcel, waited_ns - since_ns, objection.text))
         tutti_circle_object(circle, ncclSystemError, "%s", objection.text);
 
-    bool is_overdue = circle->timeout_ns && waited_ns >= circle->timeout_ns;
-    if (circle->objection.result || !(is_overdue || (waited_ns >= TUTTI_LATE_NS && !round->has_warned)))
-        return (ncclResult_t)circle->objection.result;
-    objection.culprit = tutti_lateness_describe(&awaited, parcel->peer, waited_ns, objection.text);
-    if (is_overdue) {
-        size_t length = strlen(objection.text);
-        snprintf(objection.text + length, sizeof objection.text - length, ". TUTTI_TIMEOUT has passed");
+    TUTTI_TRY((ncclResult_t)circle->objection.result);
+    if (circle->timeout_ns && waited_ns >= circle->timeout_ns) {
+        objection.culprit = tutti_lateness_explain_timeout(&awaited, parcel->peer, waited_ns, "TUTTI_TIMEOUT",
+                                                           objection.text);
         return object(circle, &objection);
     }
-    round->has_warned = true;
-    tutti_warn("%s", objection.text);
+    tutti_lateness_warn(&awaited, parcel->peer, waited_ns, &round->has_warned);
     return ncclSuccess;
 }
 

@@ -156,7 +156,7 @@ ncclResult_t tutti_team_require(const struct tutti_awaited *awaited, int rank, b
     struct tutti_team *team = awaited->team;
     int origin = origin_of(team, rank), known_as = origin < 0 ? rank : origin;
     const struct tutti_team *known_in = origin < 0 ? team : team->lineage->parent;
-    /* While ranks join, the mesh finds out about them. */
+    /* While ranks join, the mesh or the envoys find out about those that have come. */
     if (awaited->call.kind != TUTTI_KIND_COUNT || origin >= 0)
         tutti_watch_ask(known_in, known_as);
     char text[TUTTI_MESSAGE_BYTES];
@@ -242,18 +242,15 @@ static ncclResult_t keep_deadline(const struct tutti_awaited *awaited, int late,
                                   bool (*ended)(void *), void *context)
 {
     struct tutti_team *team = awaited->team;
-    char text[TUTTI_MESSAGE_BYTES];
     if (tutti_team_is_overdue(team, waited_ns) && !ended(context)) {
-        int culprit = tutti_lateness_describe(awaited, late, waited_ns, text);
+        char text[TUTTI_MESSAGE_BYTES];
+        int culprit =
+            tutti_lateness_explain_timeout(awaited, late, waited_ns, tutti_team_timeout_name(team), text);
         if (culprit >= 0 && !tutti_signature_awaits_anyone(awaited->call))
             blame(team, culprit);
-        return tutti_team_fail(team, ncclRemoteError, "%s. %s has passed", text,
-                               tutti_team_timeout_name(team));
+        return tutti_team_fail(team, ncclRemoteError, "%s", text);
     }
-    if (waited_ns >= TUTTI_LATE_NS && !atomic_exchange(&team->lateness_logged, true)) {
-        tutti_lateness_describe(awaited, late, waited_ns, text);
-        tutti_warn("%s", text);
-    }
+    tutti_lateness_warn(awaited, late, waited_ns, &team->lateness_logged);
     return ncclSuccess;
 }
 

@@ -392,7 +392,7 @@ void tutti_team_settle(struct tutti_team *team, ncclResult_t result)
     if (has_cause)
         memcpy(text, team->control->message, sizeof text);
     else if (team->aborted)
-        snprintf(text, sizeof text, "rank %d has aborted while it was joining", team->rank);
+        snprintf(text, sizeof text, TUTTI_ABORTED_JOINING, team->rank);
     else if (result != ncclSuccess)
         snprintf(text, sizeof text, "rank %d: %s", team->rank, tutti_error_last());
     if (result != ncclSuccess)

@@ -81,8 +81,8 @@ static void describe_state(const struct tutti_team *team, int rank, char *text, 
         snprintf(text, room, "has made no call");
 }
 
-int tutti_lateness_describe(const struct tutti_awaited *awaited, int late, uint64_t waited_ns,
-                            char text[TUTTI_MESSAGE_BYTES])
+static int describe(const struct tutti_awaited *awaited, int late, uint64_t waited_ns,
+                    char text[TUTTI_MESSAGE_BYTES])
 {
     const struct tutti_team *team = awaited->team;
     bool is_visited[TUTTI_MAX_RANKS] = { false };
@@ -109,6 +109,25 @@ int tutti_lateness_describe(const struct tutti_awaited *awaited, int late, uint6
     snprintf(text, TUTTI_MESSAGE_BYTES, "rank %d is %.1f s late for %s; it %s", late, (double)waited_ns / 1e9,
              tutti_signature_describe(awaited->call).text, state);
     return tutti_lateness_awaited(team, late) == TUTTI_WAITS_ELSEWHERE ? -1 : late;
+}
+
+void tutti_lateness_warn(const struct tutti_awaited *awaited, int late, uint64_t waited_ns,
+                         atomic_bool *has_warned)
+{
+    if (waited_ns < TUTTI_LATE_NS || atomic_exchange(has_warned, true))
+        return;
+    char text[TUTTI_MESSAGE_BYTES];
+    describe(awaited, late, waited_ns, text);
+    tutti_warn("%s", text);
+}
+
+int tutti_lateness_explain_timeout(const struct tutti_awaited *awaited, int late, uint64_t waited_ns,
+                                   const char *timeout_name, char text[TUTTI_MESSAGE_BYTES])
+{
+    int culprit = describe(awaited, late, waited_ns, text);
+    size_t length = strlen(text);
+    snprintf(text + length, TUTTI_MESSAGE_BYTES - length, ". %s has passed", timeout_name);
+    return culprit;
 }
 
 void tutti_lateness_expire(struct tutti_team *team, struct tutti_signature call, uint64_t waited_ns)

@@ -18,9 +18,13 @@ void tutti_lateness_publish(const struct tutti_awaited *awaited, int late);
 enum { TUTTI_WAITS_ELSEWHERE = -1, TUTTI_WAITS_NOWHERE = -2 };
 int tutti_lateness_awaited(const struct tutti_team *team, int rank);
 
-/* Returns the rank to blame, or -1 if ranks wait for each other. */
-int tutti_lateness_describe(const struct tutti_awaited *awaited, int late, uint64_t waited_ns,
-                            char text[TUTTI_MESSAGE_BYTES]);
+/* Only once, and not before TUTTI_LATE_NS. */
+void tutti_lateness_warn(const struct tutti_awaited *awaited, int late, uint64_t waited_ns,
+                         atomic_bool *has_warned);
+/* Of a wait that has outlasted the named timeout. Returns the rank to blame, or -1 if ranks wait for each
+ * other. */
+int tutti_lateness_explain_timeout(const struct tutti_awaited *awaited, int late, uint64_t waited_ns,
+                                   const char *timeout_name, char text[TUTTI_MESSAGE_BYTES]);
 
 /* Fails the team for a call that has run out of a timeout of its own. It names all ranks that have yet to
  * make a collective, and asking those on other machines can take a second. */

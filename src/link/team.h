@@ -74,6 +74,7 @@ struct tutti_lineage {
 };
 
 #define TUTTI_REFUSED_MEETING "rank %d's part in this split or grow was refused"
+#define TUTTI_ABORTED_JOINING "rank %d has aborted while it was joining"
 
 struct tutti_team_request {
     struct tutti_team_key key;

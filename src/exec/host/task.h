@@ -56,7 +56,7 @@ struct tutti_burst {
     struct tutti_wire *wire; /* that it holds */
 };
 
-/* The same for each of a burst's tasks in turn. Keeps its failure in `first` unless there was one before. */
+/* Advances a burst's next task until it is over. Keeps its failure in `first` unless there was one before. */
 void tutti_task_finish(struct tutti_task *task, struct tutti_burst *burst, bool is_last, ncclResult_t *first);
 
 #endif
