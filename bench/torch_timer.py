@@ -11,27 +11,18 @@ import os
 import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from torch_calls import synchronize
+from torch_calls import synchronize, time_calls
 
 
-def median_us(call: Callable[[], object], calls: int, rounds: int) -> float:
-    def one_round() -> float:
-        synchronize()
-        start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        synchronize()
-        return (time.perf_counter() - start) / calls * 1e6
-
-    call()
-    return statistics.median(one_round() for _ in range(rounds))
+def time_all_reduce(values: torch.Tensor, calls: int) -> float:
+    """Microseconds for each, in the median of three rounds."""
+    dist.all_reduce(values)
+    synchronize()
+    return statistics.median(time_calls(lambda _: dist.all_reduce(values), calls) for _ in range(3))
 
 
 def enter_machine(rank: int, ranks: int) -> None:
@@ -49,7 +40,7 @@ def time_gloo(rank: int, ranks: int, is_apart: bool, folder: str, sizes: list[in
     dist.init_process_group("gloo", f"file://{folder}/store", world_size=ranks, rank=rank)
     for size in sizes:
         values = torch.rand(size // 4, device="cpu" if is_apart else "cuda")
-        microseconds = median_us(partial(dist.all_reduce, values), 10 if size <= 1 << 20 else 1, 3)
+        microseconds = time_all_reduce(values, 10 if size <= 1 << 20 else 1)
         if rank == 0:
             print(f"all_reduce,{size},{microseconds:.2f}", flush=True)
     dist.destroy_process_group()

@@ -128,25 +128,34 @@ static bool is_count(const void *attribute)
     return (uintptr_t)attribute % 2;
 }
 
-/* A set-up takes as long as hundreds of short calls, and many communicators make only a few. But sums of
- * floats have the same bits from the first, so those need one unless they are done here. */
-static bool is_worth_setting_up(struct tutti_mpi_call *call, size_t earlier_calls)
+static bool is_long(const struct tutti_mpi_call *call)
 {
-    enum { PASSED_CALLS = 64, LONG_BYTES = 256 << 10 };
+    enum { LONG_BYTES = 256 << 10 };
     struct tutti_shape shape = tutti_shape_of(call->kind);
     struct tutti_mpi_type type;
-    if (call->handle == MPI_COMM_WORLD || earlier_calls >= PASSED_CALLS)
-        return true;
-    if (tutti_shape_reduces(shape) && tutti_mpi_reduction_rounds(call->recv.type, call->op)) {
-        bool may_be_on_gpu = sees_foreign_gpus || (tutti_mpi_sees_gpus && tutti_guest_is_started());
-        call->is_done = tutti_mpi_first_sum(call, may_be_on_gpu || has_too_many());
-        return !call->is_done;
-    }
     bool all_know_length =
         !tutti_shape_is_uneven(shape) && call->kind != TUTTI_GATHER && call->kind != TUTTI_SCATTER;
     return all_know_length && call->recv.count > 0 &&
            tutti_mpi_type_get(call->recv.type, &type) == ncclSuccess &&
            (size_t)call->recv.count * type.bytes >= LONG_BYTES;
+}
+
+/* Sets the communicator up, or counts the call, which it may then have done. Returns the new attribute.
+ *
+ * A set-up takes as long as hundreds of short calls, and many communicators make only a few. But sums of
+ * floats have the same bits from the first, so those need one unless they are done here. */
+static void *take_early_call(struct tutti_mpi_call *call, uintptr_t earlier_calls)
+{
+    enum { PASSED_CALLS = 64 };
+    void *count = (void *)(2 * (earlier_calls + 1) + 1);
+    if (call->handle == MPI_COMM_WORLD || earlier_calls >= PASSED_CALLS)
+        return set_up(call->handle);
+    if (!tutti_shape_reduces(tutti_shape_of(call->kind)) ||
+        !tutti_mpi_reduction_rounds(call->recv.type, call->op))
+        return is_long(call) ? set_up(call->handle) : count;
+    bool may_be_on_gpu = sees_foreign_gpus || (tutti_mpi_sees_gpus && tutti_guest_is_started());
+    call->is_done = tutti_mpi_first_sum(call, may_be_on_gpu || has_too_many());
+    return call->is_done ? count : set_up(call->handle);
 }
 
 struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, struct tutti_mpi_call *blocking)
@@ -167,11 +176,9 @@ struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, struct tutti_mpi_cal
     if (PMPI_Comm_get_attr(handle, keyval, (void *)&served, &is_found) != MPI_SUCCESS)
         return NULL;
     if (!is_found || is_count(served)) {
-        uintptr_t calls = is_found ? (uintptr_t)served / 2 : 0;
         if (!blocking)
             return NULL;
-        served =
-            is_worth_setting_up(blocking, calls) ? (void *)set_up(handle) : (void *)(2 * (calls + 1) + 1);
+        served = take_early_call(blocking, is_found ? (uintptr_t)served / 2 : 0);
         PMPI_Comm_set_attr(handle, keyval, served);
         if (is_count(served))
             return NULL;

@@ -18,13 +18,6 @@ struct watchdog {
     pthread_t thread;
 };
 
-static uint64_t clock_read_ns(clockid_t clock)
-{
-    struct timespec time;
-    TUTTI_ASSERT_EQ(clock_gettime(clock, &time), 0);
-    return (uint64_t)time.tv_sec * TUTTI_SECOND_NS + (uint64_t)time.tv_nsec;
-}
-
 /* A caller that has neither fallen asleep nor run for a while may be waiting for a core, short of its call.
  */
 static void caller_await(const struct watchdog *dog)

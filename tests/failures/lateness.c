@@ -180,13 +180,6 @@ TUTTI_TEST_RANKS(Lateness, TimeSpentStoppedDoesNotCount, EXACTLY(2), PROCESSES)
     trial_destroy(&trial);
 }
 
-static double cpu_seconds(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
-}
-
 /* Rank 1 waits in a collective and rank 2 in a receive; then both wait in an init. */
 TUTTI_TEST_RANKS(Lateness, AWaitingRankUsesLittleOfItsCore, EXACTLY(3), PROCESSES, HOST)
 {
@@ -195,7 +188,7 @@ TUTTI_TEST_RANKS(Lateness, AWaitingRankUsesLittleOfItsCore, EXACTLY(3), PROCESSE
     ncclComm_t comm;
     ncclUniqueId id = shared_id_create(self);
     for (int in_init = 0; in_init < 2; in_init++) {
-        double before = cpu_seconds();
+        uint64_t before_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
         if (self->rank == 0)
             sleep(WAIT_S);
         if (in_init) {
@@ -206,7 +199,7 @@ TUTTI_TEST_RANKS(Lateness, AWaitingRankUsesLittleOfItsCore, EXACTLY(3), PROCESSE
                                            : ncclSend(&value, 1, ncclInt, 2, self->comm, NULL));
             TUTTI_ASSERT_OK(ncclAllReduce(&value, &value, 1, ncclInt, ncclSum, self->comm, NULL));
         }
-        double share = (cpu_seconds() - before) / WAIT_S;
+        double share = (double)(clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - before_ns) / 1e9 / WAIT_S;
         TEST_INFO("the wait took %.2f%% of a core", 100 * share);
         TUTTI_ASSERT_MSG(share < 0.02, "the wait took %.1f%% of a core", 100 * share);
     }
@@ -217,7 +210,7 @@ TUTTI_TEST_RANKS(Lateness, AWaitingRankSleepsThroughOthersMessages, EXACTLY(3), 
 {
     int goes_on = 1;
     uint64_t started_ns = tutti_now_ns();
-    double before = cpu_seconds();
+    uint64_t before_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
     while (self->rank < 2 && goes_on) {
         goes_on = tutti_now_ns() - started_ns < 2 * TUTTI_SECOND_NS;
         TUTTI_ASSERT_OK(self->rank ? ncclRecv(&goes_on, 1, ncclInt, 0, self->comm, NULL)
@@ -226,6 +219,7 @@ TUTTI_TEST_RANKS(Lateness, AWaitingRankSleepsThroughOthersMessages, EXACTLY(3), 
     if (self->rank != 1)
         TUTTI_ASSERT_OK(self->rank ? ncclRecv(&goes_on, 1, ncclInt, 0, self->comm, NULL)
                                    : ncclSend(&goes_on, 1, ncclInt, 2, self->comm, NULL));
-    TUTTI_ASSERT_MSG(self->rank < 2 || cpu_seconds() - before < 0.04, "the wait took %.3f s",
-                     cpu_seconds() - before);
+    uint64_t used_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - before_ns;
+    TUTTI_ASSERT_MSG(self->rank < 2 || used_ns < 40 * TUTTI_MS_NS, "the wait took %.3f s",
+                     (double)used_ns / 1e9);
 }

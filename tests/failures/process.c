@@ -98,3 +98,10 @@ void process_await_end(pid_t process)
         free(status);
     }
 }
+
+uint64_t clock_read_ns(clockid_t clock)
+{
+    struct timespec time;
+    TUTTI_ASSERT_EQ(clock_gettime(clock, &time), 0);
+    return (uint64_t)time.tv_sec * TUTTI_SECOND_NS + (uint64_t)time.tv_nsec;
+}

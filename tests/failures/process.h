@@ -25,4 +25,6 @@ void process_await_stop(pid_t process);
 /* Returns once its last thread has gone, and with that its descriptors. */
 void process_await_end(pid_t process);
 
+uint64_t clock_read_ns(clockid_t clock);
+
 #endif
