@@ -139,15 +139,24 @@ static ncclResult_t be_hub(struct joiner *joiner, int listener)
     return tutti_hub_serve(joiner->team, listener, &joiner->greeting);
 }
 
+/* For a rank that may be the only one of its machine. Its first failure stays the last error. */
+static void report_to_root(struct joiner *joiner)
+{
+    char cause[TUTTI_MESSAGE_BYTES];
+    snprintf(cause, sizeof cause, "%s", tutti_error_last());
+    joiner->report = tutti_mesh_report(&joiner->team->key, &joiner->request->root,
+                                       (ncclResult_t)joiner->greeting.result, joiner->greeting.text);
+    if (!joiner->report)
+        tutti_error_set(cause);
+}
+
 static ncclResult_t keep_waiting(struct joiner *joiner)
 {
     struct tutti_team *team = joiner->team;
     uint64_t waited_ns = tutti_stopwatch_tick(&joiner->waited);
     TUTTI_TRY(tutti_team_cancellation(team));
-    /* It may be the only rank of its machine. */
     if (has_failed(joiner) && has_root(joiner->request) && !joiner->report)
-        joiner->report = tutti_mesh_report(&team->key, &joiner->request->root,
-                                           (ncclResult_t)joiner->greeting.result, joiner->greeting.text);
+        report_to_root(joiner);
     if (has_failed(joiner))
         return team->size > 1 && waited_ns < TUTTI_HUB_GRACE_NS ? ncclSuccess
                                                                 : (ncclResult_t)joiner->greeting.result;

@@ -83,7 +83,8 @@ static void hampered_init_run(struct tutti_test_rank *self, int resource, rlim_t
     }
 }
 
-TUTTI_TEST_RANKS(Init, OneRankRunsOutOfMemory, THREE_HOSTS)
+/* A fresh process has no stack to spare, so it cannot start a thread either. */
+TUTTI_TEST_RANKS(Init, OneRankRunsOutOfMemory, THREE_HOSTS, .isolated = true)
 {
     hampered_init_run(self, RLIMIT_AS, process_bytes("status", "VmSize:") + 4 * TUTTI_MIB,
                       "Cannot allocate memory");
