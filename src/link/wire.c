@@ -227,9 +227,9 @@ bool tutti_wire_dispatch(struct tutti_wire *wire, const struct tutti_parcel *par
         memcpy(copy->data, parcel->data, copy->bytes = parcel->bytes);
         advance(wire, copy);
     }
-    bool has_left = !wire->peers[parcel->peer].copies;
+    bool is_over = !wire->peers[parcel->peer].copies;
     pthread_mutex_unlock(&wire->mutex);
-    return has_left;
+    return is_over;
 }
 
 void tutti_wire_discard(struct tutti_wire *wire, uint64_t last_label)

@@ -64,8 +64,8 @@ void tutti_wire_close(struct tutti_wire *wire);
 
 /* A parcel and its data are the wire's until it is done. One that cannot be delivered never is. */
 void tutti_wire_start(struct tutti_wire *wire, struct tutti_parcel *parcel);
-/* Sends a copy of at most TUTTI_NOTE_BYTES, for which nobody waits. Returns whether it has left. Otherwise it
- * is offered until the peer is gone. */
+/* Sends a copy of at most TUTTI_NOTE_BYTES, for which nobody waits. Returns false if the provider has yet
+ * to take it. It is then offered until the peer is gone. */
 bool tutti_wire_dispatch(struct tutti_wire *wire, const struct tutti_parcel *parcel);
 /* Drops the letters that have come without a parcel to take them, with labels up to this one. */
 void tutti_wire_discard(struct tutti_wire *wire, uint64_t last_label);

@@ -90,7 +90,8 @@ TUTTI_TEST_RANKS(Init, OneRankRunsOutOfMemory, THREE_HOSTS, .isolated = true)
                       "Cannot allocate memory");
 }
 
-TUTTI_TEST_RANKS(Init, OneRankRunsOutOfDescriptors, THREE_HOSTS)
+/* An earlier case's agent could still close descriptors below the limit. */
+TUTTI_TEST_RANKS(Init, OneRankRunsOutOfDescriptors, THREE_HOSTS, .isolated = true)
 {
     int first_free = open("/dev/null", O_RDONLY | O_CLOEXEC);
     close(first_free);

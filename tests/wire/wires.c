@@ -13,6 +13,7 @@ static const uint64_t SURE_NS = 10 * TUTTI_SECOND_NS, BRIEF_NS = 300 * TUTTI_MS_
 struct posts {
     struct tutti_post *ends[2];
     struct tutti_postal_address addresses[2];
+    bool are_gone;
 };
 
 struct wires {
@@ -32,8 +33,8 @@ static const struct tutti_postal_address *address_of(void *posts, int peer)
 
 static bool is_gone(void *posts, int peer)
 {
-    (void)posts, (void)peer;
-    return false;
+    (void)peer;
+    return ((struct posts *)posts)->are_gone;
 }
 
 static bool is_worth_awaiting(void *posts, int peer, uint64_t waited_ns)
@@ -45,6 +46,7 @@ static bool is_worth_awaiting(void *posts, int peer, uint64_t waited_ns)
 /* Rank 0's secret differs from rank 1's in `wrong_bits`. */
 static void posts_open(struct posts *posts, uint64_t wrong_bits)
 {
+    posts->are_gone = false;
     for (int rank = 0; rank < 2; rank++) {
         posts->addresses[rank].number = rank;
         TUTTI_ASSERT_OK(tutti_post_open(tutti_ip_loopback(), 2, (uint64_t[]){ 5, rank ? 7 : 7 ^ wrong_bits },
@@ -191,6 +193,21 @@ TUTTI_TEST(Wire, ThatIsReleasedSendsABundleThatHadNoRoom)
     TUTTI_ASSERT_EQ(shipment_await(&shipments[tag - 1], receiver, 10 * BRIEF_NS), 'b');
     wires_close(wires);
     posts_release(&posts);
+}
+
+TUTTI_TEST(Wire, GivesUpADispatchToAPeerThatIsGone)
+{
+    struct posts posts;
+    posts_open(&posts, 0);
+    struct wires wires = wires_open(&posts, 1);
+    posts_release(&posts);
+    tutti_wire_close(wires.ends[1]);
+    struct tutti_parcel parcel = { 1, .bytes = SHORT, .data = first.data[0] };
+    tutti_wire_dispatch(wires.ends[0], &parcel);
+    posts.are_gone = true;
+    tutti_wire_poll(wires.ends[0]);
+    TUTTI_ASSERT(tutti_wire_dispatch(wires.ends[0], &parcel));
+    tutti_wire_close(wires.ends[0]);
 }
 
 TUTTI_TEST(Wire, SaysWhyItHasNoEndpointForFreight, .quiet = true)
