@@ -159,14 +159,9 @@ static ncclResult_t connect_to(struct tutti_remote *remote, struct tutti_post *p
 {
     const struct tutti_team *team = remote->team;
     struct tutti_contact *own = &remote->contacts[team->rank];
-    struct tutti_wire_owner owner = { team->rank,
-                                      team->size,
-                                      tutti_team_key_label(&team->key),
-                                      own->agent.ip,
-                                      remote,
-                                      address_of,
-                                      is_gone,
-                                      .is_worth_awaiting = is_worth_awaiting_for_meetings };
+    struct tutti_wire_owner owner = { team->rank,    team->size, tutti_team_key_label(&team->key),
+                                      own->agent.ip, remote,     .address_of = address_of };
+    owner.is_gone = is_gone, owner.is_worth_awaiting = is_worth_awaiting_for_meetings;
     remote->meetings = tutti_wire_open(owner, post);
     owner.name = ~owner.name;
     owner.is_gone = takes_no_data, owner.is_worth_awaiting = is_worth_awaiting_for_data;

@@ -110,6 +110,12 @@ static char shipment_await(struct shipment *shipment, struct wires polled, uint6
 
 static struct shipment first, second;
 
+static void wires_connect(struct wires wires)
+{
+    shipment_start(&first, wires, UINT32_MAX, SHORT, 'a');
+    TUTTI_ASSERT_EQ(shipment_await(&first, wires, SURE_NS), 'a');
+}
+
 TUTTI_TEST(Wire, CarriesNothingWithoutTheSecret)
 {
     for (int turn = 0; turn < 4; turn++) {
@@ -151,8 +157,7 @@ TUTTI_TEST(Wire, ThatIsHeldBundlesShortParcelsUntilItsRelease)
     struct posts posts;
     posts_open(&posts, 0);
     struct wires wires = wires_open(&posts, 1), receiver = { { wires.ends[1], wires.ends[1] } };
-    shipment_start(&first, wires, COUNT, SHORT, 'a');
-    TUTTI_ASSERT_EQ(shipment_await(&first, wires, SURE_NS), 'a');
+    wires_connect(wires);
 
     tutti_wire_hold(wires.ends[0]);
     for (uint64_t tag = 0; tag < COUNT; tag++) {
@@ -178,8 +183,7 @@ TUTTI_TEST(Wire, ThatIsReleasedSendsABundleThatHadNoRoom)
     struct posts posts;
     posts_open(&posts, 0);
     struct wires wires = wires_open(&posts, 1), receiver = { { wires.ends[1], wires.ends[1] } };
-    shipment_start(&first, wires, COUNT, SHORT, 'a');
-    TUTTI_ASSERT_EQ(shipment_await(&first, wires, SURE_NS), 'a');
+    wires_connect(wires);
     for (int tag = 0; tag < TUTTI_MOST_OUTBOXES; tag++)
         shipment_start(&shipments[tag], wires, (uint64_t)tag, SHORT, 'a');
 
@@ -252,8 +256,7 @@ TUTTI_TEST_ISOLATED(Wire, DepartsOnlyOnceItsLettersHaveArrived,
     struct posts posts;
     posts_open(&posts, 0);
     struct wires wires = wires_open(&posts, 1);
-    shipment_start(&first, wires, 0, SHORT, 'a');
-    TUTTI_ASSERT_EQ(shipment_await(&first, wires, SURE_NS), 'a');
+    wires_connect(wires);
     shipment_start(&first, wires, 1, TUTTI_NOTE_BYTES, 'b');
     for (uint64_t started_ns = tutti_now_ns();
          !tutti_wire_depart(wires.ends[0], tutti_now_ns() - started_ns);)
