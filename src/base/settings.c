@@ -143,14 +143,23 @@ static size_t edit_distance(const char *typed, size_t typed_length, const char *
     return costs[length];
 }
 
+/* Or -1. */
+static int find_row(const char *name, size_t length)
+{
+    int id = TUTTI_SETTING_COUNT - 1;
+    while (id >= 0 && (rows[id].name_length != length || memcmp(rows[id].setting.name, name, length) != 0))
+        id--;
+    return id;
+}
+
 static void warn_if_unknown(const char *typed, size_t length)
 {
+    if (find_row(typed, length) >= 0)
+        return;
     const char *nearest = NULL;
     size_t least = 4; /* any further and a hint would mislead */
     for (size_t i = 0; i < TUTTI_COUNT_OF(rows); i++) {
         const char *name = rows[i].setting.name;
-        if (rows[i].name_length == length && strncmp(name, typed, length) == 0)
-            return;
         size_t distance = edit_distance(typed, length, name);
         if (distance < least)
             least = distance, nearest = name;
@@ -189,11 +198,10 @@ static void study_rows(void)
 static void find_texts(const char *texts[TUTTI_SETTING_COUNT])
 {
     for (char **entry = environ; entry && *entry; entry++) {
-        for (int id = 0; id < TUTTI_SETTING_COUNT && starts_a_name[(unsigned char)**entry]; id++) {
-            size_t length = rows[id].name_length;
-            if (!texts[id] && strncmp(*entry, rows[id].setting.name, length) == 0 && (*entry)[length] == '=')
-                texts[id] = *entry + length + 1;
-        }
+        const char *end = starts_a_name[(unsigned char)**entry] ? strchr(*entry, '=') : NULL;
+        int id = end ? find_row(*entry, (size_t)(end - *entry)) : -1;
+        if (id >= 0 && !texts[id])
+            texts[id] = end + 1;
     }
 }
 

@@ -172,7 +172,8 @@ static void settle(struct birth *birth, ncclResult_t result)
         result = ncclInvalidUsage;
     }
     request->failure = result;
-    snprintf(request->message, sizeof request->message, "%s", tutti_error_last());
+    if (result != ncclSuccess)
+        snprintf(request->message, sizeof request->message, "%s", tutti_error_last());
     if (parent) {
         if (result != ncclSuccess && !request->is_blocking && comm->state != TUTTI_COMM_CLOSED)
             tutti_comm_note_birth(parent, result);

@@ -79,7 +79,7 @@ bool tutti_team_is_running(const struct tutti_team *team, int rank)
     if (tutti_team_is_remote(team, rank))
         return team->control->seats[rank].absence < TUTTI_HAS_ENDED;
     return tutti_team_member(team, rank)->process == tutti_process_id() ||
-           tutti_segment_is_marked(team->segment, rank);
+           tutti_segment_is_marked(team->segment, team->control->seats[rank].mark);
 }
 
 /* The state is read last, since a rank that leaves sets it before it drops its mark. */

@@ -1,4 +1,4 @@
-/* join.c: how the ranks that hold one key come to hold one segment, and how they leave it.
+/* join.c: how the ranks that hold one key come to hold one segment.
  *
  * The key names an abstract Unix socket. On each machine the first rank to bind it is the hub, and the others
  * call it. No rank is special and no file is made. Ranks that hold a spare segment need none of that. Hubs
@@ -27,9 +27,6 @@ enum { ANSWER_POLL_MS = 20, DYING_MS = 400 };
 static const uint64_t MAKER_DELAY_NS = 10 * TUTTI_MS_NS;
 /* How soon counters wrap under TUTTI_COUNTERS=wrapping. Rings need their cursors to start on a lap. */
 enum { CALLS_TO_WRAP = 100, BYTES_TO_WRAP = 1 << 20 };
-
-/* For each rank, the most memory that a spare segment holds on to. */
-#define SPARE_BYTES (256 * TUTTI_KIB)
 
 struct joiner {
     const struct tutti_team_request *request;
@@ -66,10 +63,12 @@ static ncclResult_t confess(struct joiner *joiner, ncclResult_t result)
 
 static ncclResult_t take_seat(const struct tutti_team_request *request, struct tutti_team *team)
 {
-    TUTTI_TRY(tutti_segment_mark(team->segment, team->rank));
+    if (!request->spare.segment)
+        TUTTI_TRY(tutti_segment_mark(team->segment, team->rank));
     team->control = (struct tutti_team_control *)team->segment->base;
     team->area = team->segment->base + control_bytes(team->size);
     team->seat = &team->control->seats[team->rank];
+    team->seat->mark = request->spare.segment ? request->spare.mark : team->rank;
     team->seat->member = request->member;
     team->seat->member.process = tutti_process_id();
     team->seat->member.machine = team->segment->id;
@@ -291,8 +290,7 @@ static ncclResult_t move_in(const struct tutti_team_request *request, struct tut
     team->control = (struct tutti_team_control *)team->segment->base;
     if (team->rank == 0 || team->envoy)
         label(team);
-    ncclResult_t result = take_seat(request, team);
-    return result == ncclSuccess ? result : tutti_team_agree(team, result);
+    return take_seat(request, team);
 }
 
 static ncclResult_t map_machines(struct tutti_team *team)
@@ -354,7 +352,7 @@ ncclResult_t tutti_team_join(const struct tutti_team_request *request, struct tu
         .size = request->size,
         .key = request->key,
         .stamp = tutti_hash_chain(request->key.secret[0], request->key.secret[1]),
-        .cores.crowded = true, /* until it is known */
+        .cores.crowded = !request->lineage || request->lineage->parent->cores.crowded, /* until it is known */
         .quota = request->lineage         ? request->lineage->parent->quota
                  : request->spare.segment ? request->spare.quota
                                           : tutti_cores_quota(),
@@ -414,71 +412,4 @@ void tutti_team_settle(struct tutti_team *team, ncclResult_t result)
     tutti_mesh_leave(team->root_node, result, text);
     team->hub_node = team->root_node = NULL;
     team->envoy = NULL, team->has_envoys = false;
-}
-
-void tutti_team_vacate(struct tutti_team *team)
-{
-    if (!team->seat)
-        return;
-    bool has_aborted = team->aborted || team->seat->state == TUTTI_SEAT_ABORTED;
-    enum tutti_seat_state state = has_aborted ? TUTTI_SEAT_ABORTED : TUTTI_SEAT_DESTROYED;
-    if (team->remote)
-        tutti_remote_vacate(team->remote, state);
-    else
-        team->seat->state = state;
-}
-
-/* Afterwards nothing of this rank's touches the segment. */
-static void withdraw(struct tutti_team *team)
-{
-    tutti_lateness_withdraw(team);
-    tutti_team_vacate(team);
-    if (team->remote)
-        tutti_remote_close(team->remote);
-    tutti_machines_free(&team->machines);
-    team->seat = NULL, team->remote = NULL;
-}
-
-static void let_go(struct tutti_team *team)
-{
-    if (team->segment)
-        tutti_segment_release(team->segment);
-    team->control = NULL, team->segment = NULL;
-}
-
-void tutti_team_leave(struct tutti_team *team)
-{
-    withdraw(team);
-    let_go(team);
-}
-
-/* Keeps what its founder has chosen for all ranks. */
-static bool make_spare(const struct tutti_team *team)
-{
-    struct tutti_team_control *control = team->control;
-    uint64_t byte_origin = control->byte_origin, call_origin = control->call_origin;
-    if (!tutti_segment_clear(team->segment, (size_t)team->size * SPARE_BYTES))
-        return false;
-    control->byte_origin = byte_origin, control->call_origin = call_origin;
-    control->layout = TUTTI_TEAM_LAYOUT;
-    return true;
-}
-
-/* The last to leave clears the segment before it keeps its share, without which the others' are of no use. */
-void tutti_team_retire(struct tutti_team *team, struct tutti_lease lease)
-{
-    struct tutti_team_control *control = team->control;
-    struct tutti_spare spare = { team->segment, team->size, tutti_team_local_size(team), team->quota };
-    bool keeps = tutti_lease_is_valid(lease) && !tutti_team_is_interrupted(team);
-    withdraw(team);
-    if (keeps)
-        tutti_segment_unmark(team->segment, team->rank);
-    control->keepers += keeps;
-    if (++control->returners == (uint32_t)spare.shares && control->keepers && !make_spare(team))
-        keeps = false;
-    if (keeps) {
-        team->segment = NULL;
-        tutti_shelf_put(lease, spare);
-    }
-    let_go(team);
 }

@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "link/address.h"
+#include "link/segment.h"
 #include "plan/signature.h"
 
 enum { TUTTI_GATHER_BYTES = 256 };
@@ -68,7 +69,7 @@ struct tutti_flight {
 
 enum tutti_seat_state {
     TUTTI_SEAT_EMPTY,
-    TUTTI_SEAT_TAKEN, /* `member` is valid, and the process has marked the segment */
+    TUTTI_SEAT_TAKEN, /* `member` and `mark` are valid */
     TUTTI_SEAT_REVOKED,
     TUTTI_SEAT_DESTROYED,
     TUTTI_SEAT_ABORTED
@@ -83,6 +84,7 @@ struct tutti_seat {
     atomic_bool is_blamed; /* for a failure: it was gone or late when it was needed */
     atomic_bool is_claimed, is_remote;
     _Atomic uint8_t absence;
+    int32_t mark;                 /* of its process, on the segment */
     _Atomic uint64_t answered_ns; /* when a remote rank last did */
     _Atomic uint64_t gathers;
     struct tutti_member member;
@@ -131,6 +133,7 @@ struct tutti_team_control {
     char message[TUTTI_MESSAGE_BYTES];
     _Atomic uint64_t roll;               /* muster.c's */
     _Atomic uint32_t keepers, returners; /* ranks that have kept a share of the segment, and that have left */
+    struct tutti_backing backing;
     struct tutti_seat seats[];
 };
 

@@ -124,18 +124,46 @@ ncclResult_t tutti_segment_receive(int socket, uint64_t id, size_t bytes, struct
     return result;
 }
 
-/* Overwriting a page takes a fraction of the time that freeing it and faulting it in again would. */
-bool tutti_segment_clear(const struct tutti_segment *segment, size_t kept_bytes)
+static size_t backed_bytes(const struct tutti_segment *segment)
 {
-    for (off_t start, end = 0;; kept_bytes -= (size_t)(end - start)) {
-        if ((start = lseek(segment->fd, end, SEEK_DATA)) < 0 && errno == ENXIO)
-            return true;
-        if (start < 0 || (end = lseek(segment->fd, start, SEEK_HOLE)) < 0 ||
-            (size_t)(end - start) > kept_bytes)
-            break;
+    struct stat status;
+    return fstat(segment->fd, &status) == 0 ? (size_t)status.st_blocks * S_BLKSIZE : SIZE_MAX;
+}
+
+/* Pages are only ever added between two clears, so the same amount means the same pages. */
+static bool zero_known_runs(const struct tutti_segment *segment, const struct tutti_backing *known)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < known->count; bytes += known->runs[i++].bytes)
+        memset(segment->base + known->runs[i].offset, 0, known->runs[i].bytes);
+    return bytes && bytes == backed_bytes(segment);
+}
+
+static bool zero_all_runs(const struct tutti_segment *segment, size_t most_bytes, struct tutti_backing *found)
+{
+    found->count = 0;
+    for (off_t start, end = 0;; most_bytes -= (size_t)(end - start)) {
+        if ((start = lseek(segment->fd, end, SEEK_DATA)) < 0)
+            return errno == ENXIO;
+        if ((end = lseek(segment->fd, start, SEEK_HOLE)) < 0 || (size_t)(end - start) > most_bytes)
+            return false;
         memset(segment->base + start, 0, (size_t)(end - start));
+        if (found->count < TUTTI_COUNT_OF(found->runs)) {
+            found->runs[found->count].offset = (size_t)start;
+            found->runs[found->count++].bytes = (size_t)(end - start);
+        }
     }
-    return fallocate(segment->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)segment->bytes) == 0;
+}
+
+/* Overwriting a page takes a fraction of the time that freeing it and faulting it in again would. */
+bool tutti_segment_clear(const struct tutti_segment *segment, size_t kept_bytes, struct tutti_backing *known)
+{
+    struct tutti_backing backing = *known;
+    if (!zero_known_runs(segment, &backing) && !zero_all_runs(segment, kept_bytes, &backing))
+        return fallocate(segment->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)segment->bytes) ==
+               0;
+    *known = backing;
+    return true;
 }
 
 void tutti_segment_retain(struct tutti_segment *segment)
@@ -180,16 +208,16 @@ static void unmap_later(struct tutti_segment *segment)
 
 void tutti_segment_release(struct tutti_segment *segment)
 {
-    struct stat status = { 0 };
+    size_t bytes = 0;
     tutti_lock(TUTTI_LOCK_SEGMENTS);
     bool is_last = --segment->users == 0;
     if (is_last) {
-        fstat(segment->fd, &status);
+        bytes = backed_bytes(segment);
         close(segment->fd);
         segment->fd = -1, segment->id = 0; /* so that nothing finds it in the list */
     }
     tutti_unlock(TUTTI_LOCK_SEGMENTS);
-    if (is_last && (size_t)status.st_blocks * S_BLKSIZE >= 2 * TUTTI_MIB)
+    if (is_last && bytes >= 2 * TUTTI_MIB)
         unmap_later(segment);
     else if (is_last)
         unmap(segment);
@@ -244,28 +272,21 @@ ncclResult_t tutti_segments_survey(int pid, void (*look)(const struct tutti_segm
     return ncclSuccess;
 }
 
-static struct flock mark_of(int rank)
+static struct flock mark_of(int number)
 {
-    return (struct flock){ .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = rank, .l_len = 1 };
+    return (struct flock){ .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = number, .l_len = 1 };
 }
 
-ncclResult_t tutti_segment_mark(const struct tutti_segment *segment, int rank)
+ncclResult_t tutti_segment_mark(const struct tutti_segment *segment, int number)
 {
-    struct flock mark = mark_of(rank);
+    struct flock mark = mark_of(number);
     if (fcntl(segment->fd, F_SETLK, &mark) != 0)
-        return TUTTI_FAIL_ERRNO(errno, "mark rank %d as alive", rank);
+        return TUTTI_FAIL_ERRNO(errno, "mark rank %d as alive", number);
     return ncclSuccess;
 }
 
-void tutti_segment_unmark(const struct tutti_segment *segment, int rank)
+bool tutti_segment_is_marked(const struct tutti_segment *segment, int number)
 {
-    struct flock mark = mark_of(rank);
-    mark.l_type = F_UNLCK;
-    fcntl(segment->fd, F_SETLK, &mark);
-}
-
-bool tutti_segment_is_marked(const struct tutti_segment *segment, int rank)
-{
-    struct flock mark = mark_of(rank);
+    struct flock mark = mark_of(number);
     return fcntl(segment->fd, F_GETLK, &mark) != 0 || mark.l_type != F_UNLCK;
 }

@@ -13,6 +13,7 @@
 struct tutti_spare {
     struct tutti_segment *segment;
     int ranks, shares; /* of its team, and of those on this machine */
+    int mark;          /* which stays on the segment */
     double quota;      /* as its team had, since reading it takes longer than the rest of joining */
 };
 

@@ -7,24 +7,26 @@ static const struct tutti_signature never_asked_for = { .kind = TUTTI_KIND_COUNT
 bool tutti_schedule_cache_init(struct tutti_schedule_cache *cache, const struct tutti_team *team)
 {
     *cache = (struct tutti_schedule_cache){ .team = team, .latest = cache->entries };
+    struct tutti_schedule *first = &cache->entries->schedule;
+    size_t count = TUTTI_COUNT_OF(cache->entries), moves = tutti_schedule_max_moves(team->size),
+           operands = tutti_schedule_max_operands(team->size);
+    first->moves = malloc(count * moves * sizeof *first->moves);
+    first->operands = malloc(count * operands * sizeof *first->operands);
     cache->listed_extents = malloc(2 * (size_t)team->size * sizeof *cache->listed_extents);
-    bool allocated = cache->listed_extents != NULL;
-    for (int i = 0; i <= TUTTI_CACHED_SCHEDULES; i++) {
-        struct tutti_schedule *schedule = &cache->entries[i].schedule;
+    if (!first->moves || !first->operands || !cache->listed_extents)
+        return false;
+    for (size_t i = 0; i < count; i++) {
         cache->entries[i].signature = never_asked_for;
-        schedule->moves = malloc(tutti_schedule_max_moves(team->size) * sizeof *schedule->moves);
-        schedule->operands = malloc(tutti_schedule_max_operands(team->size) * sizeof *schedule->operands);
-        allocated &= schedule->moves && schedule->operands;
+        cache->entries[i].schedule.moves = first->moves + i * moves;
+        cache->entries[i].schedule.operands = first->operands + i * operands;
     }
-    return allocated;
+    return true;
 }
 
 void tutti_schedule_cache_free(struct tutti_schedule_cache *cache)
 {
-    for (int i = 0; i <= TUTTI_CACHED_SCHEDULES; i++) {
-        free(cache->entries[i].schedule.moves);
-        free(cache->entries[i].schedule.operands);
-    }
+    free(cache->entries->schedule.moves);
+    free(cache->entries->schedule.operands);
     free(cache->listed_extents);
 }
 
