@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/yield.h"
+#include "link/history.h"
 
 enum {
     SPINS = 256,      /* a few microseconds: about what a sleep and a wake would cost */
@@ -15,6 +16,8 @@ static const uint64_t AWAKE_NS = 2 * TUTTI_MS_NS, RATIONED_AWAKE_NS = 50 * TUTTI
 static const uint64_t TURN_NS = 500 * TUTTI_US_NS;
 /* Between signing up and sleeping. */
 static const uint64_t LISTEN_NS = TUTTI_US_NS;
+/* How long a rank that is in a run of one-way calls naps, before it asks to be woken. */
+static const uint64_t NAPPING_NS = 100 * TUTTI_US_NS;
 static const uint64_t FIRST_SLEEP_NS = TUTTI_MS_NS, SLEEP_NS = 20 * TUTTI_MS_NS;
 
 void tutti_doorbell_wake(struct tutti_team *team, uint32_t rings)
@@ -41,6 +44,23 @@ static void doze(struct tutti_idle *idle, struct tutti_team *team, uint32_t ring
     struct timespec end = tutti_timespec_of(end_ns);
     syscall(SYS_futex, &control->doorbell, FUTEX_WAIT_BITSET, idle->doorbell, &end, NULL, rings);
     idle->listening = atomic_load(&control->doorbell) == idle->doorbell;
+}
+
+/* A sender that has to wake its readers for each call never gets ahead of them. It then never waits, so that
+ * to a rank that yields it looks like a busy program, and that rank goes on sleeping. */
+static bool is_in_one_way_run(const struct tutti_team *team)
+{
+    enum { RUN_CALLS = 3 };
+    struct tutti_past_call latest, earlier;
+    if (!tutti_history_recall(team, team->rank, 0, &latest))
+        return false;
+    struct tutti_shape shape = tutti_shape_of(latest.signature.kind);
+    bool is_run = tutti_shape_has_root(shape) || tutti_shape_scans(shape);
+    for (uint64_t back = 1; back < RUN_CALLS && is_run; back++)
+        is_run = tutti_history_recall(team, team->rank, back, &earlier) &&
+                 earlier.signature.kind == latest.signature.kind &&
+                 earlier.signature.root == latest.signature.root;
+    return is_run;
 }
 
 /* An examination looks at every rank, so large teams hold fewer. */
@@ -76,7 +96,9 @@ bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t
         team->while_waiting || waited_ns < (team->cores.rationed ? RATIONED_AWAKE_NS : AWAKE_NS);
     if (stays_awake && tutti_try_yield(useful_ns))
         return false;
-    if (rings && !team->while_waiting)
+    bool naps = stays_awake && waited_ns < NAPPING_NS && rings == TUTTI_RING_FOR_COLLECTIVES &&
+                !idle->is_in_long_call && is_in_one_way_run(team);
+    if (rings && !team->while_waiting && !naps)
         doze(idle, team, rings);
     else if (stays_awake)
         usleep(1);

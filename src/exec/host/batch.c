@@ -171,7 +171,8 @@ static ncclResult_t queue_batches(const struct tutti_call *calls, size_t count, 
         *part = (struct part){ { arrive, .suits_any_thread = true }, batch };
         batch->absent++;
         if (nodes[index].stream)
-            tutti_stream_push(nodes[index].stream, &part->work, root->parts == 1 && !batch->has_long_call);
+            tutti_stream_push(nodes[index].stream, &part->work,
+                              root->parts == 1 && !batch->has_long_call ? &batch->calls->team->cores : NULL);
         else
             callers_part = part;
     }

@@ -49,7 +49,7 @@ static struct series *push_series(const struct tutti_call *call, size_t room)
     *series = (struct series){
         { run, .suits_any_thread = true }, call->host, 0, room, first_extent, first_extent + extents
     };
-    tutti_stream_push(call->stream, &series->work, true);
+    tutti_stream_push(call->stream, &series->work, &call->team->cores);
     return series;
 }
 

@@ -7,7 +7,8 @@
 #include "base/process.h"
 #include "base/thread.h"
 
-/* A stream's thread looks in at every tick, and sleeps after some in which nothing was pushed. */
+/* A stream's thread looks in at every tick, and sleeps after some in which nothing was pushed. Ticks cost
+ * a core some microseconds each, so the ranks that share one share this rate too. */
 enum { TICKS_BEFORE_SLEEP = 4 };
 static const uint64_t TICK_NS = 200 * TUTTI_US_NS;
 
@@ -17,6 +18,7 @@ struct host_stream {
     bool is_running; /* some thread is, and will come to what is pushed meanwhile */
     bool is_closing;
     int ticks_left;
+    uint64_t tick_ns;
     ncclResult_t failure;
     char message[TUTTI_MESSAGE_BYTES];
     pthread_cond_t pushed, emptied;
@@ -68,13 +70,15 @@ void tutti_stream_wake(cudaStream_t stream)
     pthread_cond_signal(&((struct host_stream *)stream)->pushed);
 }
 
-void tutti_stream_push(cudaStream_t stream, struct tutti_work *work, bool is_short)
+void tutti_stream_push(cudaStream_t stream, struct tutti_work *work, const struct tutti_cores *cores)
 {
     struct host_stream *queue = (struct host_stream *)stream;
     work->next = NULL;
     *(queue->last ? &queue->last->next : &queue->first) = work;
     queue->last = work;
-    if (!is_short || !queue->ticks_left)
+    if (cores)
+        queue->tick_ns = TICK_NS * (1 + (uint64_t)cores->sharers);
+    if (!cores || !queue->ticks_left)
         tutti_stream_wake(stream);
     else if (!queue->is_running)
         atomic_store_explicit(&tutti_streams_have_left_work, true, memory_order_relaxed);
@@ -122,7 +126,7 @@ static void *serve(void *argument)
         if (is_unattended(queue))
             run_queue(queue, true);
         else if (queue->ticks_left && --queue->ticks_left)
-            tutti_lock_wait_for(TUTTI_LOCK_STREAMS, &queue->pushed, TICK_NS);
+            tutti_lock_wait_for(TUTTI_LOCK_STREAMS, &queue->pushed, queue->tick_ns);
         else
             tutti_lock_wait(TUTTI_LOCK_STREAMS, &queue->pushed);
     }
@@ -139,6 +143,7 @@ ncclResult_t tutti_stream_create(cudaStream_t *stream)
         return TUTTI_FAIL_ERRNO(ENOMEM, "create a host stream");
     *queue = (struct host_stream){ .pushed = PTHREAD_COND_INITIALIZER,
                                    .emptied = PTHREAD_COND_INITIALIZER,
+                                   .tick_ns = TICK_NS,
                                    .process = tutti_process_id() };
     ncclResult_t result = tutti_thread_start(&queue->thread, "tutti-stream", serve, queue);
     if (result != ncclSuccess) {
@@ -179,7 +184,7 @@ ncclResult_t tutti_stream_call(cudaStream_t stream, void (*function)(void *), vo
         return TUTTI_FAIL_ERRNO(ENOMEM, "queue a function on a host stream");
     *callback = (struct callback){ .work.run = run_callback, .function = function, .argument = argument };
     tutti_lock(TUTTI_LOCK_STREAMS);
-    tutti_stream_push(stream, &callback->work, false);
+    tutti_stream_push(stream, &callback->work, NULL);
     tutti_unlock(TUTTI_LOCK_STREAMS);
     return ncclSuccess;
 }

@@ -9,6 +9,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "link/cores.h"
+
 struct tutti_work {
     /* Called with TUTTI_LOCK_STREAMS held, which it drops while it works.
      * It may free the work. A failure leaves its message as the thread's last error. */
@@ -20,8 +22,9 @@ struct tutti_work {
 /* Whether tutti_stream_create() made it, in this process. */
 bool tutti_stream_is_host(cudaStream_t stream);
 
-/* These three need TUTTI_LOCK_STREAMS held. */
-void tutti_stream_push(cudaStream_t stream, struct tutti_work *work, bool is_short);
+/* These three need TUTTI_LOCK_STREAMS held. `cores` are those of short work's rank, and NULL for other work.
+ */
+void tutti_stream_push(cudaStream_t stream, struct tutti_work *work, const struct tutti_cores *cores);
 /* The latest work, or NULL if it has started. */
 struct tutti_work *tutti_stream_last(cudaStream_t stream);
 /* For work that is short no more. */
