@@ -19,7 +19,7 @@ struct own_transfer {
     struct tutti_signature signature;
 };
 
-/* Kept for the thread's life, so that a warm group allocates nothing. */
+/* Kept for the thread's life, so that a warm group allocates only for uneven calls' counts. */
 struct group {
     ncclResult_t failure, broken;
     struct calls host, cuda;
