@@ -5,6 +5,9 @@
 #include "link/wire_parts.h"
 
 enum { POLLED_AT_ONCE = 32 };
+/* Several times what a socket carries, so that a rest adds little to a message's time. */
+enum { BYTES_PER_RESTING_NS = 100 };
+static const uint64_t LONGEST_REST_NS = 40 * TUTTI_US_NS;
 
 /* A failure is logged, so it is not tried twice for a peer. */
 static bool has_freight_endpoint(struct tutti_wire *wire, int peer)
@@ -22,6 +25,7 @@ bool tutti_freight_start(struct tutti_wire *wire, struct tutti_parcel *parcel)
     struct tutti_correspondent *peer = &wire->peers[parcel->peer];
     if (parcel->sends ? !peer->takes_freight : !has_freight_endpoint(wire, parcel->peer))
         return false;
+    wire->freight_due_ns = 0;
     struct tutti_fabric_op *op = &parcel->op;
     *op = (struct tutti_fabric_op){ .buffer = parcel->data,
                                     parcel->sends ? parcel->bytes : parcel->room_bytes,
@@ -55,8 +59,25 @@ void tutti_freight_hear_request(struct tutti_wire *wire, const struct tutti_enve
         tutti_drawer_note_error(&wire->drawer, envelope->sender, error);
 }
 
+/* After a poll that has completed nothing. Each poll of an idle endpoint holds up the letters. And a receiver
+ * that takes every segment as it comes contends with the kernel for its socket, and acknowledges each. */
+static uint64_t rest_ns(const struct tutti_wire *wire)
+{
+    if (!wire->moving)
+        return wire->stalled ? 0 : LONGEST_REST_NS;
+    size_t bytes = 0;
+    for (const struct tutti_parcel *parcel = wire->moving; parcel; parcel = parcel->next) {
+        if (parcel->sends || !wire->freight_card.runs_on_sockets)
+            return 0;
+        bytes += parcel->room_bytes;
+    }
+    return tutti_min(bytes / BYTES_PER_RESTING_NS, LONGEST_REST_NS);
+}
+
 bool tutti_freight_poll(struct tutti_wire *wire)
 {
+    if (tutti_now_ns() < wire->freight_due_ns)
+        return false;
     struct tutti_fabric_op *done[POLLED_AT_ONCE];
     int count = tutti_fabric_poll(wire->freight, done, POLLED_AT_ONCE);
     for (int i = 0; i < count; i++) {
@@ -74,5 +95,6 @@ bool tutti_freight_poll(struct tutti_wire *wire)
             tutti_wire_finish(wire, parcel);
         }
     }
+    wire->freight_due_ns = count ? 0 : tutti_now_ns() + rest_ns(wire);
     return count > 0;
 }

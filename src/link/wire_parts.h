@@ -53,6 +53,7 @@ struct tutti_wire {
     struct tutti_wire_owner owner;
     struct tutti_fabric *freight; /* the endpoint for long parcels, or NULL */
     struct tutti_fabric_card freight_card;
+    uint64_t freight_due_ns; /* for its next poll */
     /* Those that the provider had no room for, and that are the provider's. */
     struct tutti_parcel *stalled, *moving;
     struct tutti_parcel *bundles; /* that are being filled */
