@@ -7,7 +7,10 @@
 
 #include "link/key.h"
 
-enum { INBOXES = 16, POLLED_AT_ONCE = INBOXES + TUTTI_MOST_OUTBOXES };
+/* Letters take inboxes in turn, so long ones stay in the cache only if there are few. But a provider that
+ * runs out of them stops reading, which costs more than a short letter does. */
+enum { LEAST_INBOXES = 16, MOST_INBOXES = 128, SHORT_LETTER_BYTES = 4 << 10 };
+enum { POLLED_AT_ONCE = MOST_INBOXES + TUTTI_MOST_OUTBOXES };
 
 struct head {
     uint64_t secret[2], drawer;
@@ -40,6 +43,7 @@ struct tutti_post {
     uint64_t secret[2];
     struct tutti_fabric *fabric;
     struct box *boxes, *free_outboxes, *idle_inboxes;
+    int inboxes, open_inboxes, wanted_inboxes; /* in all, at the provider, and to be there */
     struct tutti_drawer *drawers;
 };
 
@@ -121,13 +125,36 @@ static void free_outbox(struct tutti_post *post, struct box *box)
 
 static void post_inboxes(struct tutti_post *post)
 {
-    for (struct box *box; (box = post->idle_inboxes); post->idle_inboxes = box->next) {
+    for (struct box *box; post->open_inboxes < post->wanted_inboxes && (box = post->idle_inboxes);
+         post->open_inboxes++) {
         box->op = (struct tutti_fabric_op){ .region = box->region,
                                             &box->head,
                                             sizeof box->head + sizeof box->text };
         if (tutti_fabric_start(post->fabric, &box->op))
             return;
+        post->idle_inboxes = box->next;
     }
+}
+
+/* Gives an error of libfabric. */
+static int want_inboxes(struct tutti_post *post, int count)
+{
+    post->wanted_inboxes = count;
+    for (; post->inboxes < count; post->inboxes++) {
+        int error = add_box(post, &post->idle_inboxes);
+        if (error)
+            return error;
+    }
+    return 0;
+}
+
+static void note_filled(struct tutti_post *post, const struct box *box)
+{
+    post->open_inboxes--;
+    if (box->op.bytes > SHORT_LETTER_BYTES)
+        want_inboxes(post, LEAST_INBOXES);
+    else if (post->open_inboxes == 0)
+        want_inboxes(post, (int)tutti_min(2 * (size_t)post->wanted_inboxes, MOST_INBOXES));
 }
 
 /* NULL for a letter that is to be dropped. */
@@ -167,10 +194,13 @@ static int sort(struct tutti_drawer *drawer, struct tutti_fabric_op *const *done
     int owned = 0;
     for (int i = 0; i < count; i++) {
         struct box *box = (struct box *)done[i];
-        struct tutti_drawer *addressee = box->op.sends ? NULL : addressee_of(post, box);
         if (box->op.sends) {
             free_outbox(post, box);
-        } else if (addressee == drawer) {
+            continue;
+        }
+        note_filled(post, box);
+        struct tutti_drawer *addressee = addressee_of(post, box);
+        if (addressee == drawer) {
             own[owned++] = box;
         } else {
             if (addressee)
@@ -217,9 +247,7 @@ bool tutti_drawer_poll(struct tutti_drawer *drawer, bool insists)
 
 static ncclResult_t furnish(struct tutti_post *post)
 {
-    int error = 0;
-    for (int i = 0; i < INBOXES && !error; i++)
-        error = add_box(post, &post->idle_inboxes);
+    int error = want_inboxes(post, LEAST_INBOXES);
     if (error)
         return TUTTI_FAIL(ncclSystemError, "libfabric could not register memory: %s",
                           tutti_fabric_explain(error));
