@@ -164,7 +164,7 @@ static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi
     bool on_gpus = served->may_use_gpus && (is_ragged ? ragged_call_votes(served) : bytes >= GPU_BYTES);
     if (!on_packing && !on_gpus)
         return ncclSuccess;
-    uint64_t types = tutti_mpi_needs_like_types(operation->call.kind) ? hash_types(operation) : 0;
+    uint64_t types = tutti_mpi_needs_like_types(operation->call.kind, true) ? hash_types(operation) : 0;
     struct {
         uint64_t flags, type_ones, type_zeros;
     } votes = { (tutti_mpi_packed_bytes(operation) ? PACKS : 0) | (bytes >= GPU_BYTES ? IS_LONG : 0) |

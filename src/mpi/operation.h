@@ -252,10 +252,11 @@ TUTTI_INLINE bool tutti_mpi_may_pass_packed(const struct tutti_mpi_served *serve
 }
 
 /* Open MPI 4.1 and MPICH 4.0 cut a long MPI_Allgatherv up by each rank's own types, and fail if those differ
- * in size or extent. Only a vote on the call itself can tell. */
-TUTTI_INLINE bool tutti_mpi_needs_like_types(enum tutti_kind kind)
+ * in size or extent. Only a vote on the call itself can tell. Open MPI's non-blocking form sends whole
+ * blocks. */
+TUTTI_INLINE bool tutti_mpi_needs_like_types(enum tutti_kind kind, bool blocks)
 {
-    return kind == TUTTI_ALL_GATHER_V;
+    return kind == TUTTI_ALL_GATHER_V && (blocks || !TUTTI_MPI_IS_OPEN_MPI);
 }
 
 TUTTI_INLINE size_t tutti_mpi_packed_bytes(const struct tutti_mpi_operation *operation)
@@ -272,7 +273,7 @@ TUTTI_INLINE ncclResult_t tutti_mpi_prepare(struct tutti_mpi_operation *operatio
     ncclResult_t result = tutti_mpi_open(operation, kind, place);
     if (TUTTI_LIKELY(result == ncclSuccess))
         result = tutti_mpi_check_blocks(operation, kind, place);
-    bool is_passed = tutti_mpi_may_pass_packed(served, kind) && !tutti_mpi_needs_like_types(kind) &&
+    bool is_passed = tutti_mpi_may_pass_packed(served, kind) && !tutti_mpi_needs_like_types(kind, blocks) &&
                      tutti_mpi_habits_note(&served->habits, kind,
                                            result == ncclSuccess ? tutti_mpi_packed_bytes(operation) : 0);
     if (TUTTI_UNLIKELY(result != ncclSuccess && !is_passed))

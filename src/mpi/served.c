@@ -10,7 +10,7 @@
 #include "mpi/founding.h"
 #include "mpi/progress.h"
 
-enum { MOST_COMMS = 256, IS_FOR_OPEN_MPI = sizeof(MPI_Comm) > sizeof(int) };
+enum { MOST_COMMS = 256 };
 
 TUTTI_MPI_LOCAL struct tutti_mpi_lookup tutti_mpi_lookups[1 << TUTTI_MPI_LOOKUP_BITS];
 _Atomic uint64_t tutti_mpi_era = 1;
@@ -36,7 +36,7 @@ __attribute__((constructor)) static void require_own_abi(void)
     int length;
     PMPI_Get_library_version(version, &length);
     bool is_open_mpi = strstr(version, "Open MPI") != NULL;
-    if (is_open_mpi == IS_FOR_OPEN_MPI)
+    if (is_open_mpi == TUTTI_MPI_IS_OPEN_MPI)
         return;
     fprintf(stderr, "Tutti: this program's MPI needs libtutti_%s.so\n", is_open_mpi ? "openmpi" : "mpich");
     _exit(EXIT_FAILURE);
@@ -110,7 +110,7 @@ static struct tutti_mpi_served *set_up(MPI_Comm handle)
     live_comms++;
     comm->team.while_waiting = tutti_mpi_progress;
     /* MPICH spins on a shared core, for milliseconds a call. */
-    bool stalls = !IS_FOR_OPEN_MPI && comm->team.cores.crowded && !comm->team.remote;
+    bool stalls = !TUTTI_MPI_IS_OPEN_MPI && comm->team.cores.crowded && !comm->team.remote;
     *served = (struct tutti_mpi_served){ comm,
                                          handle,
                                          .holders = 1,

@@ -7,6 +7,8 @@
 #include "mpi/habits.h"
 #include "mpi/types.h"
 
+enum { TUTTI_MPI_IS_OPEN_MPI = sizeof(MPI_Comm) > sizeof(int) };
+
 struct tutti_mpi_request;
 
 /* All ranks have the same flags. */
