@@ -9,7 +9,8 @@
 
 static void take_trait(struct gpu_cell *cell, const char *trait)
 {
-    static const char *const manners[GPU_MANNERS] = { "queued", "grouped", "replayed", "interleaved" };
+    static const char *const manners[GPU_MANNERS] = { "queued", "grouped", "replayed", "interleaved",
+                                                      "awaited" };
     int found;
     if ((found = tutti_kit_name_find(&tutti_kit_types, trait)) >= 0)
         cell->call.type = found;

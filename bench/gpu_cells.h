@@ -4,9 +4,9 @@
 
 #include "kit/call.h"
 
-/* How calls follow each other: back to back, many in a group, many in a graph, or with a kernel of the
- * program's before each. */
-enum gpu_manner { GPU_QUEUED, GPU_GROUPED, GPU_REPLAYED, GPU_INTERLEAVED, GPU_MANNERS };
+/* How calls follow each other: back to back, many in a group, many in a graph, with a kernel of the
+ * program's before each, or with that on a stream of its own, which waits for the call as PyTorch's does. */
+enum gpu_manner { GPU_QUEUED, GPU_GROUPED, GPU_REPLAYED, GPU_INTERLEAVED, GPU_AWAITED, GPU_MANNERS };
 
 struct gpu_cell {
     char line[128]; /* as it was read */

@@ -24,7 +24,7 @@ static const char usage[] = "usage: gpu_timer processes|one|with-host RANKS SECO
 
 enum layout { PROCESSES, ONE_PROCESS, WITH_HOST_RANK, LAYOUTS };
 enum { MOST_RANKS = 64, ROUNDS = 5, FEWEST_TURNS = 4, MOST_TURNS = 256, SLACK_BYTES = 64 };
-static const int calls_in_turn[GPU_MANNERS] = { 1, 100, 10, 1 };
+static const int calls_in_turn[GPU_MANNERS] = { 1, 100, 10, 1, 1 };
 
 /* Stands for the program's own work between two calls. */
 static const char idle_kernel[] = ".version 7.0\n.target sm_75\n.address_size 64\n"
@@ -51,6 +51,7 @@ static struct {
     struct rank ranks[MOST_RANKS];
     CUfunction idle;
     CUevent bridge;
+    CUstream computing;
     struct tutti_kit_graph *graph;
     struct tutti_kit_buffer copied, pinned; /* only rank 0's process makes copies */
 } here;
@@ -121,10 +122,10 @@ static void issue_group(const struct gpu_cell *cell)
     tutti_require(ncclGroupEnd(), "run a group");
 }
 
-static void follow(const struct rank *later, const struct rank *earlier)
+static void follow(CUstream later, CUstream earlier)
 {
-    require_cuda(cuEventRecord(here.bridge, earlier->stream.handle));
-    require_cuda(cuStreamWaitEvent(later->stream.handle, here.bridge, 0));
+    require_cuda(cuEventRecord(here.bridge, earlier));
+    require_cuda(cuStreamWaitEvent(later, here.bridge, 0));
 }
 
 /* One graph has a branch for each of this process's ranks. */
@@ -132,22 +133,37 @@ static void capture(const struct gpu_cell *cell)
 {
     require(tutti_kit_capture_begin(here.ranks->stream));
     for (int i = 1; i < here.count; i++)
-        follow(&here.ranks[i], here.ranks);
+        follow(here.ranks[i].stream.handle, here.ranks->stream.handle);
     for (int call = 0; call < calls_in_turn[GPU_REPLAYED]; call++)
         issue_group(cell);
     for (int i = 1; i < here.count; i++)
-        follow(here.ranks, &here.ranks[i]);
+        follow(here.ranks->stream.handle, here.ranks[i].stream.handle);
     require(tutti_kit_capture_end(here.ranks->stream, &here.graph));
+}
+
+static void compute(CUstream stream)
+{
+    require_cuda(cuLaunchKernel(here.idle, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL));
+}
+
+static void awaited_turn(const struct gpu_cell *cell)
+{
+    compute(here.computing);
+    for (int i = 0; i < here.count; i++)
+        follow(here.ranks[i].stream.handle, here.computing);
+    issue_group(cell);
+    for (int i = 0; i < here.count; i++)
+        follow(here.computing, here.ranks[i].stream.handle);
 }
 
 static void call_turn(const struct gpu_cell *cell)
 {
     for (int i = 0; i < here.count && cell->manner == GPU_INTERLEAVED; i++)
-        require_cuda(cuLaunchKernel(here.idle, 1, 1, 1, 1, 1, 1, 0, here.ranks[i].stream.handle, NULL, NULL));
+        compute(here.ranks[i].stream.handle);
     if (here.graph)
         require(tutti_kit_graph_launch(here.graph, here.ranks->stream));
     else
-        issue_group(cell);
+        (cell->manner == GPU_AWAITED ? awaited_turn : issue_group)(cell);
 }
 
 static bool crosses_the_bus(const struct gpu_cell *cell)
@@ -302,6 +318,7 @@ static void equip(const struct gpu_cell *cells, size_t count, int ranks)
     require_cuda(cuModuleLoadData(&module, idle_kernel));
     require_cuda(cuModuleGetFunction(&here.idle, module, "idle"));
     require_cuda(cuEventCreate(&here.bridge, CU_EVENT_DISABLE_TIMING));
+    require_cuda(cuStreamCreate(&here.computing, CU_STREAM_NON_BLOCKING));
 }
 
 /* Returns the caller's index. The parent stays behind, and ends the rest as soon as one fails. */

@@ -64,7 +64,7 @@ GPU = Offer(
     API.types,
     API.operators,
     (),
-    manners=("grouped", "replayed", "interleaved"),
+    manners=("grouped", "replayed", "interleaved", "awaited"),
     memories=("pinned", "malloc", "managed", "pool"),
     has_in_place=True,
     has_bias=True,

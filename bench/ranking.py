@@ -28,6 +28,7 @@ FAMILY_TRAITS = (
     "non-blocking",
     "replayed",
     "interleaved",
+    "awaited",
     *GPU.memories,
 )
 ONE_SIDED = ("put", "get", "fetch-add")

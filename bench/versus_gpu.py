@@ -32,15 +32,17 @@ def allreduce_table(ranks: int, options: Namespace) -> str:
         return [name, *(time_text(cell.microseconds) for cell in cells)]
 
     lines = [f"allreduce {size}" for size in ALLREDUCE_SIZES]
-    between = list(
-        timings("processes", ranks, lines + [f"{line} interleaved" for line in lines], options).values()
-    )
+    manners = {
+        "Tutti, a process each": "queued",
+        "the same, a kernel between calls": "interleaved",
+        "the same, on another stream": "awaited",
+    }
+    between = timings("processes", ranks, [f"{line} {how}" for how in manners.values() for line in lines], options)
     gloo_command = [sys.executable, HERE / "torch_timer.py", "gloo", ranks, *ALLREDUCE_SIZES]
     gloo = output_of("Gloo", gloo_command, options.timeout).splitlines()
     rows = [
         [f"Allreduce of {ranks} ranks, µs", *map(size_text, ALLREDUCE_SIZES)],
-        row("Tutti, a process each", between[: len(lines)]),
-        row("the same, a kernel between calls", between[len(lines) :]),
+        *(row(name, (between[f"{line} {how}"] for line in lines)) for name, how in manners.items()),
         ["Gloo", *(time_text(float(line.split(",")[-1])) for line in gloo if line.startswith("all_reduce,"))],
         row("Tutti, one process", timings("one", ranks, lines, options).values()),
     ]

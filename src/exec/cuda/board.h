@@ -98,6 +98,7 @@ struct tutti_mailbox {
 struct tutti_cuda_progress {
     tutti_word sequence; /* of the collective that finished last */
     tutti_word launches; /* changes with each one, even when a graph repeats the sequence */
+    uint32_t sink;       /* see turns.h */
 };
 
 /* ---- Sends and receives ---- */

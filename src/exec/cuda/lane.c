@@ -4,6 +4,7 @@ void tutti_cuda_lane_open(struct tutti_cuda_lane *lane, CUstream stream, bool is
 {
     lane->stream = stream;
     lane->is_captured = is_captured;
+    lane->may_park = false;
     lane->result = ncclSuccess;
     lane->gathered = 0;
 }
@@ -40,6 +41,7 @@ void tutti_cuda_lane_await(struct tutti_cuda_lane *lane, tutti_word *word, uint6
     wait->waitValue.address = (CUdeviceptr)word;
     wait->waitValue.value64 = any_of_bits;
     wait->waitValue.flags = CU_STREAM_WAIT_VALUE_AND;
+    lane->may_park = true;
 }
 
 ncclResult_t tutti_cuda_lane_flush(struct tutti_cuda_lane *lane)

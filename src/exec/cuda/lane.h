@@ -9,7 +9,7 @@ enum { TUTTI_LANE_BATCH = 64 };
 
 struct tutti_cuda_lane {
     CUstream stream;
-    bool is_captured;
+    bool is_captured, may_park;
     ncclResult_t result; /* of the flag operations so far */
     unsigned gathered;
     CUstreamBatchMemOpParams batch[TUTTI_LANE_BATCH];

@@ -11,6 +11,7 @@
 #include "exec/cuda/relay.h"
 #include "exec/cuda/service.h"
 #include "exec/cuda/timer.h"
+#include "exec/cuda/turns.h"
 #include "exec/host/executor.h"
 
 /* On a stream of its own, since the NULL stream would wait for those that other communicators have parked.
@@ -113,6 +114,7 @@ ncclResult_t tutti_cuda_create(struct tutti_team *team, const struct tutti_setti
         return TUTTI_FAIL_ERRNO(ENOMEM, "create a GPU rank");
     *made = (struct tutti_cuda){ .team = team, .device = device, .sequence = team->control->call_origin };
     made->channels = channel_limit(settings);
+    tutti_turns_survey(made);
     tutti_cuda_staging_create(&made->staging, &made->mappings);
 
     struct tutti_visit visit;

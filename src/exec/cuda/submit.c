@@ -10,6 +10,7 @@
 #include "exec/cuda/echo.h"
 #include "exec/cuda/executor.h"
 #include "exec/cuda/timer.h"
+#include "exec/cuda/turns.h"
 
 enum { JOBS_ON_STACK = 16 };
 
@@ -109,6 +110,8 @@ static ncclResult_t join(struct batch *batch)
 static ncclResult_t part(struct batch *batch)
 {
     ncclResult_t flushed = tutti_cuda_bundle_flush(&batch->bundle), result = ncclSuccess;
+    if (flushed == ncclSuccess)
+        flushed = tutti_turns_end_lane(&batch->lane, batch->jobs->cuda);
     for (const struct tutti_cuda_job *job = batch->jobs; job < batch->jobs + batch->count; job++) {
         if (job->cuda->is_in_lane && result == ncclSuccess)
             result = precede_later_work(job, batch->lane.stream);
@@ -318,6 +321,7 @@ static bool must_block(const struct tutti_cuda_job *job)
 
 ncclResult_t tutti_cuda_submit(const struct tutti_call *calls, size_t count)
 {
+    tutti_turns_enter(calls, count);
     struct tutti_cuda_job few_jobs[JOBS_ON_STACK];
     struct tutti_cuda_job *jobs = count <= JOBS_ON_STACK ? few_jobs : malloc(count * sizeof *jobs);
     ncclResult_t result = jobs ? queue_group(jobs, calls, count) : TUTTI_FAIL_ERRNO(ENOMEM, "queue a group");
@@ -327,6 +331,7 @@ ncclResult_t tutti_cuda_submit(const struct tutti_call *calls, size_t count)
         jobs[i].cuda->must_drain |= must_block(&jobs[i]);
     if (jobs != few_jobs)
         free(jobs);
+    tutti_turns_leave();
     return result;
 }
 
@@ -361,8 +366,10 @@ static ncclResult_t queue_one_sided(struct tutti_cuda_job *job, const struct tut
     tutti_cuda_lane_open(&lane, job->call->stream, job->capture != 0);
     TUTTI_TRY(follow_earlier_work(job, lane.stream));
     tutti_cuda_staging_begin(&job->cuda->staging);
-    ncclResult_t result = tutti_queue_one_sided(&lane, job, call, uses_copy_engines),
-                 parted = precede_later_work(job, lane.stream);
+    ncclResult_t result = tutti_queue_one_sided(&lane, job, call, uses_copy_engines);
+    if (result == ncclSuccess)
+        result = tutti_turns_end_lane(&lane, job->cuda);
+    ncclResult_t parted = precede_later_work(job, lane.stream);
     return result != ncclSuccess ? result : parted;
 }
 
@@ -372,12 +379,14 @@ ncclResult_t tutti_cuda_submit_one_sided(struct tutti_cuda *cuda, const struct t
     struct tutti_call plain = { { .kind = TUTTI_ONE_SIDED }, cuda->team, .cuda = cuda, .stream = stream };
     struct tutti_cuda_job job = { &plain, .cuda = cuda };
     struct tutti_visit visit;
+    tutti_turns_enter(&plain, 1);
     TUTTI_TRY(capture_of(&plain, &job.capture));
     TUTTI_TRY(tutti_device_enter(cuda->device, &visit));
     tutti_janitor_pause();
     ncclResult_t result = queue_one_sided(&job, call, uses_copy_engines);
     tutti_janitor_resume();
     tutti_device_leave(visit);
+    tutti_turns_leave();
     if (result != ncclSuccess)
         tutti_calls_fail(&plain, 1, result);
     return result == ncclSuccess && must_block(&job) ? tutti_cuda_finish(cuda) : result;
