@@ -314,14 +314,27 @@ static ncclResult_t await_all(struct birth *births)
     return result;
 }
 
+void tutti_comm_requests_drop(const struct tutti_comm_request *requests, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint32_t state = requests[i].meeting ? tutti_comm_visit(requests[i].parent) : TUTTI_COMM_CLOSED;
+        if (state >= TUTTI_COMM_OPEN)
+            tutti_comm_refuse_meeting(requests[i].parent, requests[i].meeting);
+        if (state != TUTTI_COMM_CLOSED)
+            tutti_comm_depart(requests[i].parent);
+    }
+}
+
 ncclResult_t tutti_comms_create(const struct tutti_comm_request *requests, size_t count)
 {
     struct birth *births = NULL, **end = &births;
     ncclResult_t result = ncclSuccess;
     bool all_block = true;
+    size_t conceived = 0;
     for (size_t i = 0; i < count && result == ncclSuccess; i++) {
         all_block &= requests[i].is_blocking;
         result = conceive(&requests[i], count > 1 || !requests[i].is_blocking, end);
+        conceived += *end != NULL;
         end = *end ? &(*end)->next : end;
     }
     if (result != ncclSuccess) {
@@ -329,6 +342,7 @@ ncclResult_t tutti_comms_create(const struct tutti_comm_request *requests, size_
             next = birth->next;
             call_off(birth, result);
         }
+        tutti_comm_requests_drop(requests + conceived, count - conceived);
         return result;
     }
     TUTTI_TRY(await_all(start_all(births)));

@@ -49,5 +49,7 @@ ncclResult_t tutti_comm_derive(struct tutti_comm_request *request, struct tutti_
                                struct tutti_lineage *lineage);
 /* Tells the other members that this rank takes no part in a split or a grow. */
 void tutti_comm_refuse_meeting(ncclComm_t parent, uint64_t meeting);
+/* The same for the splits and grows among requests that will never be started. */
+void tutti_comm_requests_drop(const struct tutti_comm_request *requests, size_t count);
 
 #endif

@@ -199,9 +199,13 @@ ncclResult_t tutti_group_add_refusal(ncclComm_t comm, enum tutti_kind kind, cuda
 
 static ncclResult_t hold_creation(struct group *group, const struct tutti_comm_request *request)
 {
-    TUTTI_TRY(TUTTI_ARRAY_RESERVE(group->creations, group->creation_capacity, group->creation_count + 1));
-    group->creations[group->creation_count++] = *request;
-    return ncclSuccess;
+    ncclResult_t result =
+        TUTTI_ARRAY_RESERVE(group->creations, group->creation_capacity, group->creation_count + 1);
+    if (result == ncclSuccess)
+        group->creations[group->creation_count++] = *request;
+    else
+        tutti_comm_requests_drop(request, 1);
+    return result;
 }
 
 ncclResult_t tutti_group_add_creation(const struct tutti_comm_request *request)
@@ -380,6 +384,8 @@ ncclResult_t tutti_group_end(void)
     if (result == ncclSuccess && group->creation_count && group->comm_count)
         result = TUTTI_FAIL(ncclInvalidUsage,
                             "ncclGroupEnd: a group cannot both create communicators and communicate");
+    if (result != ncclSuccess)
+        tutti_comm_requests_drop(group->creations, group->creation_count);
     if (result == ncclSuccess && group->creation_count)
         result = tutti_comms_create(group->creations, group->creation_count);
     else
@@ -410,7 +416,9 @@ ncclResult_t tutti_group_discard(double *microseconds)
                           "ncclGroupSimulateEnd: this thread has no ncclGroupStart to match");
     ncclResult_t result = current->failure;
     *microseconds = estimate_us(&current->host) + estimate_us(&current->cuda);
-    if (--tutti_group_depth == 0)
-        clear(current);
+    if (--tutti_group_depth)
+        return result;
+    tutti_comm_requests_drop(current->creations, current->creation_count);
+    clear(current);
     return result;
 }

@@ -99,7 +99,8 @@ void tutti_team_settle(struct tutti_team *team, ncclResult_t result);
 /* Says that this rank will do no more, ahead of leaving. Between machines it waits until what the rank has
  * sent has arrived, and halts its wires. */
 void tutti_team_vacate(struct tutti_team *team);
-/* Waits for nobody. Peers can still finish whatever this rank has done its part of. */
+/* Vacates, and waits for no call of a peer's. Peers can still finish whatever this rank has done its part of.
+ */
 void tutti_team_leave(struct tutti_team *team);
 /* The same, for a rank whose process has no other use for the segment. With a valid lease it keeps a share.
  */

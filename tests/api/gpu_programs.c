@@ -69,6 +69,32 @@ TUTTI_TEST_RANKS(GpuPrograms, OneHardwareQueueAndFewChannels, TWO_PROCESSES,
     batch_run(&batch);
 }
 
+/* On a shared GPU a waiting call ends with a copy, which must hold up none of the program's. */
+TUTTI_TEST_RANKS(GpuPrograms, DownloadingWhileAReceiveIsPending, TWO_PROCESSES,
+                 .variants = { "CUDA_DEVICE_MAX_CONNECTIONS=1", "CUDA_DEVICE_MAX_CONNECTIONS=2",
+                               "CUDA_DEVICE_MAX_COPY_CONNECTIONS=1" })
+{
+    int sent = 7, received = 0;
+    struct tutti_kit_buffer message, other;
+    ASSERT_KIT(tutti_kit_buffer_create(&message, TUTTI_KIT_DEVICE, sizeof sent, true));
+    ASSERT_KIT(tutti_kit_buffer_create(&other, TUTTI_KIT_DEVICE, sizeof sent, true));
+    ASSERT_KIT(tutti_kit_buffer_upload(self->rank ? message : other, &sent));
+    if (self->rank == 0) {
+        TUTTI_ASSERT_OK(ncclRecv(message.data, 1, ncclInt, 1, self->comm, self->stream));
+        ASSERT_KIT(tutti_kit_buffer_download(other, &received));
+        TUTTI_ASSERT_EQ(received, sent);
+    }
+    tutti_test_barrier();
+    if (self->rank == 1)
+        TUTTI_ASSERT_OK(ncclSend(message.data, 1, ncclInt, 0, self->comm, self->stream));
+    ASSERT_KIT(tutti_kit_stream_synchronize((struct tutti_kit_stream){ self->stream, true }));
+    received = 0;
+    ASSERT_KIT(tutti_kit_buffer_download(message, &received));
+    TUTTI_ASSERT_EQ(received, sent);
+    ASSERT_KIT(tutti_kit_buffer_destroy(&message));
+    ASSERT_KIT(tutti_kit_buffer_destroy(&other));
+}
+
 TUTTI_TEST_RANKS(GpuPrograms, OneLineSaysThatRanksShareTheGpu, TWO_PROCESSES)
 {
     struct tutti_test_log *log = tutti_test_log_begin("INFO", "INIT");

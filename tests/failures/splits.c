@@ -275,6 +275,24 @@ TUTTI_TEST_RANKS(Split, IsRefusedIfItMeetsAGrow, EXACTLY(3), PROCESSES, HOST, QU
     use_up(ranks_split(self, keep_order), 0, 3);
 }
 
+/* The split itself is sound, but its group is not. */
+TUTTI_TEST_RANKS(Split, ThatAGroupDropsIsRefusedToThePeers, EXACTLY(2), PROCESSES, HOST, QUIET)
+{
+    ncclComm_t child;
+    uint64_t started_ns = tutti_now_ns();
+    if (self->rank == 0) {
+        TUTTI_ASSERT_OK(ncclGroupStart());
+        TUTTI_ASSERT_OK(ncclCommSplit(self->comm, 0, 0, &child, NULL));
+        TUTTI_ASSERT_EQ(tutti_barrier(NULL, NULL), ncclInvalidArgument);
+        TUTTI_ASSERT_EQ(ncclGroupEnd(), ncclInvalidArgument);
+    } else {
+        ASSERT_REFUSED(ncclCommSplit(self->comm, 0, 0, &child, NULL), ncclInvalidUsage, "rank 0");
+        ASSERT_WITHIN(started_ns, 1000);
+    }
+    tutti_test_barrier();
+    use_up(ranks_split(self, keep_order), 0, 3);
+}
+
 TUTTI_TEST_RANKS(Split, SeveralOfOneParentInAGroup, EXACTLY(3), PROCESSES, HOST)
 {
     for (int turn = 0; turn < 3; turn++) {

@@ -25,7 +25,7 @@ struct tutti_device {
     CUcontext context;
     /* compute-sanitizer takes memory that is mapped after a launch to be out of that kernel's bounds. */
     bool is_sanitized;
-    _Atomic bool is_taken_in_turns;       /* with another process, as some communicator has shown */
+    _Atomic bool ends_lanes_with_copies;  /* see turns.h */
     unsigned long long loaded_context_id; /* a reset of the device changes the id and drops the kernels */
     struct {
         CUfunction function;

@@ -93,12 +93,14 @@ static void watch_collective(struct service *service)
     if (!(flag & (TUTTI_FLAG_READY | TUTTI_FLAG_SERVED)) || waited_ns == 0)
         return;
 
-    const struct tutti_descriptor *descriptor = tutti_board_slot(board, rank, tutti_flag_tag(flag));
-    struct tutti_signature call = descriptor->signature;
+    struct tutti_descriptor descriptor = *tutti_board_slot(board, rank, tutti_flag_tag(flag));
+    if (has_ended(&service->collective)) /* and its line may hold anything by now */
+        return;
+    struct tutti_signature call = descriptor.signature;
     int needed = 0;
     while (needed < board->ranks && tutti_flag_is_ready(board->mailboxes[needed].flag))
         needed++;
-    show_flight(service, call, descriptor->sequence - service->cuda->team->control->call_origin,
+    show_flight(service, call, descriptor.sequence - service->cuda->team->control->call_origin,
                 needed < board->ranks ? needed : TUTTI_LEADER);
     if (flag & TUTTI_FLAG_SERVED) {
         examine(service, &service->collective, TUTTI_LEADER, call, waited_ns);

@@ -1,5 +1,7 @@
 #include "exec/cuda/turns.h"
 
+#include <stdlib.h>
+
 /* The copy adds half to the time of calls that run back to back. A thread that makes call after call on one
  * stream, with no time between them to launch a kernel, is therefore spared it. */
 static const uint64_t NO_LAUNCH_NS = 1500;
@@ -10,13 +12,17 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
     CUstream stream;
 } pace;
 
+/* A waiting copy takes up a hardware queue. That holds up no more than its stream does already, since the
+ * driver has as many for copies as for kernels, unless it is told otherwise. */
 void tutti_turns_survey(const struct tutti_cuda *cuda)
 {
+    if (getenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS"))
+        return;
     const struct tutti_member *own = tutti_team_member(cuda->team, cuda->team->rank);
     for (int rank = 0; rank < cuda->team->size; rank++) {
         const struct tutti_member *other = tutti_team_member(cuda->team, rank);
         if (other->process != own->process && tutti_member_shares_gpu(other, own))
-            cuda->device->is_taken_in_turns = true;
+            cuda->device->ends_lanes_with_copies = true;
     }
 }
 
@@ -34,11 +40,12 @@ void tutti_turns_leave(void)
     pace.left_ns = tutti_now_ns();
 }
 
-/* With one hardware queue, the other stream's wait comes only after this one's. */
+/* With one hardware queue, the other stream's wait comes only after this one's. A graph must have the same
+ * nodes each time that it is captured. */
 ncclResult_t tutti_turns_end_lane(struct tutti_cuda_lane *lane, const struct tutti_cuda *cuda)
 {
-    if (!lane->may_park || !cuda->device->is_taken_in_turns || cuda->crew->hardware_queues == 1 ||
-        pace.short_gaps >= BURST_GAPS)
+    if (!lane->may_park || !cuda->device->ends_lanes_with_copies || cuda->crew->hardware_queues == 1 ||
+        (pace.short_gaps >= BURST_GAPS && !lane->is_captured))
         return ncclSuccess;
     uint32_t *sink = &cuda->crew->area.board.progress->sink;
     TUTTI_TRY(tutti_cuda_lane_flush(lane));

@@ -8,7 +8,7 @@
 
 #include "exec/cuda/rank.h"
 
-/* Notes whether the rank's GPU has ranks of other processes. */
+/* Turns the copies on for the whole process, if the rank's GPU has ranks of another. */
 void tutti_turns_survey(const struct tutti_cuda *cuda);
 
 /* These bracket a thread's queueing of a group. */

@@ -10,7 +10,7 @@
 /* A stream's thread looks in at every tick, and sleeps after some in which nothing was pushed. Ticks cost
  * a core some microseconds each, so the ranks that share one share this rate too. */
 enum { TICKS_BEFORE_SLEEP = 4 };
-static const uint64_t TICK_NS = 200 * TUTTI_US_NS;
+static const uint64_t TICK_NS = 200 * TUTTI_US_NS, LONGEST_TICK_NS = 2 * TUTTI_MS_NS;
 
 /* Guarded by TUTTI_LOCK_STREAMS. */
 struct host_stream {
@@ -77,7 +77,7 @@ void tutti_stream_push(cudaStream_t stream, struct tutti_work *work, const struc
     *(queue->last ? &queue->last->next : &queue->first) = work;
     queue->last = work;
     if (cores)
-        queue->tick_ns = TICK_NS * (1 + (uint64_t)cores->sharers);
+        queue->tick_ns = tutti_min(TICK_NS * (1 + (uint64_t)cores->sharers), LONGEST_TICK_NS);
     if (!cores || !queue->ticks_left)
         tutti_stream_wake(stream);
     else if (!queue->is_running)
