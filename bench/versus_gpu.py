@@ -37,7 +37,8 @@ def allreduce_table(ranks: int, options: Namespace) -> str:
         "the same, a kernel between calls": "interleaved",
         "the same, on another stream": "awaited",
     }
-    between = timings("processes", ranks, [f"{line} {how}" for how in manners.values() for line in lines], options)
+    mannered = [f"{line} {how}" for how in manners.values() for line in lines]
+    between = timings("processes", ranks, mannered, options)
     gloo_command = [sys.executable, HERE / "torch_timer.py", "gloo", ranks, *ALLREDUCE_SIZES]
     gloo = output_of("Gloo", gloo_command, options.timeout).splitlines()
     rows = [
