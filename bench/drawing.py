@@ -40,7 +40,7 @@ def draw_traits(chance: random.Random, offer: Offer, operation: str, size: int) 
     else:
         yield from offer.copied_traits
         if offer.has_derived_types and chance.random() < 0.3:
-            yield "derived"
+            yield chance.choice(("derived", "strided"))
     if chance.random() < 0.3:
         yield "unaligned"
     manner = chance.random()

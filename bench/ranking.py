@@ -25,6 +25,7 @@ FAMILY_TRAITS = (
     "streamed",
     "staggered",
     "derived",
+    "strided",
     "non-blocking",
     "replayed",
     "interleaved",

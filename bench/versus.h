@@ -21,6 +21,7 @@ struct versus_cell {
     bool in_place, has_bias, is_unaligned;
     bool is_non_blocking; /* MPI's call is started, and then waited for */
     bool is_derived;      /* MPI's copying calls get a type that swaps a block's halves */
+    bool is_strided;      /* or, with that, one that takes every other 8 bytes and then the rest */
 };
 
 /* The arguments of one library's calls on this rank. */

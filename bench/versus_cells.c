@@ -50,6 +50,8 @@ struct versus_cell versus_cell_parse(char *line)
             cell.is_non_blocking = true;
         else if (strcmp(trait, "derived") == 0)
             cell.is_derived = true;
+        else if (strcmp(trait, "strided") == 0)
+            cell.is_derived = cell.is_strided = true;
         else
             cell.manner = tutti_args_choice(flag, trait, manners, VERSUS_MANNERS);
     }
@@ -64,7 +66,9 @@ void versus_cell_print_traits(const struct versus_cell *cell)
                              cell->has_bias ? "bias" : NULL,
                              cell->in_place ? "in-place" : NULL,
                              cell->is_unaligned ? "unaligned" : NULL,
-                             cell->is_derived ? "derived" : NULL,
+                             cell->is_strided   ? "strided"
+                             : cell->is_derived ? "derived"
+                                                : NULL,
                              cell->is_non_blocking ? "non-blocking" : NULL,
                              cell->manner ? manners[cell->manner] : NULL };
     for (size_t i = 0, printed = 0; i < TUTTI_COUNT_OF(traits); i++)

@@ -92,6 +92,23 @@ static MPI_Datatype swapped_halves(int count, MPI_Datatype element)
     return type;
 }
 
+static MPI_Datatype interleaved_words(int count, MPI_Datatype element)
+{
+    int element_bytes;
+    MPI_Type_size(element, &element_bytes);
+    int length = 8 / element_bytes, pairs = count / (2 * length);
+    MPI_Datatype words, type;
+    MPI_Type_vector(pairs, length, 2 * length, element, &words);
+    MPI_Type_create_struct(3, (int[]){ 1, 1, count % (2 * length) },
+                           (MPI_Aint[]){ 0, 8, 16 * (MPI_Aint)pairs },
+                           (MPI_Datatype[]){ words, words, element }, &type);
+    MPI_Type_free(&words);
+    MPI_Type_create_resized(words = type, 0, (MPI_Aint)count * element_bytes, &type);
+    MPI_Type_free(&words);
+    MPI_Type_commit(&type);
+    return type;
+}
+
 /* The lists of uneven calls. */
 struct lists {
     int counts[TUTTI_MAX_RANKS], places[TUTTI_MAX_RANKS], plain_counts[TUTTI_MAX_RANKS];
@@ -119,7 +136,7 @@ static struct versus_result contest(const struct versus_options *options, const 
     struct lists lists;
     struct versus_operation operation = *cell->operation;
     uint64_t scalar = versus_scalar(cell->datatype);
-    MPI_Datatype derived = swapped_halves(mpi->count, mpi->element);
+    MPI_Datatype derived = (cell->is_strided ? interleaved_words : swapped_halves)(mpi->count, mpi->element);
     describe_blocks(mpi, &lists, derived, cell->is_derived);
     describe_blocks(tutti, &lists, derived, cell->is_derived);
     tutti->is_layered = options->layer;

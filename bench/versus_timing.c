@@ -131,9 +131,6 @@ static struct turn time_calls(const struct contestant *who, long calls)
 
 static void take_turn(struct contestant *who, int round)
 {
-    /* A program has a blocking collective now and then, which is where the layer learns its habits. */
-    if (who->call->is_layered && who->call->is_non_blocking)
-        MPI_Barrier(MPI_COMM_WORLD);
     /* Wins the caches back from the other library. */
     if (who->calls > 1)
         time_calls(who, 1 + who->calls / 16);

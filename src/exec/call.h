@@ -10,12 +10,20 @@ struct tutti_team;
 struct tutti_host;
 struct tutti_cuda;
 struct tutti_flow;
+struct tutti_fold;
 struct tutti_observer;
 
 /* All zeros, unless a call is recorded or profiled. */
 struct tutti_observed {
     struct tutti_observer *observer;
     uint32_t serial, flags;
+};
+
+/* Makes the copies of a call whose buffers are made-up addresses, for bytes that lie scattered. Each has one
+ * source and one destination. Only a collective that does not reduce, of host ranks on one machine, may have
+ * one. */
+struct tutti_packer {
+    void (*copy)(const struct tutti_packer *packer, const struct tutti_fold *fold);
 };
 
 struct tutti_call {
@@ -35,7 +43,8 @@ struct tutti_call {
     uint64_t scalar;
     /* Of an uneven call. Valid only until the executor's submit function returns. */
     const struct tutti_extent *extents;
-    const struct tutti_flow *flow; /* NULL unless a GPU rank relays the call in columns */
+    const struct tutti_flow *flow;     /* NULL unless a GPU rank relays the call in columns */
+    const struct tutti_packer *packer; /* or NULL */
     struct tutti_observed observed;
 };
 

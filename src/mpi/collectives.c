@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "comm/group.h"
 #include "mpi/progress.h"
 
 /* As a code: the call goes to the MPI underneath, with the buffers that the operation now has. */
@@ -20,7 +19,7 @@ static int pass(struct tutti_mpi_operation *operation)
 
 TUTTI_INLINE int serve(struct tutti_mpi_operation *operation, enum tutti_kind kind)
 {
-    operation->is_mirrored = operation->call.is_done = false;
+    operation->is_mirrored = operation->has_packer = operation->call.is_done = false;
     struct tutti_mpi_served *served = tutti_mpi_served(operation->call.handle, &operation->call);
     if (TUTTI_UNLIKELY(!served) && operation->call.is_done) {
         tutti_mpi_count(TUTTI_MPI_SERVED);
@@ -29,12 +28,10 @@ TUTTI_INLINE int serve(struct tutti_mpi_operation *operation, enum tutti_kind ki
     if (TUTTI_UNLIKELY(!tutti_mpi_admits(operation, kind, served)))
         return pass(operation);
     tutti_mpi_drain(served);
-    if (TUTTI_UNLIKELY(served->habits.calls_before_vote <= 0) &&
-        tutti_mpi_habits_vote(&served->habits, served->comm) != ncclSuccess)
-        return tutti_mpi_raise(operation->call.handle);
     ncclResult_t result = tutti_mpi_prepare(operation, kind, served, true);
     if (TUTTI_LIKELY(result == ncclSuccess))
-        result = tutti_mpi_issue(operation, kind, served->comm, NULL);
+        result = TUTTI_UNLIKELY(operation->has_packer) ? tutti_mpi_run_packing(operation, served)
+                                                       : tutti_mpi_issue(operation, kind, served->comm, NULL);
     else if (result == TUTTI_MPI_DECLINED)
         return pass(operation);
     tutti_mpi_count(result == TUTTI_MPI_DONE ? TUTTI_MPI_SERVED_ON_GPUS : TUTTI_MPI_SERVED);
@@ -58,7 +55,8 @@ static ncclResult_t keep_output(struct tutti_mpi_request *request)
 {
     struct tutti_mpi_view *output = &request->operation.output;
     struct tutti_mpi_side *side = &request->operation.call.recv;
-    if (!output->bytes || !(output->is_copy || request->operation.is_mirrored))
+    if (!output->bytes ||
+        !((output->is_copy && !request->operation.has_packer) || request->operation.is_mirrored))
         return ncclSuccess;
     if (output->listed) {
         MPI_Count *counts = request->arrays =
@@ -72,34 +70,19 @@ static ncclResult_t keep_output(struct tutti_mpi_request *request)
         }
         side->counts = counts, side->displacements = displacements, side->is_large = true;
     }
-    if (output->type.layout) {
-        request->layout = *output->type.layout;
-        output->type.layout = &request->layout;
-    }
-    bool needs_handle = !output->type.layout || request->operation.is_mirrored;
-    if (needs_handle && !output->type.is_plain && !output->type.is_predefined) {
-        TUTTI_TRY(tutti_mpi_type_copy(&output->type.handle));
-        request->keeps_type = true;
-    }
+    request->layout = tutti_mpi_layout_hold(output->type.layout);
     return ncclSuccess;
 }
 
-/* A group holds the call, or its refusal. */
 static ncclResult_t queue(struct tutti_mpi_request *request, struct tutti_mpi_served *served)
 {
     struct tutti_mpi_operation *operation = &request->operation;
     enum tutti_kind kind = operation->call.kind;
     TUTTI_TRY(tutti_mpi_prepare(operation, kind, served, false));
     ncclResult_t result = keep_output(request);
-    if (result != ncclSuccess || (result = tutti_group_start()) != ncclSuccess)
+    if (result != ncclSuccess)
         return tutti_mpi_refuse(served, kind, result);
-    result = tutti_mpi_issue(operation, kind, served->comm, NULL);
-    if (result != ncclSuccess) {
-        tutti_mpi_drain(served);
-        tutti_group_end();
-        return result;
-    }
-    tutti_group_take(&request->call);
+    TUTTI_TRY(tutti_mpi_take_call(operation, served, &request->call));
     tutti_mpi_request_queue(request, served);
     return ncclSuccess;
 }
@@ -118,7 +101,7 @@ static int start(const struct tutti_mpi_call *call, struct tutti_mpi_request **s
     if (result != ncclSuccess)
         return tutti_mpi_code(call->handle, served ? tutti_mpi_refuse(served, call->kind, result) : result);
     struct tutti_mpi_operation *operation = &request->operation;
-    operation->call = *call, operation->is_mirrored = false;
+    operation->call = *call, operation->is_mirrored = operation->has_packer = false;
 
     result = tutti_mpi_admits(operation, call->kind, served) ? queue(request, served) : TUTTI_MPI_DECLINED;
     if (result != TUTTI_MPI_DECLINED)

@@ -11,13 +11,12 @@ struct span {
 
 static struct span span_of(const struct tutti_mpi_view *view, struct tutti_mpi_run run)
 {
-    MPI_Count lower = 0, bytes = (MPI_Count)view->type.bytes;
-    if (!view->type.is_plain)
-        PMPI_Type_get_true_extent_x(view->type.handle, &lower, &bytes);
     /* An extent may be negative. */
-    uintptr_t first = (uintptr_t)tutti_mpi_view_address(view, run.first) + (uintptr_t)lower,
-              last = (uintptr_t)tutti_mpi_view_address(view, run.first + run.count - 1) + (uintptr_t)lower;
-    return (struct span){ tutti_min(first, last), tutti_max(first, last) + (uintptr_t)bytes };
+    uintptr_t first = (uintptr_t)tutti_mpi_view_address(view, run.first),
+              last = (uintptr_t)tutti_mpi_view_address(view, run.first + run.count - 1);
+    bool is_rising = view->type.extent >= 0;
+    return (struct span){ (is_rising ? first : last) + (uintptr_t)view->type.layout->lower,
+                          (is_rising ? last : first) + (uintptr_t)view->type.layout->upper };
 }
 
 static char *at(uintptr_t address)
@@ -83,9 +82,8 @@ static ncclResult_t blend(const struct tutti_mpi_mirror *mirror, const struct tu
     TUTTI_TRY(tutti_mpi_view_allocate(&ones));
     memset(ones.data, 1, ones.bytes);
     memset(mask, 0, span.end - span.start);
-    ncclResult_t result = tutti_mpi_view_convert(&ones, false);
+    tutti_mpi_view_convert(&ones, false);
     tutti_mpi_view_close(&ones);
-    TUTTI_TRY(result);
     TUTTI_TRY(tutti_guest_blend(mirror->device, at(span.start - mirror->shift), at(span.start), mask,
                                 span.end - span.start));
     return tutti_guest_settle(mirror->device);

@@ -1,5 +1,7 @@
 #include "mpi/operation.h"
 
+#include <stdlib.h>
+
 #include "comm/group.h"
 #include "exec/cuda/executor.h"
 #include "exec/cuda/guest.h"
@@ -9,12 +11,53 @@
 #define GPU_BYTES (512 * TUTTI_KIB)
 /* Between machines, MPI is faster at shorter calls with a root. */
 #define APART_ROOTED_BYTES (32 * TUTTI_KIB)
+/* There it is also faster at data that needs packing, from this size of a rank's larger buffer. */
+#define APART_PACKED_BYTES (128 * TUTTI_KIB)
 
 ncclResult_t tutti_mpi_refuse(struct tutti_mpi_served *served, enum tutti_kind kind, ncclResult_t result)
 {
     tutti_mpi_drain(served);
     TUTTI_TRY(tutti_comm_enter("the MPI layer", served->comm));
     return tutti_group_add_refusal(served->comm, kind, NULL, result);
+}
+
+/* A group holds the call, or its refusal. */
+ncclResult_t tutti_mpi_take_call(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
+                                 struct tutti_call *call)
+{
+    ncclResult_t result = tutti_group_start();
+    if (result != ncclSuccess)
+        return tutti_mpi_refuse(served, operation->call.kind, result);
+    result = tutti_mpi_issue(operation, operation->call.kind, served->comm, NULL);
+    if (result != ncclSuccess) {
+        tutti_mpi_drain(served);
+        tutti_group_end();
+        return result;
+    }
+    tutti_group_take(call);
+    call->packer = operation->has_packer ? &operation->packer.calls : NULL;
+    return ncclSuccess;
+}
+
+/* ---- Packing on the way ---- */
+
+ncclResult_t tutti_mpi_open_packer(struct tutti_mpi_operation *operation,
+                                   const struct tutti_mpi_served *served)
+{
+    bool has_own_block = tutti_shape_of(operation->call.kind).dests != TUTTI_SIDE_EACH;
+    operation->has_packer = true;
+    return tutti_mpi_packer_open(&operation->packer, &operation->input, &operation->output,
+                                 has_own_block ? served->comm->team.rank : 0,
+                                 served->comm->host->collective.kernels->copy);
+}
+
+ncclResult_t tutti_mpi_run_packing(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served)
+{
+    struct tutti_call call = { 0 };
+    TUTTI_TRY(tutti_mpi_take_call(operation, served, &call));
+    ncclResult_t result = tutti_host_run(&call);
+    free((void *)call.extents);
+    return result;
 }
 
 /* ---- GPU memory ---- */
@@ -142,41 +185,23 @@ static bool ragged_call_votes(struct tutti_mpi_served *served)
     return served->has_started_cuda || (calls & (calls - 1)) == 0 || calls % LONGEST_INTERVAL == 0;
 }
 
-/* Of the sizes and extents of a call's types. */
-static uint64_t hash_types(const struct tutti_mpi_operation *operation)
-{
-    const struct tutti_mpi_view *views[] = { &operation->input, &operation->output };
-    uint64_t hash = 1;
-    for (size_t i = 0; i < TUTTI_COUNT_OF(views); i++)
-        if (views[i]->bytes)
-            hash = tutti_hash_chain(tutti_hash_chain(hash, views[i]->type.bytes),
-                                    (uint64_t)views[i]->type.extent);
-    return hash;
-}
-
 static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
                          struct devices devices, size_t bytes)
 {
     struct tutti_shape shape = tutti_shape_of(operation->call.kind);
     bool is_ragged = shape.form == TUTTI_FORM_RAGGED;
-    bool on_packing = !is_ragged && tutti_mpi_may_pass_packed(served, operation->call.kind) &&
-                      bytes >= TUTTI_MPI_VOTED_BYTES;
+    bool on_packing = served->is_apart && !tutti_shape_reduces(shape) && bytes >= APART_PACKED_BYTES;
     bool on_gpus = served->may_use_gpus && (is_ragged ? ragged_call_votes(served) : bytes >= GPU_BYTES);
     if (!on_packing && !on_gpus)
         return ncclSuccess;
-    uint64_t types = tutti_mpi_needs_like_types(operation->call.kind, true) ? hash_types(operation) : 0;
-    struct {
-        uint64_t flags, type_ones, type_zeros;
-    } votes = { (tutti_mpi_packed_bytes(operation) ? PACKS : 0) | (bytes >= GPU_BYTES ? IS_LONG : 0) |
-                    (can_use_twin(operation, served, devices) ? 0 : NEEDS_HOST) |
-                    (served->may_use_gpus && tutti_guest_is_started() ? 0 : HAS_NOT_STARTED_CUDA),
-                types, ~types };
-    TUTTI_TRY(ncclAllReduce(&votes, &votes, sizeof votes / sizeof(uint64_t), ncclUint64, TUTTI_BITWISE_OR,
-                            served->comm, NULL));
-    served->has_started_cuda = !(votes.flags & HAS_NOT_STARTED_CUDA);
-    if (on_packing && votes.flags & PACKS && !(votes.type_ones & votes.type_zeros))
+    uint32_t votes = (tutti_mpi_packed_bytes(operation) ? PACKS : 0) | (bytes >= GPU_BYTES ? IS_LONG : 0) |
+                     (can_use_twin(operation, served, devices) ? 0 : NEEDS_HOST) |
+                     (served->may_use_gpus && tutti_guest_is_started() ? 0 : HAS_NOT_STARTED_CUDA);
+    TUTTI_TRY(ncclAllReduce(&votes, &votes, 1, ncclUint32, TUTTI_BITWISE_OR, served->comm, NULL));
+    served->has_started_cuda = !(votes & HAS_NOT_STARTED_CUDA);
+    if (on_packing && votes & PACKS)
         return TUTTI_MPI_DECLINED;
-    if (!on_gpus || (votes.flags & (IS_LONG | NEEDS_HOST)) != IS_LONG)
+    if (!on_gpus || (votes & (IS_LONG | NEEDS_HOST)) != IS_LONG)
         return ncclSuccess;
     int device = devices.input >= 0 ? devices.input : devices.output;
     if (!served->twin)

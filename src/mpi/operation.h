@@ -9,6 +9,7 @@
 #define TUTTI_MPI_OPERATION_H
 
 #include "mpi/mirror.h"
+#include "mpi/packer.h"
 #include "mpi/report.h"
 #include "mpi/served.h"
 
@@ -26,7 +27,8 @@ struct tutti_mpi_operation {
     struct tutti_mpi_call call; /* a mirror takes its buffer's place there */
     ncclRedOp_t op;
     struct tutti_mpi_view input, output;
-    bool is_mirrored;
+    bool is_mirrored, has_packer;
+    struct tutti_mpi_packer packer;
     struct tutti_mpi_mirror send_mirror, recv_mirror;
 };
 
@@ -41,8 +43,8 @@ struct tutti_mpi_place {
 #define TUTTI_MPI_DECLINED ncclInProgress
 #define TUTTI_MPI_DONE ncclNumResults
 
-/* From this size of a rank's larger buffer, MPI is faster at data that needs packing. */
-#define TUTTI_MPI_VOTED_BYTES (128 * TUTTI_KIB)
+/* From this many bytes that need packing, a call on one machine packs them as they travel. */
+#define TUTTI_MPI_PIECEWISE_BYTES (2 * TUTTI_KIB)
 
 /* ---- operation.c ---- */
 
@@ -53,6 +55,13 @@ ncclResult_t tutti_mpi_route(struct tutti_mpi_operation *operation, struct tutti
 /* Makes a call that this rank cannot issue take its place in the order, so that no other pairs with it. */
 __attribute__((cold)) ncclResult_t tutti_mpi_refuse(struct tutti_mpi_served *served, enum tutti_kind kind,
                                                     ncclResult_t result);
+ncclResult_t tutti_mpi_open_packer(struct tutti_mpi_operation *operation,
+                                   const struct tutti_mpi_served *served);
+/* Makes a call of a prepared operation, for the caller to run. The caller frees its extents. */
+ncclResult_t tutti_mpi_take_call(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
+                                 struct tutti_call *call);
+/* In place of tutti_mpi_issue(), for a blocking call that has a packer. */
+ncclResult_t tutti_mpi_run_packing(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served);
 /* Mirrors the GPU memory of a call that goes to the MPI underneath. */
 ncclResult_t tutti_mpi_stage(struct tutti_mpi_operation *operation);
 /* Copies a result back to the GPU, unless there is none. */
@@ -153,7 +162,9 @@ TUTTI_INLINE ncclResult_t tutti_mpi_load(struct tutti_mpi_operation *operation, 
         output->is_copy |= output->data != output->side->buffer;
     }
     TUTTI_TRY(tutti_mpi_view_ready(output));
-    return tutti_mpi_view_load(input);
+    if (TUTTI_UNLIKELY(input->is_copy))
+        tutti_mpi_view_convert(input, true);
+    return ncclSuccess;
 }
 
 TUTTI_INLINE ncclResult_t tutti_mpi_issue_uneven(struct tutti_mpi_operation *operation, enum tutti_kind kind,
@@ -246,19 +257,6 @@ TUTTI_INLINE bool tutti_mpi_admits(struct tutti_mpi_operation *operation, enum t
             tutti_mpi_reduction_find(call->recv.type, call->op, &operation->op));
 }
 
-TUTTI_INLINE bool tutti_mpi_may_pass_packed(const struct tutti_mpi_served *served, enum tutti_kind kind)
-{
-    return !tutti_shape_reduces(tutti_shape_of(kind)) && kind != TUTTI_BARRIER && served->passes_packed;
-}
-
-/* Open MPI 4.1 and MPICH 4.0 cut a long MPI_Allgatherv up by each rank's own types, and fail if those differ
- * in size or extent. Only a vote on the call itself can tell. Open MPI's non-blocking form sends whole
- * blocks. */
-TUTTI_INLINE bool tutti_mpi_needs_like_types(enum tutti_kind kind, bool blocks)
-{
-    return kind == TUTTI_ALL_GATHER_V && (blocks || !TUTTI_MPI_IS_OPEN_MPI);
-}
-
 TUTTI_INLINE size_t tutti_mpi_packed_bytes(const struct tutti_mpi_operation *operation)
 {
     return (operation->input.is_copy ? operation->input.bytes : 0) +
@@ -273,25 +271,24 @@ TUTTI_INLINE ncclResult_t tutti_mpi_prepare(struct tutti_mpi_operation *operatio
     ncclResult_t result = tutti_mpi_open(operation, kind, place);
     if (TUTTI_LIKELY(result == ncclSuccess))
         result = tutti_mpi_check_blocks(operation, kind, place);
-    bool is_passed = tutti_mpi_may_pass_packed(served, kind) && !tutti_mpi_needs_like_types(kind, blocks) &&
-                     tutti_mpi_habits_note(&served->habits, kind,
-                                           result == ncclSuccess ? tutti_mpi_packed_bytes(operation) : 0);
-    if (TUTTI_UNLIKELY(result != ncclSuccess && !is_passed))
+    if (TUTTI_UNLIKELY(result != ncclSuccess))
         return tutti_mpi_refuse(served, kind, result);
-    if (TUTTI_UNLIKELY(is_passed))
-        return TUTTI_MPI_DECLINED;
-    if (TUTTI_UNLIKELY(tutti_mpi_sees_gpus || served->is_apart ||
-                       tutti_mpi_widest_bytes(operation, kind, place.ranks) >= TUTTI_MPI_VOTED_BYTES))
+    if (TUTTI_UNLIKELY(tutti_mpi_sees_gpus || served->is_apart))
         TUTTI_TRY(tutti_mpi_route(operation, served, blocks));
-    result = tutti_mpi_load(operation, kind, place.rank);
+    bool is_piecewise = !tutti_shape_reduces(tutti_shape_of(kind)) &&
+                        tutti_mpi_packed_bytes(operation) >= TUTTI_MPI_PIECEWISE_BYTES && !served->is_apart;
+    result = TUTTI_UNLIKELY(is_piecewise) ? tutti_mpi_open_packer(operation, served)
+                                          : tutti_mpi_load(operation, kind, place.rank);
     return TUTTI_LIKELY(result == ncclSuccess) ? result : tutti_mpi_refuse(served, kind, result);
 }
 
 /* Stores the result, if there is one, and frees what the operation holds. */
 TUTTI_INLINE ncclResult_t tutti_mpi_conclude(struct tutti_mpi_operation *operation, ncclResult_t result)
 {
-    if (TUTTI_LIKELY(result == ncclSuccess))
-        result = tutti_mpi_view_store(&operation->output);
+    if (TUTTI_UNLIKELY(operation->has_packer))
+        tutti_mpi_packer_close(&operation->packer);
+    else if (TUTTI_UNLIKELY(operation->output.is_copy) && result == ncclSuccess)
+        tutti_mpi_view_convert(&operation->output, false);
     if (TUTTI_UNLIKELY(operation->is_mirrored)) {
         ncclResult_t stored = tutti_mpi_unmirror(operation, result == ncclSuccess);
         result = result == ncclSuccess ? stored : result;

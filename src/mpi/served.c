@@ -36,7 +36,7 @@ __attribute__((constructor)) static void require_own_abi(void)
     int length;
     PMPI_Get_library_version(version, &length);
     bool is_open_mpi = strstr(version, "Open MPI") != NULL;
-    if (is_open_mpi == TUTTI_MPI_IS_OPEN_MPI)
+    if (is_open_mpi == (sizeof(MPI_Comm) > sizeof(int)))
         return;
     fprintf(stderr, "Tutti: this program's MPI needs libtutti_%s.so\n", is_open_mpi ? "openmpi" : "mpich");
     _exit(EXIT_FAILURE);
@@ -109,16 +109,12 @@ static struct tutti_mpi_served *set_up(MPI_Comm handle)
     }
     live_comms++;
     comm->team.while_waiting = tutti_mpi_progress;
-    /* MPICH spins on a shared core, for milliseconds a call. */
-    bool stalls = !TUTTI_MPI_IS_OPEN_MPI && comm->team.cores.crowded && !comm->team.remote;
     *served = (struct tutti_mpi_served){ comm,
                                          handle,
                                          .holders = 1,
                                          .is_apart = comm->team.remote != NULL,
-                                         .passes_packed = !stalls,
                                          .may_use_gpus = !ballot.lacks_gpus && !comm->team.remote,
-                                         .has_started_cuda = !ballot.has_not_started_cuda,
-                                         .habits = TUTTI_MPI_NO_HABITS };
+                                         .has_started_cuda = !ballot.has_not_started_cuda };
     return served;
 }
 

@@ -4,10 +4,7 @@
 
 #include "comm/comm.h"
 #include "link/idle.h"
-#include "mpi/habits.h"
 #include "mpi/types.h"
-
-enum { TUTTI_MPI_IS_OPEN_MPI = sizeof(MPI_Comm) > sizeof(int) };
 
 struct tutti_mpi_request;
 
@@ -17,11 +14,9 @@ struct tutti_mpi_served {
     MPI_Comm handle;    /* MPI_COMM_WORLD once the program has freed it */
     atomic_int holders; /* the handle, and each request */
     bool is_apart;      /* on several machines */
-    bool passes_packed; /* MPI is faster at long data that needs packing */
     bool may_use_gpus;
     bool has_started_cuda; /* every rank had, at the latest vote */
     unsigned ragged_calls;
-    struct tutti_mpi_habits habits;
 
     /* The same ranks on their GPUs, from the first call that has a use for that. */
     ncclComm_t twin;

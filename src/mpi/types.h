@@ -14,11 +14,10 @@
 struct tutti_mpi_type {
     MPI_Datatype handle;
     MPI_Aint extent;
-    size_t bytes;  /* when packed */
-    bool is_plain; /* packing would change nothing */
-    bool is_predefined;
-    uint8_t number;                        /* the ncclDataType_t that reduces it, or TUTTI_TYPE_LIMIT */
-    const struct tutti_mpi_layout *layout; /* or NULL. It goes with the handle */
+    size_t bytes;                    /* when packed */
+    bool is_plain;                   /* packing would change nothing */
+    uint8_t number;                  /* the ncclDataType_t that reduces it, or TUTTI_TYPE_LIMIT */
+    struct tutti_mpi_layout *layout; /* the handle holds it */
 };
 
 /* Of a handle, which is an integer in one ABI and a pointer in the other. */
@@ -29,15 +28,9 @@ struct tutti_mpi_type {
 enum { TUTTI_MPI_TYPE_BITS = 8 };
 TUTTI_MPI_SHARED struct tutti_mpi_type tutti_mpi_types[1 << TUTTI_MPI_TYPE_BITS];
 
-/* This process alone. It returns its errors, and the program sends nothing on it. */
-TUTTI_MPI_SHARED MPI_Comm tutti_mpi_self;
-
 /* Comes before all else here. */
 void tutti_mpi_types_prepare(void);
 ncclResult_t tutti_mpi_type_examine(MPI_Datatype handle, struct tutti_mpi_type *type);
-
-/* Replaces a handle by one that outlives it, and that the caller frees. */
-ncclResult_t tutti_mpi_type_copy(MPI_Datatype *handle);
 
 /* An entry with no bytes if it is not in the table. */
 static inline struct tutti_mpi_type *tutti_mpi_type_find(MPI_Datatype handle)

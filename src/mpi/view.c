@@ -1,7 +1,6 @@
 #include "mpi/view.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,67 +66,15 @@ static void convert_numbers(const struct tutti_mpi_view *view, bool packs)
 }
 
 /* Between ranks with one processor's formats, packed bytes are just the values' own. */
-static bool pack_run(char *values, int count, MPI_Datatype type, char *packed, int bytes, bool packs)
-{
-    int position = 0;
-    int code = packs ? PMPI_Pack(values, count, type, packed, bytes, &position, tutti_mpi_self)
-                     : PMPI_Unpack(packed, bytes, &position, values, count, type, tutti_mpi_self);
-    return code == MPI_SUCCESS && position == bytes;
-}
-
-/* For what MPI_Pack does not take: more bytes than an int counts and, in MPICH, MPI_BOTTOM. */
-static bool send_run(char *values, int count, MPI_Datatype type, char *packed, size_t bytes, bool packs)
-{
-    enum { PIECE_BYTES = 1 << 30 };
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    MPI_Datatype parts[] = { MPI_DATATYPE_NULL, MPI_PACKED }, whole;
-    PMPI_Type_contiguous(PIECE_BYTES, MPI_PACKED, &parts[0]);
-    PMPI_Type_create_struct(2, (int[]){ (int)(bytes / PIECE_BYTES), (int)(bytes % PIECE_BYTES) },
-                            (MPI_Aint[]){ 0, (MPI_Aint)(bytes - bytes % PIECE_BYTES) }, parts, &whole);
-    PMPI_Type_commit(&whole);
-    pthread_mutex_lock(&mutex);
-    int code = packs ? PMPI_Sendrecv(values, count, type, 0, 0, packed, 1, whole, 0, 0, tutti_mpi_self,
-                                     MPI_STATUS_IGNORE)
-                     : PMPI_Sendrecv(packed, 1, whole, 0, 0, values, count, type, 0, 0, tutti_mpi_self,
-                                     MPI_STATUS_IGNORE);
-    pthread_mutex_unlock(&mutex);
-    PMPI_Type_free(&whole);
-    PMPI_Type_free(&parts[0]);
-    return code == MPI_SUCCESS;
-}
-
-static ncclResult_t convert_in_mpi(const struct tutti_mpi_view *view, struct tutti_mpi_run run, char *packed,
-                                   bool packs)
-{
-    while (run.count) {
-        int count = (int)tutti_min((size_t)run.count, INT_MAX);
-        size_t bytes = (size_t)count * view->type.bytes;
-        char *values = tutti_mpi_view_address(view, run.first);
-        if (!(values && bytes <= INT_MAX
-                  ? pack_run(values, count, view->type.handle, packed, (int)bytes, packs)
-                  : send_run(values, count, view->type.handle, packed, bytes, packs)))
-            return TUTTI_MPI_REFUSE(MPI_ERR_TYPE, "MPI could not %s a datatype; is it committed?",
-                                    packs ? "pack" : "unpack");
-        run.first += count, run.count -= count, packed += bytes;
-    }
-    return ncclSuccess;
-}
-
-ncclResult_t tutti_mpi_view_convert(const struct tutti_mpi_view *view, bool packs)
+void tutti_mpi_view_convert(const struct tutti_mpi_view *view, bool packs)
 {
     if (view->has_numbers) {
         convert_numbers(view, packs);
-        return ncclSuccess;
+        return;
     }
     char *packed = view->data;
     for (int index = 0; index < tutti_mpi_view_runs(view); index++) {
-        struct tutti_mpi_run run = tutti_mpi_view_run(view, index);
-        if (view->type.layout)
-            tutti_mpi_layout_convert(view->type.layout, (uintptr_t)tutti_mpi_view_address(view, run.first),
-                                     run.count, view->type.extent, packed, packs);
-        else
-            TUTTI_TRY(convert_in_mpi(view, run, packed, packs));
-        packed += (size_t)run.count * view->type.bytes;
+        struct tutti_mpi_piece piece = tutti_mpi_view_piece(view, index);
+        packed = tutti_mpi_piece_convert(&piece, packed, &(struct tutti_mpi_conversion){ .packs = packs });
     }
-    return ncclSuccess;
 }

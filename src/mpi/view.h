@@ -33,7 +33,7 @@ static inline struct tutti_mpi_run tutti_mpi_block(const struct tutti_mpi_side *
 }
 
 struct tutti_mpi_view {
-    char *data;   /* the copy, or the lowest of the blocks */
+    char *data;   /* the copy, a packer's address for one, or the lowest of the blocks */
     size_t bytes; /* of all its blocks, as `data` has them. With none, only `is_copy` is valid */
     bool is_copy;
     bool has_numbers; /* a reduction's elements, which keep their padding and need to be aligned */
@@ -60,6 +60,14 @@ static inline struct tutti_mpi_run tutti_mpi_view_run(const struct tutti_mpi_vie
 static inline char *tutti_mpi_view_address(const struct tutti_mpi_view *view, MPI_Count element)
 {
     return (char *)((uintptr_t)view->side->buffer + (uintptr_t)(element * view->type.extent));
+}
+
+/* One of its runs, with an address for an offset. */
+static inline struct tutti_mpi_piece tutti_mpi_view_piece(const struct tutti_mpi_view *view, int index)
+{
+    struct tutti_mpi_run run = tutti_mpi_view_run(view, index);
+    return tutti_mpi_piece_of(view->type.layout, (intptr_t)tutti_mpi_view_address(view, run.first),
+                              (size_t)run.count, view->type.extent);
 }
 
 static inline size_t tutti_mpi_view_element_bytes(const struct tutti_mpi_view *view)
@@ -92,7 +100,7 @@ TUTTI_INLINE ncclResult_t tutti_mpi_view_list(struct tutti_mpi_view *view, int f
     return ncclSuccess;
 }
 
-ncclResult_t tutti_mpi_view_convert(const struct tutti_mpi_view *view, bool packs);
+void tutti_mpi_view_convert(const struct tutti_mpi_view *view, bool packs);
 ncclResult_t tutti_mpi_view_allocate(struct tutti_mpi_view *view);
 void tutti_mpi_view_free(const struct tutti_mpi_view *view);
 
@@ -133,16 +141,6 @@ TUTTI_INLINE ncclResult_t tutti_mpi_view_open(struct tutti_mpi_view *view, const
 TUTTI_INLINE ncclResult_t tutti_mpi_view_ready(struct tutti_mpi_view *view)
 {
     return TUTTI_UNLIKELY(view->is_copy && !view->data) ? tutti_mpi_view_allocate(view) : ncclSuccess;
-}
-
-TUTTI_INLINE ncclResult_t tutti_mpi_view_load(const struct tutti_mpi_view *view)
-{
-    return TUTTI_UNLIKELY(view->is_copy) ? tutti_mpi_view_convert(view, true) : ncclSuccess;
-}
-
-TUTTI_INLINE ncclResult_t tutti_mpi_view_store(const struct tutti_mpi_view *view)
-{
-    return TUTTI_UNLIKELY(view->is_copy) ? tutti_mpi_view_convert(view, false) : ncclSuccess;
 }
 
 TUTTI_INLINE void tutti_mpi_view_close(const struct tutti_mpi_view *view)

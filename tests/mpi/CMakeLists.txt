@@ -1,7 +1,7 @@
 # Plain MPI programs. ../tools/mpi.c runs them with the layer preloaded.
 foreach(abi openmpi mpich)
     if(${abi}_FOUND)
-        add_executable(layer_${abi} completion.c layer.c random_calls.c coll/memory.c coll/numbers.c
+        add_executable(layer_${abi} completion.c layer.c random_calls.c random_types.c coll/memory.c coll/numbers.c
             coll/report.c coll/visibility.c)
         target_link_libraries(layer_${abi} PRIVATE PkgConfig::${abi} Threads::Threads m ${CMAKE_DL_LIBS})
         target_link_options(layer_${abi} PRIVATE LINKER:--as-needed)

@@ -7,7 +7,6 @@
 #include "coll/memory.h"
 #include "layer.h"
 
-/* The layer serves every short call of up to 5 ranks, whatever its types. */
 enum { SHORT_BITS = 6, LONG_BITS = 16 };
 
 static int rank, ranks;
@@ -253,41 +252,9 @@ static void use_rare_types(void)
     MPI_Type_free(&repeated);
 }
 
-/* Broadcasts two elements, with the type freed meanwhile, and compares with MPI's own packing. */
-static void broadcast_as(MPI_Datatype type)
-{
-    enum { ROOM = 8192, MIDDLE = ROOM / 2 };
-    static int values[ROOM], sent[ROOM], expected[ROOM], packed[ROOM];
-    MPI_Request request;
-    for (int i = 0; i < ROOM; i++)
-        sent[i] = i * 7919, values[i] = expected[i] = rank ? -1 : sent[i];
-    MPI_Type_commit(&type);
-    MPI_Pack(sent + MIDDLE, 2, type, packed, sizeof packed, &(int){ 0 }, MPI_COMM_SELF);
-    MPI_Unpack(packed, sizeof packed, &(int){ 0 }, expected + MIDDLE, 2, type, MPI_COMM_SELF);
-    MPI_Ibcast(values + MIDDLE, 2, type, 0, MPI_COMM_WORLD, &request);
-    MPI_Type_free(&type);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-    REQUIRE(memcmp(values, expected, sizeof values) == 0, "rank %d", rank);
-}
-
-/* The layer packs some of these itself, and leaves MPI those with many pieces or a wide span. */
 static void use_many_layouts(void)
 {
-    enum { MOST_BLOCKS = 12 };
-    unsigned state = seed;
-    MPI_Barrier(MPI_COMM_WORLD);
-    for (int turn = 0; turn < 120; turn++) {
-        int blocks = 1 + turn % MOST_BLOCKS, lengths[MOST_BLOCKS], places[MOST_BLOCKS];
-        int step = turn % 5 ? 4 + draw(&state, 20) : 150, shift = draw(&state, blocks);
-        MPI_Datatype type, value = turn % 7 < 2 ? MPI_CHAR : turn % 7 < 4 ? MPI_SHORT : MPI_INT;
-        for (int i = 0; i < blocks; i++)
-            lengths[i] = 1 + draw(&state, 3), places[i] = ((i + shift) % blocks - 1) * step + draw(&state, 2);
-        if (draw(&state, 2))
-            MPI_Type_indexed(blocks, lengths, places, value, &type);
-        else
-            MPI_Type_vector(blocks, lengths[0], draw(&state, 2) ? step : -step, value, &type);
-        broadcast_as(type);
-    }
+    random_types_use(seed, 150);
 }
 
 /* The first call has the same types on all ranks, and the second does not. */

@@ -37,6 +37,10 @@ struct random_calls {
 /* Makes collectives of every kind, and checks every byte of their buffers. */
 void random_calls_make(struct random_calls given);
 
+/* For each of `count` types, made by all of MPI's constructors in turn, makes three collectives and checks
+ * them. */
+void random_types_use(unsigned seed, int count);
+
 /* Completes the requests in one of MPI's ways, among a send and a receive of its own. */
 enum { MOST_PENDING = 4 };
 void requests_complete(MPI_Comm comm, const MPI_Request *given, int count, unsigned *state);

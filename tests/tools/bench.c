@@ -36,7 +36,7 @@ TUTTI_TEST(Bench, SweepsCellsOfEveryKind, WITH_MPI)
 TUTTI_TEST(Bench, SweepsTheLayer, WITH_MPI)
 {
     need_program("openmpi");
-    ASSERT_PRINTS(0, "copies derived duplicate non-blocking reductions split staggered\n",
+    ASSERT_PRINTS(0, "copies derived duplicate non-blocking reductions split staggered strided\n",
                   FAMILIES("--interface layer --ranks 2 --cells 28"));
 }
 

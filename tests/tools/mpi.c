@@ -38,9 +38,10 @@ static void layer_check(int ranks, const char *wrapper, const char *name, int se
     layer_run(ranks, wrapper, name, "{ print $1, $3, $8 }", expected);
 }
 
-TUTTI_TEST_ISOLATED(MpiLayer, AgreesOnPassingLongPackedCallsOn, LAYER)
+TUTTI_TEST_ISOLATED(MpiLayer, PacksLongCallsOnTheWay, LAYER)
 {
-    layer_run(2, "", "long", "{ print $1, $3 + $8, ($8 > 0 && $8 < 100) }", "2 300 1\n");
+    layer_check(2, "", "long", 300, 0);
+    layer_check(3, "", "long", 300, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, ServesRandomCallsOnRandomLayouts, LAYER)
@@ -73,12 +74,12 @@ TUTTI_TEST_ISOLATED(MpiLayer, TakesAbsoluteAddressesAndFortranKinds, LAYER)
 
 TUTTI_TEST_ISOLATED(MpiLayer, PacksAsMpiDoes, LAYER)
 {
-    layer_check(2, "", "layouts", 121, 0);
+    layer_check(2, "", "layouts", 451, 0);
 }
 
-TUTTI_TEST_ISOLATED(MpiLayer, PassesAllgathervOnOnlyWithLikeTypes, LAYER)
+TUTTI_TEST_ISOLATED(MpiLayer, GathersIntoTypesThatDifferBetweenRanks, LAYER)
 {
-    layer_check(2, "", "gaps", 1, 1);
+    layer_check(2, "", "gaps", 2, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, ServesSeveralThreads, LAYER)
@@ -125,7 +126,7 @@ TUTTI_TEST_ISOLATED(MpiLayer, StagesGpuMemory, LAYER)
     const char *driver = "env LD_LIBRARY_PATH=$BUILD/test/stand_in";
     if (shell_run("ls \"$BUILD/test/stand_in/libcuda.so.1\"").status != 0)
         TUTTI_TEST_SKIP("needs a build with CUDA");
-    layer_run(2, driver, "memories", BOTH_WAYS, "2 400 1\n");
+    layer_check(2, driver, "memories", 400, 0);
     layer_run(2, driver, "foreign", BOTH_WAYS, "2 300 1\n");
     layer_check(2, driver, "gpus", 60, 0);
     layer_check(3, driver, "others", 0, 5);

@@ -152,20 +152,6 @@ static char *in_ring(const struct tutti_channels *channels, const struct tutti_l
     return lane->ring + (cursor & (channels->ring_bytes - 1));
 }
 
-enum copy_kind { POSTED, CACHED, STREAMED };
-
-TUTTI_INLINE void copy_bytes(const struct tutti_channels *channels, void *to, const void *from, size_t bytes,
-                             enum copy_kind kind)
-{
-    channels->copy(&(struct tutti_fold){ .sources = &from,
-                                         .dests = &to,
-                                         .bytes = bytes,
-                                         .source_count = 1,
-                                         .dest_count = 1,
-                                         .streamed_dests = kind == STREAMED,
-                                         .posts = kind == POSTED });
-}
-
 /* Returns whether the message is complete. */
 static bool count_fragment(struct tutti_lane *lane, size_t payload_bytes, size_t message_bytes)
 {
@@ -236,7 +222,8 @@ enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer,
         if (!record)
             return progress;
         if (bytes)
-            copy_bytes(channels, record + payload_offset(bytes), from + lane->done_bytes, bytes, POSTED);
+            tutti_channels_copy(channels, record + payload_offset(bytes), from + lane->done_bytes, bytes,
+                                TUTTI_COPY_POSTED);
         ((struct header *)record)->label = label;
         tutti_stamp_post(record, lane->stamp);
         if (lane->baton == NO_BATON)
@@ -318,8 +305,8 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
         if (TUTTI_UNLIKELY(lane->done_bytes + bytes > limit))
             return progress;
         if (bytes)
-            copy_bytes(channels, to + lane->done_bytes, record + payload_offset(bytes), bytes,
-                       message_bytes > channels->cached_bytes ? STREAMED : CACHED);
+            tutti_channels_copy(channels, to + lane->done_bytes, record + payload_offset(bytes), bytes,
+                                tutti_channels_delivery(channels, message_bytes));
         if (lane->baton == NO_BATON) {
             release_from_ring(channels, lane, bytes);
             /* A sender that is ahead has probably written its next short messages too. */

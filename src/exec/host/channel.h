@@ -44,11 +44,37 @@ struct tutti_channel {
 struct tutti_channels {
     struct tutti_team *team;
     tutti_fold_fn copy;
+    const struct tutti_packer *packer; /* of the collective under way, or NULL */
     size_t ring_bytes, baton_bytes, fragment_bytes, short_fragment_bytes;
     size_t cached_bytes;        /* a larger message is stored past the cache */
     _Atomic size_t spare_bytes; /* of this rank's budget, yet to be granted to batons */
     struct tutti_channel *peers;
 };
+
+enum tutti_copy_kind { TUTTI_COPY_POSTED, TUTTI_COPY_CACHED, TUTTI_COPY_STREAMED };
+
+TUTTI_INLINE void tutti_channels_copy(const struct tutti_channels *channels, void *to, const void *from,
+                                      size_t bytes, enum tutti_copy_kind kind)
+{
+    struct tutti_fold fold = { &from,
+                               &to,
+                               .bytes = bytes,
+                               .source_count = 1,
+                               .dest_count = 1,
+                               .streamed_dests = kind == TUTTI_COPY_STREAMED,
+                               .posts = kind == TUTTI_COPY_POSTED };
+    if (TUTTI_UNLIKELY(channels->packer))
+        channels->packer->copy(channels->packer, &fold);
+    else
+        channels->copy(&fold);
+}
+
+/* For where a message of this length ends up. */
+static inline enum tutti_copy_kind tutti_channels_delivery(const struct tutti_channels *channels,
+                                                           size_t bytes)
+{
+    return bytes > channels->cached_bytes ? TUTTI_COPY_STREAMED : TUTTI_COPY_CACHED;
+}
 
 /* A message's count, its sender's refusals, and its type. */
 static inline uint64_t tutti_message_label(struct tutti_signature signature)

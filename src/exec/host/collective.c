@@ -165,7 +165,7 @@ static void start_notes(struct tutti_collective *collective, const struct tutti_
 {
     struct tutti_note *note = &collective->notes[collective->runner.team->rank];
     note->offer.heap_bytes = TUTTI_NO_OFFER;
-    if (!call->flow)
+    if (!call->flow && !call->packer)
         note->offer = tutti_reach_offer(&collective->reach, call);
     collective->offered = note->offer.heap_bytes != TUTTI_NO_OFFER;
     note->scalar = tutti_call_scalar(call);
@@ -357,6 +357,7 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
     struct tutti_team *team = collective->runner.team;
     struct tutti_signature signature = tutti_signature_load(&call->signature);
     collective->runner.stamp = tutti_team_announce(team, signature);
+    collective->runner.packer = call->packer;
     collective->offered = false;
 
     bool large = widest_bytes(signature, team->size) >= collective->direct_bytes;

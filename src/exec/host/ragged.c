@@ -79,6 +79,7 @@ bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *ca
     int rank = call->team->rank, ranks = call->team->size;
     struct tutti_shape shape = tutti_shape_of(call->signature.kind);
     tutti_courier_begin_call(&ragged->courier, stamp);
+    ragged->courier.channels.packer = call->packer;
     ragged->detoured = -1;
     ragged->put_count = list_peers(call, shape.sources, shape.dests, 1, ragged->puts);
     ragged->take_count = list_peers(call, shape.dests, shape.sources, -1, ragged->takes);
@@ -179,11 +180,10 @@ static enum tutti_progress copy_own_piece(struct tutti_ragged *ragged, const str
         return TUTTI_FAILED;
     if (done_bytes % OWN_QUIET_BYTES == OWN_QUIET_BYTES - OWN_PIECE_BYTES)
         tutti_doorbell_ring(team, TUTTI_RING_FOR_COLLECTIVES);
-    const void *from = block_at(call->send, sent) + done_bytes;
-    void *to = block_at(call->recv, received) + done_bytes;
-    ragged->courier.channels.copy(
-        &(struct tutti_fold){ &from, &to, .bytes = bytes, .source_count = 1, .dest_count = 1,
-                              .streamed_dests = sent.bytes > ragged->courier.channels.cached_bytes });
+    const struct tutti_channels *channels = &ragged->courier.channels;
+    tutti_channels_copy(channels, block_at(call->recv, received) + done_bytes,
+                        block_at(call->send, sent) + done_bytes, bytes,
+                        tutti_channels_delivery(channels, sent.bytes));
     ragged->own_done_bytes += bytes;
     return TUTTI_MOVED;
 }

@@ -178,7 +178,10 @@ TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move 
     if (TUTTI_UNLIKELY(runner->schedule->has_scalars))
         pass_scalars(runner, move);
 
-    (move->reduces ? runner->reduce : runner->copy)(&fold);
+    if (TUTTI_UNLIKELY(runner->packer))
+        runner->packer->copy(runner->packer, &fold);
+    else
+        (move->reduces ? runner->reduce : runner->copy)(&fold);
 
     for (int i = move->source_count + move->buffer_dests; i < dests_end; i++) {
         if (operands[i].base == TUTTI_BASE_CELL)

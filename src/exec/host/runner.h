@@ -2,6 +2,7 @@
 #ifndef TUTTI_EXEC_HOST_RUNNER_H
 #define TUTTI_EXEC_HOST_RUNNER_H
 
+#include "exec/call.h"
 #include "exec/host/progress.h"
 #include "plan/staging.h"
 #include "reduce/fold.h"
@@ -30,6 +31,7 @@ struct tutti_runner {
     size_t rounds_left, done_bytes;
     uint64_t stamp; /* the first of this round's; it runs on from one schedule of a call to the next */
     tutti_fold_fn reduce;
+    const struct tutti_packer *packer; /* the call's */
     int sources_ready;
     bool streams; /* results bypass the cache */
     int awaited_peer;
