@@ -82,6 +82,9 @@ static bool copy_string(char *to, const char *from, size_t bytes, bool posts)
         return false;
     if (to == from)
         return true;
+    /* AMD's takes such a store for one to what it reads next. Zen 3 then copies a byte at a time. */
+    if (((uintptr_t)to - (uintptr_t)from - 1) % (4 * TUTTI_KIB) < TUTTI_LINE_BYTES - 1)
+        return false;
     size_t head = -(uintptr_t)to % TUTTI_LINE_BYTES;
     copy_short(to, from, head);
     to += head, from += head, bytes -= head;
