@@ -79,7 +79,10 @@ static struct tutti_operand own(const struct builder *builder, enum tutti_buffer
 
 static struct tutti_operand cell(const struct builder *builder, int source, int dest)
 {
-    return tutti_staging_cell(&builder->staging, source, dest);
+    struct tutti_operand operand = tutti_staging_cell(&builder->staging, source, dest);
+    if (source == builder->request->rank && !builder->staging.multicast)
+        operand.peer = dest;
+    return operand;
 }
 
 static struct tutti_operand bias_cell(const struct builder *builder, int source, int dest)

@@ -45,7 +45,7 @@ enum { TUTTI_STAMPS_PER_ROUND = 2, TUTTI_STAMP_BYTES = 8 };
 struct tutti_operand {
     size_t offsets[TUTTI_TURNS];
     int base;
-    int peer; /* who writes a cell that this rank reads */
+    int peer; /* at a cell's other end, or this rank if it posts the cell for several */
 };
 
 struct tutti_move {

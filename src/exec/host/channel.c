@@ -208,6 +208,19 @@ static char *claim(const struct tutti_channels *channels, struct tutti_channel *
     return in_ring(channels, lane, start);
 }
 
+TUTTI_INLINE void post(const struct tutti_channels *channels, struct tutti_channel *channel, void *to,
+                       const void *from, size_t bytes)
+{
+    struct tutti_fold fold = {
+        &from, &to, .bytes = bytes, .source_count = 1, .dest_count = 1, .posts = true
+    };
+    if (TUTTI_LIKELY(bytes < TUTTI_POSTER_LEAST_BYTES))
+        tutti_fold_run(&fold, channels->copy, channels->packer);
+    else
+        tutti_poster_post(channel->out.baton == NO_BATON ? &channel->ring_poster : &channel->baton_poster,
+                          &fold, channels->copy, channels->packer);
+}
+
 enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer, const char *from,
                                       size_t message_bytes, uint64_t label)
 {
@@ -222,8 +235,7 @@ enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer,
         if (!record)
             return progress;
         if (bytes)
-            tutti_channels_copy(channels, record + payload_offset(bytes), from + lane->done_bytes, bytes,
-                                TUTTI_COPY_POSTED);
+            post(channels, channel, record + payload_offset(bytes), from + lane->done_bytes, bytes);
         ((struct header *)record)->label = label;
         tutti_stamp_post(record, lane->stamp);
         if (lane->baton == NO_BATON)
@@ -305,8 +317,8 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
         if (TUTTI_UNLIKELY(lane->done_bytes + bytes > limit))
             return progress;
         if (bytes)
-            tutti_channels_copy(channels, to + lane->done_bytes, record + payload_offset(bytes), bytes,
-                                tutti_channels_delivery(channels, message_bytes));
+            tutti_channels_deliver(channels, to + lane->done_bytes, record + payload_offset(bytes), bytes,
+                                   message_bytes);
         if (lane->baton == NO_BATON) {
             release_from_ring(channels, lane, bytes);
             /* A sender that is ahead has probably written its next short messages too. */

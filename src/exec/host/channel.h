@@ -6,9 +6,8 @@
 #ifndef TUTTI_EXEC_HOST_CHANNEL_H
 #define TUTTI_EXEC_HOST_CHANNEL_H
 
-#include "exec/call.h"
+#include "exec/host/poster.h"
 #include "exec/host/progress.h"
-#include "reduce/fold.h"
 
 enum { TUTTI_BATONS = 2 };
 
@@ -35,6 +34,7 @@ struct tutti_lane {
 struct tutti_channel {
     struct tutti_lane out, in;
     struct tutti_posted_call last_sent;
+    struct tutti_poster ring_poster, baton_poster;
     char *batons[TUTTI_BATONS];
     atomic_bool holds[TUTTI_BATONS];    /* set by the receiving thread and cleared by the sending one */
     size_t granted_bytes[TUTTI_BATONS]; /* of each, to this end */
@@ -51,29 +51,13 @@ struct tutti_channels {
     struct tutti_channel *peers;
 };
 
-enum tutti_copy_kind { TUTTI_COPY_POSTED, TUTTI_COPY_CACHED, TUTTI_COPY_STREAMED };
-
-TUTTI_INLINE void tutti_channels_copy(const struct tutti_channels *channels, void *to, const void *from,
-                                      size_t bytes, enum tutti_copy_kind kind)
+/* Copies part of a message of `message_bytes` to where it ends up. */
+TUTTI_INLINE void tutti_channels_deliver(const struct tutti_channels *channels, void *to, const void *from,
+                                         size_t bytes, size_t message_bytes)
 {
-    struct tutti_fold fold = { &from,
-                               &to,
-                               .bytes = bytes,
-                               .source_count = 1,
-                               .dest_count = 1,
-                               .streamed_dests = kind == TUTTI_COPY_STREAMED,
-                               .posts = kind == TUTTI_COPY_POSTED };
-    if (TUTTI_UNLIKELY(channels->packer))
-        channels->packer->copy(channels->packer, &fold);
-    else
-        channels->copy(&fold);
-}
-
-/* For where a message of this length ends up. */
-static inline enum tutti_copy_kind tutti_channels_delivery(const struct tutti_channels *channels,
-                                                           size_t bytes)
-{
-    return bytes > channels->cached_bytes ? TUTTI_COPY_STREAMED : TUTTI_COPY_CACHED;
+    tutti_fold_run(&(struct tutti_fold){ &from, &to, .bytes = bytes, .source_count = 1, .dest_count = 1,
+                                         .streamed_dests = message_bytes > channels->cached_bytes },
+                   channels->copy, channels->packer);
 }
 
 /* A message's count, its sender's refusals, and its type. */

@@ -180,10 +180,8 @@ static enum tutti_progress copy_own_piece(struct tutti_ragged *ragged, const str
         return TUTTI_FAILED;
     if (done_bytes % OWN_QUIET_BYTES == OWN_QUIET_BYTES - OWN_PIECE_BYTES)
         tutti_doorbell_ring(team, TUTTI_RING_FOR_COLLECTIVES);
-    const struct tutti_channels *channels = &ragged->courier.channels;
-    tutti_channels_copy(channels, block_at(call->recv, received) + done_bytes,
-                        block_at(call->send, sent) + done_bytes, bytes,
-                        tutti_channels_delivery(channels, sent.bytes));
+    tutti_channels_deliver(&ragged->courier.channels, block_at(call->recv, received) + done_bytes,
+                           block_at(call->send, sent) + done_bytes, bytes, sent.bytes);
     ragged->own_done_bytes += bytes;
     return TUTTI_MOVED;
 }

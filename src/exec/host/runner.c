@@ -10,6 +10,7 @@ bool tutti_runner_init(struct tutti_runner *runner, struct tutti_team *team, cha
         .copy = copy,
         .staging = area,
         .outbox.reports = (struct tutti_outbox_report *)(area + tutti_staging_bytes(team->size)),
+        .posters = calloc(2 * ranks, sizeof *runner->posters),
         .bases = calloc((size_t)tutti_base_of_peer(team->size, 0), sizeof *runner->bases),
         .pointers = calloc(3 * ranks, sizeof *runner->pointers),
         .scalars = calloc(ranks, sizeof *runner->scalars),
@@ -19,11 +20,12 @@ bool tutti_runner_init(struct tutti_runner *runner, struct tutti_team *team, cha
     report->cursor = outbox->cursor = outbox->reported_cursor = outbox->cursor_limit =
         team->control->byte_origin;
     report->rounds = outbox->rounds = runner->exchange_rounds = team->control->call_origin;
-    return runner->bases && runner->pointers && runner->scalars;
+    return runner->posters && runner->bases && runner->pointers && runner->scalars;
 }
 
 void tutti_runner_free(struct tutti_runner *runner)
 {
+    free(runner->posters);
     free(runner->bases);
     free(runner->pointers);
     free(runner->scalars);
@@ -178,10 +180,12 @@ TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move 
     if (TUTTI_UNLIKELY(runner->schedule->has_scalars))
         pass_scalars(runner, move);
 
-    if (TUTTI_UNLIKELY(runner->packer))
-        runner->packer->copy(runner->packer, &fold);
+    if (TUTTI_UNLIKELY(fold.bytes >= TUTTI_POSTER_LEAST_BYTES) && fold.posts && !move->reduces)
+        tutti_poster_post(
+            &runner->posters[2 * operands[1].peer + (runner->schedule->route == TUTTI_ROUTE_OUTBOX)], &fold,
+            runner->copy, runner->packer);
     else
-        (move->reduces ? runner->reduce : runner->copy)(&fold);
+        tutti_fold_run(&fold, move->reduces ? runner->reduce : runner->copy, runner->packer);
 
     for (int i = move->source_count + move->buffer_dests; i < dests_end; i++) {
         if (operands[i].base == TUTTI_BASE_CELL)

@@ -2,7 +2,7 @@
 #ifndef TUTTI_EXEC_HOST_RUNNER_H
 #define TUTTI_EXEC_HOST_RUNNER_H
 
-#include "exec/call.h"
+#include "exec/host/poster.h"
 #include "exec/host/progress.h"
 #include "plan/staging.h"
 #include "reduce/fold.h"
@@ -42,8 +42,9 @@ struct tutti_runner {
     struct tutti_team *team;
     tutti_fold_fn copy;
     char *staging;
-    char **bases;      /* by TUTTI_BASE_*; the caller sets the buffers' */
-    void **pointers;   /* one move's operands */
+    struct tutti_poster *posters; /* for each reader: on the exchange route, and on the outbox route */
+    char **bases;                 /* by TUTTI_BASE_*; the caller sets the buffers' */
+    void **pointers;              /* one move's operands */
     uint64_t *scalars; /* PreMulSum's, by rank; the caller sets this rank's, or all for direct work */
 };
 

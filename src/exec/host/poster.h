@@ -1,0 +1,37 @@
+/* poster.h: the faster way to copy into staging that another core reads.
+ *
+ * Between cores that share a cache, data should stay in it. Between others, a line has to be taken back from
+ * its last reader each time, and stores that bypass the cache can be twice as fast. A virtual machine does
+ * not know which case it has, and threads move. So now and then a writer times both ways. Readers need not
+ * know. */
+#ifndef TUTTI_EXEC_HOST_POSTER_H
+#define TUTTI_EXEC_HOST_POSTER_H
+
+#include "exec/call.h"
+#include "reduce/fold.h"
+
+/* Below this, the fence after streamed stores costs more than they can save. */
+#define TUTTI_POSTER_LEAST_BYTES (2 * TUTTI_KIB)
+
+/* For one kind of place with the same readers. It starts as zeros. */
+struct tutti_poster {
+    int posts_before_trial; /* -1 between a trial's two posts */
+    int leaning;            /* above 0 it streams */
+    unsigned trials;
+    float first_cost; /* in that trial, for each byte */
+};
+
+TUTTI_INLINE void tutti_fold_run(const struct tutti_fold *fold, tutti_fold_fn kernel,
+                                 const struct tutti_packer *packer)
+{
+    if (TUTTI_UNLIKELY(packer))
+        packer->copy(packer, fold);
+    else
+        kernel(fold);
+}
+
+/* Runs a copy with one destination. */
+void tutti_poster_post(struct tutti_poster *poster, struct tutti_fold *fold, tutti_fold_fn copy,
+                       const struct tutti_packer *packer);
+
+#endif
