@@ -98,6 +98,7 @@ bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *tea
         .spare_bytes = (size_t)team->size * (rest_bytes(team->size) - granted_bytes),
         .fragment_bytes = tutti_min((team->cores.crowded ? 64 : 32) * TUTTI_KIB,
                                     capacity / TUTTI_RING_RECORD_SHARE - TUTTI_LINE_BYTES),
+        .blocks = 2,
         .cached_bytes = cached_bytes,
         .peers = calloc((size_t)team->size, sizeof *channels->peers),
     };

@@ -46,7 +46,8 @@ struct tutti_channels {
     tutti_fold_fn copy;
     const struct tutti_packer *packer; /* of the collective under way, or NULL */
     size_t ring_bytes, baton_bytes, fragment_bytes, short_fragment_bytes;
-    size_t cached_bytes;        /* a larger message is stored past the cache */
+    /* A message is stored past the cache if this many of its length, which the call has, exceed that. */
+    size_t blocks, cached_bytes;
     _Atomic size_t spare_bytes; /* of this rank's budget, yet to be granted to batons */
     struct tutti_channel *peers;
 };
@@ -55,9 +56,10 @@ struct tutti_channels {
 TUTTI_INLINE void tutti_channels_deliver(const struct tutti_channels *channels, void *to, const void *from,
                                          size_t bytes, size_t message_bytes)
 {
-    tutti_fold_run(&(struct tutti_fold){ &from, &to, .bytes = bytes, .source_count = 1, .dest_count = 1,
-                                         .streamed_dests = message_bytes > channels->cached_bytes },
-                   channels->copy, channels->packer);
+    tutti_fold_run(
+        &(struct tutti_fold){ &from, &to, .bytes = bytes, .source_count = 1, .dest_count = 1,
+                              .streamed_dests = message_bytes * channels->blocks > channels->cached_bytes },
+        channels->copy, channels->packer);
 }
 
 /* A message's count, its sender's refusals, and its type. */

@@ -8,8 +8,10 @@
 /* From here on, working directly on the buffers saves more than the two extra waits cost, and an exchange of
  * notes that leads to nothing costs little. */
 #define DIRECT_BYTES (256 * TUTTI_KIB)
-/* The last-level cache that a team can count on. What processors report is often that of the whole socket. */
+/* The cache that a machine's ranks can count on: this much in all, or for each core. What processors report
+ * is often that of the whole socket. */
 #define CACHE_BYTES (32 * TUTTI_MIB)
+#define CORE_CACHE_BYTES (2 * TUTTI_MIB)
 
 static size_t ragged_offset(int ranks)
 {
@@ -30,14 +32,20 @@ static size_t direct_bytes(const struct tutti_team *team)
                                                               : SIZE_MAX;
 }
 
+/* Of buffers up to twice its size, a cache keeps enough to beat stores that bypass it. */
+static size_t cached_bytes(const struct tutti_team *team)
+{
+    size_t ranks = (size_t)tutti_machine_size(&team->machines, team->machines.of_rank[team->rank]);
+    return 2 * tutti_max(CACHE_BYTES / ranks, CORE_CACHE_BYTES / (1 + (size_t)team->cores.sharers));
+}
+
 bool tutti_collective_init(struct tutti_collective *collective, struct tutti_team *team, char *area,
                            const struct tutti_fold_kernels *kernels)
 {
     size_t ranks = (size_t)team->size;
     *collective = (struct tutti_collective){
         .kernels = kernels,
-        .cached_bytes =
-            CACHE_BYTES / (size_t)tutti_machine_size(&team->machines, team->machines.of_rank[team->rank]),
+        .cached_bytes = cached_bytes(team),
         .direct_bytes = direct_bytes(team),
         .notes = calloc(ranks, sizeof *collective->notes),
         .mapped = calloc(ranks, sizeof *collective->mapped),
@@ -115,8 +123,7 @@ TUTTI_INLINE size_t widest_bytes(struct tutti_signature signature, int ranks)
 }
 
 /* Stores bypass the cache when little of the result would stay in it, unless they go where this rank has just
- * read: those lines are in the cache anyway. Of buffers two or three times its size, a cache keeps enough to
- * beat that. */
+ * read: those lines are in the cache anyway. */
 static bool should_stream(const struct tutti_collective *collective, const struct tutti_call *call)
 {
     const struct tutti_team *team = collective->runner.team;
@@ -126,7 +133,7 @@ static bool should_stream(const struct tutti_collective *collective, const struc
     size_t recv_bytes = block_bytes * (size_t)tutti_side_steps(shape.sources, team->size);
     bool overwrites_input =
         (uintptr_t)call->recv - (uintptr_t)call->send < send_bytes && recv_bytes <= send_bytes;
-    return !overwrites_input && send_bytes + recv_bytes > 4 * collective->cached_bytes;
+    return !overwrites_input && send_bytes + recv_bytes > collective->cached_bytes;
 }
 
 static void start_call_data(struct tutti_collective *collective, const struct tutti_call *call, bool direct)

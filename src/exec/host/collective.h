@@ -34,7 +34,7 @@ struct tutti_collective {
     bool offered;  /* peers may come to work on this call's buffers */
     bool is_paced; /* a ragged call may begin */
     const struct tutti_fold_kernels *kernels;
-    size_t cached_bytes;           /* a rank's buffers stay in the cache up to this size */
+    size_t cached_bytes;           /* a rank's buffers are left in the cache up to this size */
     size_t direct_bytes;           /* and are offered to its peers from this one */
     struct tutti_cluster *cluster; /* takes the runner's place if the team has several machines */
     struct tutti_schedule_cache schedules;
