@@ -14,7 +14,7 @@ atomic_uint tutti_info_subsystems = UINT_MAX;
 
 /* Guarded by TUTTI_LOCK_LOG. */
 static struct {
-    pid_t reader; /* the process that read the variables: a forked child has its own %p */
+    uint64_t reader; /* the process that read the variables: a forked child has its own %p */
     tutti_log_level level;
     bool banner_due, diverts_calls;
     int fd;
@@ -107,9 +107,9 @@ static void open_file(void)
 static void lock_state(void)
 {
     tutti_lock(TUTTI_LOCK_LOG);
-    if (state.reader == getpid())
+    if (state.reader == tutti_process_id())
         return;
-    state.reader = getpid();
+    state.reader = tutti_process_id();
     uname(&state.system);
     open_file();
     read_level();

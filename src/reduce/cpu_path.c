@@ -5,15 +5,18 @@ extern const struct tutti_fold_kernels tutti_kernels_baseline;
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 extern const struct tutti_fold_kernels tutti_kernels_avx2, tutti_kernels_avx512;
 
-/* Older compilers have no name for it in __builtin_cpu_supports(). */
+/* Older compilers have no name for it in __builtin_cpu_supports(). In a virtual machine, asking takes
+ * microseconds. */
 static bool has_f16c(void)
 {
+    static atomic_bool is_known_to;
     unsigned eax, ebx, ecx, edx;
-    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+    return is_known_to || (is_known_to = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C));
 }
 
 /* These tests mirror the compiler flags in CMakeLists.txt. */
