@@ -36,8 +36,7 @@ static void doze(struct tutti_idle *idle, struct tutti_team *team, uint32_t ring
         idle->doorbell = atomic_load(&control->doorbell);
         atomic_fetch_or(&control->sleepers, rings);
         idle->listening = true;
-        for (uint64_t end_ns = tutti_now_ns() + LISTEN_NS; tutti_now_ns() < end_ns;)
-            tutti_cpu_relax();
+        tutti_spin_for(LISTEN_NS);
         return;
     }
     uint64_t end_ns = idle->waited.ticked_ns + tutti_min(FIRST_SLEEP_NS + idle->waited.ns, SLEEP_NS);

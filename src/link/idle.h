@@ -37,6 +37,12 @@ static inline void tutti_cpu_relax(void)
 #endif
 }
 
+static inline void tutti_spin_for(uint64_t ns)
+{
+    for (uint64_t end_ns = tutti_now_ns() + ns; tutti_now_ns() < end_ns;)
+        tutti_cpu_relax();
+}
+
 /* What a sleeper listens for, as bits: collectives, or the sends and receives of one rank in 31. */
 enum { TUTTI_RING_FOR_COLLECTIVES = 1 };
 #define TUTTI_RING_FOR_ALL UINT32_MAX
