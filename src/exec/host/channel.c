@@ -322,9 +322,6 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
                                    message_bytes);
         if (lane->baton == NO_BATON) {
             release_from_ring(channels, lane, bytes);
-            /* A sender that is ahead has probably written its next short messages too. */
-            if (left == spins && message_bytes <= TUTTI_LINE_BYTES)
-                __builtin_prefetch(in_ring(channels, lane, lane->cursor + 6 * TUTTI_LINE_BYTES));
         }
         if (count_fragment(lane, bytes, message_bytes))
             break;
