@@ -37,7 +37,7 @@ static inline int tutti_base_of_peer(int peer, enum tutti_buffer buffer)
     return TUTTI_BASE_PEERS + peer * TUTTI_BUFFER_COUNT + (int)buffer;
 }
 
-/* Exchange rounds, counted over the communicator's life, cycle through this many placements of cells. */
+/* An exchange round has one of these placements of cells: its bank, plus 2 if they have changed hands. */
 enum { TUTTI_TURNS = 4 };
 /* Each round has this many stamps: one for a cell as its sender wrote it, one for the answer in it. */
 enum { TUTTI_STAMPS_PER_ROUND = 2, TUTTI_STAMP_BYTES = 8 };
@@ -61,7 +61,7 @@ struct tutti_move {
 struct tutti_schedule {
     enum tutti_route route;
     size_t rounds, chunk_bytes;
-    size_t record_bytes; /* outbox route: how far each round moves every ring's cursor */
+    size_t record_bytes; /* of a cell. An outbox round moves every ring's cursor that far */
     bool posts;          /* whether this rank writes any cell */
     bool has_scalars;    /* each cell has its writer's after the stamp */
     int move_count, operand_count;

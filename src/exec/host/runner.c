@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+enum { SHORT_CELL_BYTES = 256 };
+
 bool tutti_runner_init(struct tutti_runner *runner, struct tutti_team *team, char *area, tutti_fold_fn copy)
 {
     size_t ranks = (size_t)team->size;
@@ -98,6 +100,9 @@ TUTTI_INLINE bool begin_round(struct tutti_runner *runner, const struct tutti_sc
             return false;
         outbox->cursor = end;
         cells += start % TUTTI_OUTBOX_BYTES;
+    } else if (schedule->route == TUTTI_ROUTE_EXCHANGE) {
+        size_t bank = runner->exchange_rounds % 2;
+        runner->turn = bank + (runner->hands[schedule->record_bytes > SHORT_CELL_BYTES][bank] ^= 2);
     }
     runner->bases[TUTTI_BASE_CELL] = runner->bases[TUTTI_BASE_BARE_CELL] = cells;
     return true;
@@ -149,7 +154,7 @@ TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move 
 {
     const struct tutti_operand *operands = move->operands;
     void **pointers = runner->pointers;
-    size_t turn = runner->exchange_rounds % TUTTI_TURNS;
+    size_t turn = runner->turn;
     int dests_end = move->source_count + move->dest_count;
     int operands_end = dests_end + (move->biased ? move->dest_count : 0);
 

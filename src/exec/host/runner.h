@@ -37,6 +37,9 @@ struct tutti_runner {
     int awaited_peer;
 
     uint64_t exchange_rounds;
+    /* Which way round each bank's short cells, and its long ones, were last used: 0 or 2. They are counted
+     * apart, or else a barrier between long calls could keep theirs from changing hands. */
+    uint8_t hands[2][2], turn;
     struct tutti_outbox outbox;
 
     struct tutti_team *team;
