@@ -194,7 +194,8 @@ static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi
     bool on_gpus = served->may_use_gpus && (is_ragged ? ragged_call_votes(served) : bytes >= GPU_BYTES);
     if (!on_packing && !on_gpus)
         return ncclSuccess;
-    uint32_t votes = (tutti_mpi_packed_bytes(operation) ? PACKS : 0) | (bytes >= GPU_BYTES ? IS_LONG : 0) |
+    uint32_t votes = (operation->input.is_copy || operation->output.is_copy ? PACKS : 0) |
+                     (bytes >= GPU_BYTES ? IS_LONG : 0) |
                      (can_use_twin(operation, served, devices) ? 0 : NEEDS_HOST) |
                      (served->may_use_gpus && tutti_guest_is_started() ? 0 : HAS_NOT_STARTED_CUDA);
     TUTTI_TRY(ncclAllReduce(&votes, &votes, 1, ncclUint32, TUTTI_BITWISE_OR, served->comm, NULL));

@@ -43,9 +43,6 @@ struct tutti_mpi_place {
 #define TUTTI_MPI_DECLINED ncclInProgress
 #define TUTTI_MPI_DONE ncclNumResults
 
-/* From this many bytes that need packing, a call on one machine packs them as they travel. */
-#define TUTTI_MPI_PIECEWISE_BYTES (2 * TUTTI_KIB)
-
 /* ---- operation.c ---- */
 
 /* Gives ncclSuccess if the host has to run the call, and may have mirrored its buffers. Only a call that
@@ -257,12 +254,6 @@ TUTTI_INLINE bool tutti_mpi_admits(struct tutti_mpi_operation *operation, enum t
             tutti_mpi_reduction_find(call->recv.type, call->op, &operation->op));
 }
 
-TUTTI_INLINE size_t tutti_mpi_packed_bytes(const struct tutti_mpi_operation *operation)
-{
-    return (operation->input.is_copy ? operation->input.bytes : 0) +
-           (operation->output.is_copy ? operation->output.bytes : 0);
-}
-
 /* Takes a call as far as its issue. After a failure, it has taken its place in the order. */
 TUTTI_INLINE ncclResult_t tutti_mpi_prepare(struct tutti_mpi_operation *operation, enum tutti_kind kind,
                                             struct tutti_mpi_served *served, bool blocks)
@@ -275,8 +266,10 @@ TUTTI_INLINE ncclResult_t tutti_mpi_prepare(struct tutti_mpi_operation *operatio
         return tutti_mpi_refuse(served, kind, result);
     if (TUTTI_UNLIKELY(tutti_mpi_sees_gpus || served->is_apart))
         TUTTI_TRY(tutti_mpi_route(operation, served, blocks));
-    bool is_piecewise = !tutti_shape_reduces(tutti_shape_of(kind)) &&
-                        tutti_mpi_packed_bytes(operation) >= TUTTI_MPI_PIECEWISE_BYTES && !served->is_apart;
+    bool is_piecewise =
+        !tutti_shape_reduces(tutti_shape_of(kind)) &&
+        (tutti_mpi_view_is_long_copy(&operation->input) || tutti_mpi_view_is_long_copy(&operation->output)) &&
+        !served->is_apart;
     result = TUTTI_UNLIKELY(is_piecewise) ? tutti_mpi_open_packer(operation, served)
                                           : tutti_mpi_load(operation, kind, place.rank);
     return TUTTI_LIKELY(result == ncclSuccess) ? result : tutti_mpi_refuse(served, kind, result);

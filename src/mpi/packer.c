@@ -6,7 +6,7 @@ enum { INPUT, OUTPUT };
 /* No process has addresses with the top bit set. The next one tells the sides apart. */
 #define MADE_UP (UINT64_C(1) << 63)
 enum { SIDE_SHIFT = 62 };
-/* Between two layouts, short runs go through this much of the first-level cache. */
+/* Where they must, short runs go through this much of the first-level cache. */
 enum { RELAY_BYTES = 8 << 10, DIRECT_RUN_BYTES = 256 };
 
 static char *made_up_address(int side, size_t start)
@@ -44,6 +44,22 @@ static void copy_between(struct spot from, struct spot to, size_t bytes, struct 
     }
 }
 
+/* Short runs are joined first, since only whole lines can bypass the cache. */
+static void pack_past_cache(struct spot from, char *to, size_t bytes, struct tutti_mpi_conversion how)
+{
+    _Alignas(TUTTI_LINE_BYTES) char relay[RELAY_BYTES];
+    how.streams = how.posts = false;
+    for (size_t done = 0, step; done < bytes; done += step) {
+        const void *source = tutti_mpi_layout_locate(from.layout, from.start + done, &step);
+        bool is_direct = step >= tutti_min(sizeof relay / 2, bytes - done);
+        step = tutti_min(is_direct ? step : sizeof relay, bytes - done);
+        if (!is_direct)
+            tutti_mpi_layout_convert(from.layout, from.start + done, step, relay, &how), source = relay;
+        how.copy(&(struct tutti_fold){ &source, &(void *){ to + done }, .bytes = step, .source_count = 1,
+                                       .dest_count = 1, .streamed_dests = 1 });
+    }
+}
+
 static void copy(const struct tutti_packer *calls, const struct tutti_fold *fold)
 {
     const struct tutti_mpi_packer *packer = (const struct tutti_mpi_packer *)calls;
@@ -54,6 +70,8 @@ static void copy(const struct tutti_packer *calls, const struct tutti_fold *fold
                                         fold->streamed_dests };
     if (from.layout && to.layout)
         copy_between(from, to, fold->bytes, how);
+    else if (from.layout && how.streams)
+        pack_past_cache(from, fold->dests[0], fold->bytes, how);
     else if (from.layout)
         tutti_mpi_layout_convert(from.layout, from.start, fold->bytes, fold->dests[0], &how);
     else if (to.layout)

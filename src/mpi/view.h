@@ -43,8 +43,14 @@ struct tutti_mpi_view {
     int listed;
     struct tutti_mpi_run hull;
     struct tutti_mpi_type type;
-    _Alignas(16) char short_copy[512];
+    _Alignas(16) char short_copy[2048];
 };
+
+/* On one machine, such a view's call is worth a packer. */
+static inline bool tutti_mpi_view_is_long_copy(const struct tutti_mpi_view *view)
+{
+    return view->is_copy && view->bytes > sizeof view->short_copy;
+}
 
 static inline int tutti_mpi_view_runs(const struct tutti_mpi_view *view)
 {
