@@ -100,7 +100,13 @@ static void contents_free(struct contents *contents)
 struct element {
     struct tutti_mpi_layout *layout;
     intptr_t extent;
+    int depth; /* of its type, within the outermost */
 };
+
+/* Each level takes a few hundred bytes of the stack. */
+enum { MOST_DEPTH = 4096 };
+
+static ncclResult_t decode(MPI_Datatype type, int depth, struct tutti_mpi_layout **layout);
 
 static ncclResult_t create(size_t room, struct tutti_mpi_layout **layout)
 {
@@ -114,8 +120,8 @@ static ncclResult_t element_decode(struct element *element, MPI_Datatype type)
     MPI_Count lower = 0, extent = 0;
     PMPI_Type_get_extent_x(type, &lower, &extent);
     tutti_mpi_layout_release(element->layout);
-    *element = (struct element){ NULL, (intptr_t)extent };
-    return tutti_mpi_type_decode(type, &element->layout);
+    element->layout = NULL, element->extent = (intptr_t)extent;
+    return decode(type, element->depth, &element->layout);
 }
 
 static struct tutti_mpi_piece row_of(struct element element, intptr_t offset, MPI_Count length)
@@ -159,9 +165,10 @@ static ncclResult_t decode_list(const struct contents *contents, struct element 
     struct tutti_mpi_layout *list;
     TUTTI_TRY(create(count, &list));
     ncclResult_t result = ncclSuccess;
-    for (size_t i = 0; i < count && result == ncclSuccess; i++) {
-        if (i > 0 && i < contents->type_count && contents->types[i] != contents->types[i - 1])
-            result = element_decode(element, contents->types[i]);
+    for (size_t i = 0, decoded = 0; i < count && result == ncclSuccess; i++) {
+        if (i < contents->type_count && lengths[has_one_length ? 0 : i] &&
+            contents->types[i] != contents->types[decoded])
+            result = element_decode(element, contents->types[decoded = i]);
         if (result == ncclSuccess)
             tutti_mpi_layout_append(list, row_of(*element, places[i] * (is_in_bytes ? 1 : element->extent),
                                                  lengths[has_one_length ? 0 : i]));
@@ -195,11 +202,15 @@ static ncclResult_t decode_darray(const MPI_Count *numbers, struct element *elem
         MPI_Count at = grid[dimensions] == MPI_ORDER_C ? dimensions - 1 - turn : turn, place = rank;
         for (MPI_Count later = at + 1; later < dimensions; later++)
             place /= grid[later];
+        /* The standard wants one process for an undivided dimension. With more, the MPIs divide it in C's
+         * order only. */
+        MPI_Count processes =
+            ways[at] == MPI_DISTRIBUTE_NONE && grid[dimensions] != MPI_ORDER_C ? 1 : grid[at];
         MPI_Count block = ways[at] != MPI_DISTRIBUTE_NONE && blocks[at] != MPI_DISTRIBUTE_DFLT_DARG
                               ? blocks[at]
                           : ways[at] == MPI_DISTRIBUTE_CYCLIC ? 1
-                                                              : (sizes[at] + grid[at] - 1) / grid[at];
-        MPI_Count first = place % grid[at] * block, cycle = grid[at] * block;
+                                                              : (sizes[at] + processes - 1) / processes;
+        MPI_Count first = place % processes * block, cycle = processes * block;
         MPI_Count left = sizes[at] > first ? sizes[at] - first : 0, rest = left % cycle;
         TUTTI_TRY(element_repeat(element, (struct rows){ first * element->extent, cycle * element->extent,
                                                          left / cycle + (rest >= block), block,
@@ -254,7 +265,7 @@ static ncclResult_t decode_predefined(MPI_Datatype type, size_t bytes, struct tu
     return ncclSuccess;
 }
 
-ncclResult_t tutti_mpi_type_decode(MPI_Datatype type, struct tutti_mpi_layout **layout)
+static ncclResult_t decode(MPI_Datatype type, int depth, struct tutti_mpi_layout **layout)
 {
     MPI_Count bytes = 0;
     struct envelope envelope = envelope_of(type);
@@ -262,8 +273,11 @@ ncclResult_t tutti_mpi_type_decode(MPI_Datatype type, struct tutti_mpi_layout **
     if (bytes == 0 || !is_derived(envelope.combiner))
         return decode_predefined(type, (size_t)bytes, layout);
 
+    if (depth == MOST_DEPTH)
+        return TUTTI_MPI_REFUSE(MPI_ERR_TYPE, "a datatype is nested more than %d deep", MOST_DEPTH);
+
     struct contents contents;
-    struct element element = { NULL, 0 };
+    struct element element = { .depth = depth + 1 };
     TUTTI_TRY(contents_get(type, envelope, &contents));
     ncclResult_t result = element_decode(&element, contents.types[0]);
     if (result == ncclSuccess)
@@ -277,4 +291,9 @@ ncclResult_t tutti_mpi_type_decode(MPI_Datatype type, struct tutti_mpi_layout **
     else
         tutti_mpi_layout_release(element.layout);
     return result;
+}
+
+ncclResult_t tutti_mpi_type_decode(MPI_Datatype type, struct tutti_mpi_layout **layout)
+{
+    return decode(type, 0, layout);
 }

@@ -360,6 +360,22 @@ static void require_error(int code, const char *cause)
     REQUIRE(strstr(text, cause), "%s", text);
 }
 
+static int broadcast_nested(int depth, MPI_Comm comm)
+{
+    MPI_Datatype type = MPI_INT;
+    for (int level = 0; level < depth; level++) {
+        MPI_Datatype inner = type;
+        MPI_Type_contiguous(1, inner, &type);
+        if (level)
+            MPI_Type_free(&inner);
+    }
+    MPI_Type_commit(&type);
+    int value = rank, code = MPI_Bcast(&value, 1, type, 1, comm);
+    REQUIRE(code != MPI_SUCCESS || value == 1, "%d", value);
+    MPI_Type_free(&type);
+    return code;
+}
+
 static void make_mistakes(void)
 {
     int values[2] = { 1, 1 };
@@ -373,6 +389,8 @@ static void make_mistakes(void)
     int class;
     REQUIRE(MPI_Error_class(code, &class) == MPI_SUCCESS && class == MPI_ERR_COUNT, "class %d", class);
 #endif
+    require_error(broadcast_nested(4097, comm), "nested more than 4096 deep");
+    REQUIRE(broadcast_nested(4096, comm) == MPI_SUCCESS, "refused");
     REQUIRE(MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_INT, MPI_SUM, comm) == MPI_SUCCESS && *values == ranks,
             "%d", *values);
     PMPI_Barrier(MPI_COMM_WORLD);

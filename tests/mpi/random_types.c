@@ -108,7 +108,7 @@ static MPI_Datatype array_draw(unsigned *state, MPI_Datatype inner)
         number_set(&lengths, at, 1 + draw(state, size));
         number_set(&starts, at, draw(state, size - lengths.ints[at] + 1));
         ways[at] = (int[]){ MPI_DISTRIBUTE_NONE, MPI_DISTRIBUTE_BLOCK, MPI_DISTRIBUTE_CYCLIC }[way];
-        processes *= grid[at] = way ? 1 + draw(state, 3) : 1;
+        processes *= grid[at] = 1 + draw(state, way ? 3 : 2);
         blocks[at] = way == 0 || draw(state, 2) ? MPI_DISTRIBUTE_DFLT_DARG
                      : way == 1                 ? (size + grid[at] - 1) / grid[at]
                                                 : 2;

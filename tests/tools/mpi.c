@@ -159,7 +159,7 @@ TUTTI_TEST_ISOLATED(MpiLayer, IsRecordedAndReplayed, LAYER)
 
 TUTTI_TEST_ISOLATED(MpiLayer, GivesErrorsToTheHandler, LAYER)
 {
-    layer_check(3, "", "mistakes", 8, 0);
+    layer_check(3, "", "mistakes", 10, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, NamesTheRightLayerForAProgram, LAYER)
