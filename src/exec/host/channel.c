@@ -320,9 +320,8 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
         if (bytes)
             tutti_channels_deliver(channels, to + lane->done_bytes, record + payload_offset(bytes), bytes,
                                    message_bytes);
-        if (lane->baton == NO_BATON) {
+        if (lane->baton == NO_BATON)
             release_from_ring(channels, lane, bytes);
-        }
         if (count_fragment(lane, bytes, message_bytes))
             break;
         if (tutti_team_is_interrupted(channels->team))

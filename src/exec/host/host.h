@@ -6,6 +6,7 @@
 #include "exec/host/collective.h"
 #include "exec/host/distant.h"
 #include "exec/host/executor.h"
+#include "exec/host/lag.h"
 
 /* Calls that must run in the order issued, whichever threads run them: the collectives, or the sends to
  * one peer, or the receives from one. */
@@ -19,9 +20,7 @@ struct tutti_host {
     uint32_t own_ring;         /* on the doorbell */
     int spins;                 /* for a call that has its thread to itself */
     size_t turns_out, penalty; /* of receives that spin on a shared core */
-    /* In a run of one-way collectives: the places from which this rank may hang back, and at which it last
-     * did, and its count of other calls. */
-    uint64_t lag_from, lagged_at, two_way_calls;
+    struct tutti_lag lag;
     /* The calls that batches hold, which keep the executor from being freed. Guarded by TUTTI_LOCK_STREAMS.
      */
     size_t queued;

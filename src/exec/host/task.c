@@ -257,27 +257,16 @@ static enum tutti_progress receive_on_shared_core(struct tutti_task *task)
     return task->progress;
 }
 
-/* A reader that keeps up with a stream of short calls takes each line away while it is being written, and so
- * halves the rate. Far into such a run it hangs back instead, until a few have gathered. If none do, the
- * sender is waiting for this rank in some other way, and the count starts again. */
-static enum tutti_progress advance_in_run(struct tutti_task *task)
+static enum tutti_progress advance_or_lag(struct tutti_task *task)
 {
-    enum { RUN_CALLS = 256, GATHERED_CALLS = 3, LAG_NS = 3000 };
     struct tutti_host *host = task->call->host;
     struct tutti_shape shape = tutti_shape_of(task->call->signature.kind);
-    uint64_t two_way_calls = host->collective.runner.exchange_rounds + host->team->seat->transfers;
-    if (two_way_calls == host->two_way_calls && host->spins && !host->distant &&
-        (tutti_shape_has_root(shape) || tutti_shape_scans(shape))) {
-        if (advance(task, 0) >= TUTTI_DONE)
-            return task->progress;
-        if (task->place - host->lagged_at >= GATHERED_CALLS) {
-            host->lagged_at = task->place;
-            tutti_spin_for(LAG_NS);
-            return advance(task, host->spins);
-        }
-    }
-    host->two_way_calls = two_way_calls;
-    host->lag_from = task->place + RUN_CALLS;
+    if (!host->spins || host->distant || !(tutti_shape_has_root(shape) || tutti_shape_scans(shape)))
+        tutti_lag_restart(&host->lag, task->place, tutti_now_ns());
+    else if (advance(task, 0) >= TUTTI_DONE)
+        return task->progress;
+    else if (tutti_lag_is_due(&host->lag, task->place, tutti_now_ns()))
+        tutti_spin_for(TUTTI_LAG_NS);
     return advance(task, host->spins);
 }
 
@@ -287,8 +276,8 @@ ncclResult_t tutti_host_run(const struct tutti_call *call)
     struct tutti_task task = tutti_task_issue(call);
     enum tutti_progress progress =
         TUTTI_UNLIKELY(!host->spins && call->signature.kind == TUTTI_RECV) ? receive_on_shared_core(&task)
-        : TUTTI_UNLIKELY(task.order == &host->collectives && task.place >= host->lag_from)
-            ? advance_in_run(&task)
+        : TUTTI_UNLIKELY(task.order == &host->collectives && task.place >= host->lag.first_place)
+            ? advance_or_lag(&task)
             : advance(&task, host->spins);
     return TUTTI_LIKELY(progress == TUTTI_DONE) ? ncclSuccess : tutti_tasks_run(&task, 1);
 }
