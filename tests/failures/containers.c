@@ -16,37 +16,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "failures/namespaces.h"
 #include "failures/process.h"
 #include "failures/trial.h"
 
 #define CONFINED EXACTLY(3), PROCESSES, HOST, QUIET
-
-static void file_write(const char *path, const char *text)
-{
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    TUTTI_ASSERT_MSG(fd >= 0 && write(fd, text, strlen(text)) > 0, "%s: %s", path, strerror(errno));
-    close(fd);
-}
-
-/* Keeps its user, as the ranks of one job do. Nothing that it then mounts shows outside. */
-static void namespaces_enter(int kinds)
-{
-    char *users = text_format("%d %d 1", geteuid(), geteuid()),
-         *groups = text_format("%d %d 1", getegid(), getegid());
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNS | kinds) != 0 ||
-        mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0)
-        TUTTI_TEST_SKIP("needs user namespaces: %s", strerror(errno));
-    file_write("/proc/self/uid_map", users);
-    file_write("/proc/self/setgroups", "deny");
-    file_write("/proc/self/gid_map", groups);
-    free(users);
-    free(groups);
-}
-
-static void tmpfs_mount(const char *path, unsigned long flags)
-{
-    TUTTI_ASSERT_MSG(mount("tmpfs", path, "tmpfs", flags, "size=4k") == 0, "%s: %s", path, strerror(errno));
-}
 
 /* Every route gives right results, and a rank that then goes missing is noticed. Gives the log. */
 static const char *job_run(struct tutti_test_rank *self)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "failures/holdings.h"
+#include "failures/namespaces.h"
 #include "failures/process.h"
 #include "failures/trial.h"
 
@@ -116,13 +117,9 @@ static void doomed_rank_run(struct tutti_test_rank *rank)
     }
 }
 
-TUTTI_TEST_ISOLATED(Endurance, KillingEveryRankLeavesNothingBehind, HOST, QUIET)
+static void doomed_jobs_run(void)
 {
     enum { RANKS = 3 };
-    char *folder = folder_create();
-    TUTTI_ASSERT(setenv("TMPDIR", folder, 1) == 0 && setenv("HOME", folder, 1) == 0 && chdir(folder) == 0);
-    int shm_files = folder_size("/dev/shm");
-    doomed_id = shared_id_create(self);
     for (uint64_t turn = 0; turn < 60; turn++) {
         pid_t children[RANKS];
         for (int rank = 0; rank < RANKS; rank++) {
@@ -134,7 +131,31 @@ TUTTI_TEST_ISOLATED(Endurance, KillingEveryRankLeavesNothingBehind, HOST, QUIET)
         for (int rank = 0; rank < RANKS; rank++)
             TUTTI_ASSERT_EQ(child_wait(children[rank]), 128 + SIGKILL);
     }
-    TUTTI_ASSERT_EQ(folder_size("/dev/shm"), shm_files);
+}
+
+/* In one of its own, since other programs come and go in the machine's. */
+static void dev_shm_watch(struct tutti_test_rank *unused)
+{
+    (void)unused;
+    namespaces_enter(0);
+    tmpfs_mount("/dev/shm", 0);
+    int files = folder_size("/dev/shm");
+    doomed_jobs_run();
+    TUTTI_ASSERT_EQ(folder_size("/dev/shm"), files);
+}
+
+TUTTI_TEST_ISOLATED(Endurance, KillingEveryRankLeavesNothingInDevShm, HOST, QUIET)
+{
+    doomed_id = shared_id_create(self);
+    TUTTI_ASSERT_EQ(child_wait(child_start(dev_shm_watch, self)), 0);
+}
+
+TUTTI_TEST_ISOLATED(Endurance, KillingEveryRankLeavesNothingBehind, HOST, QUIET)
+{
+    char *folder = folder_create();
+    TUTTI_ASSERT(setenv("TMPDIR", folder, 1) == 0 && setenv("HOME", folder, 1) == 0 && chdir(folder) == 0);
+    doomed_id = shared_id_create(self);
+    doomed_jobs_run();
     folder_remove(folder);
 
     /* Nor the socket: the id is as good as new. */

@@ -2,13 +2,28 @@
 
 #include <malloc.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "support/check.h"
 #include "support/system.h"
 
+/* Segments are unmapped by threads of that name, in their own time. */
+static bool is_unmapping(void)
+{
+    char *command = text_format("cat /proc/%d/task/*/comm", getpid());
+    struct program names = program_run(WORDS("sh", "-c", command));
+    bool has_thread = text_count(names.output, "tutti-unmap");
+    free(names.output);
+    free(command);
+    return has_thread;
+}
+
 struct holdings holdings_get(void)
 {
-    sleep_us(100000); /* for threads that nobody joins */
+    int pauses = 0;
+    do
+        sleep_us(100000); /* for threads that nobody joins */
+    while (is_unmapping() && ++pauses < 50);
     char *maps = file_read("/proc/self/maps");
     int segments = text_count(maps, "/memfd:");
     free(maps);
