@@ -60,12 +60,14 @@ TUTTI_TEST(Reports, MaskALineOfASecretAndOnesInJson)
            "hunter out/*.*");
 }
 
+/* MPICH's launcher can die of SIGPIPE if its ranks end before it has passed on the end of their input. */
 TUTTI_TEST(Secrets, ReachTheRanksByNoCommandLine)
 {
     NEED("both MPIs", "hash mpiexec.{mpich,openmpi}");
     PRINTS(
         0, "hunter2 hunter2\nhunter2 hunter2\n",
-        "plan \"$(step t 'echo $MY_TOKEN' '\"num_ranks\": 2, \"env_variables\": {\"MY_TOKEN\": "
+        "plan \"$(step t 'echo $MY_TOKEN; ((${PMI_RANK:-1})) || cat' '\"num_ranks\": 2, \"env_variables\": "
+        "{\"MY_TOKEN\": "
         "\"hunter2\"}')\"\n"
         "for mpi in 'openmpi' 'mpich -iface lo'; do set -- plan.json --gpus 2 --launcher \"mpiexec.$mpi\"\n"
         "commands \"$@\" | grep -F '***'; run \"$@\" >/dev/null; grep -x hunter2 out/logs/* | xargs; done");
