@@ -209,19 +209,6 @@ static char *claim(const struct tutti_channels *channels, struct tutti_channel *
     return in_ring(channels, lane, start);
 }
 
-TUTTI_INLINE void post(const struct tutti_channels *channels, struct tutti_channel *channel, void *to,
-                       const void *from, size_t bytes)
-{
-    struct tutti_fold fold = {
-        &from, &to, .bytes = bytes, .source_count = 1, .dest_count = 1, .posts = true
-    };
-    if (TUTTI_LIKELY(bytes < TUTTI_POSTER_LEAST_BYTES))
-        tutti_fold_run(&fold, channels->copy, channels->packer);
-    else
-        tutti_poster_post(channel->out.baton == NO_BATON ? &channel->ring_poster : &channel->baton_poster,
-                          &fold, channels->copy, channels->packer);
-}
-
 enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer, const char *from,
                                       size_t message_bytes, uint64_t label)
 {
@@ -236,7 +223,9 @@ enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer,
         if (!record)
             return progress;
         if (bytes)
-            post(channels, channel, record + payload_offset(bytes), from + lane->done_bytes, bytes);
+            tutti_poster_copy(lane->baton == NO_BATON ? &channel->ring_poster : &channel->baton_poster,
+                              record + payload_offset(bytes), from + lane->done_bytes, bytes, channels->copy,
+                              channels->packer);
         ((struct header *)record)->label = label;
         tutti_stamp_post(record, lane->stamp);
         if (lane->baton == NO_BATON)

@@ -34,4 +34,17 @@ TUTTI_INLINE void tutti_fold_run(const struct tutti_fold *fold, tutti_fold_fn ke
 void tutti_poster_post(struct tutti_poster *poster, struct tutti_fold *fold, tutti_fold_fn copy,
                        const struct tutti_packer *packer);
 
+/* Of any length. */
+TUTTI_INLINE void tutti_poster_copy(struct tutti_poster *poster, void *to, const void *from, size_t bytes,
+                                    tutti_fold_fn copy, const struct tutti_packer *packer)
+{
+    struct tutti_fold fold = {
+        &from, &to, .bytes = bytes, .source_count = 1, .dest_count = 1, .posts = true
+    };
+    if (TUTTI_LIKELY(bytes < TUTTI_POSTER_LEAST_BYTES))
+        tutti_fold_run(&fold, copy, packer);
+    else
+        tutti_poster_post(poster, &fold, copy, packer);
+}
+
 #endif

@@ -7,7 +7,7 @@
 #ifndef TUTTI_EXEC_HOST_ROUND_H
 #define TUTTI_EXEC_HOST_ROUND_H
 
-#include "exec/call.h"
+#include "exec/host/poster.h"
 #include "exec/host/progress.h"
 #include "link/remote.h"
 #include "plan/tour.h"
@@ -79,6 +79,7 @@ struct tutti_cluster {
 
     /* Counted over all calls. */
     uint64_t first_round, least_collected, one_way_bytes;
+    struct tutti_poster input_poster;
 
     struct tutti_team *team;
     const struct tutti_machines *machines;
@@ -129,7 +130,7 @@ static inline char *tutti_view_at(const struct tutti_cluster *cluster, struct tu
 /* This round's part of a send block or a receive block. */
 struct tutti_extent tutti_vector_part(const struct tutti_cluster *cluster, const struct tutti_round *round,
                                       bool receives, int block);
-void tutti_vector_post_input(const struct tutti_cluster *cluster, const struct tutti_round *round);
+void tutti_vector_post_input(struct tutti_cluster *cluster, const struct tutti_round *round);
 /* Once the inputs are there. Sets the trip's views. */
 void tutti_vector_make(struct tutti_cluster *cluster, struct tutti_trip *trip);
 struct tutti_view tutti_vector_in_tray(const struct tutti_cluster *cluster, const struct tutti_round *round);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+/* Cells up to this length overwrite too little of a long one to take it from its holder. */
 enum { SHORT_CELL_BYTES = 256 };
 
 bool tutti_runner_init(struct tutti_runner *runner, struct tutti_team *team, char *area, tutti_fold_fn copy)

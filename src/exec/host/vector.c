@@ -60,7 +60,7 @@ static bool is_read_in_buffer(const struct tutti_cluster *cluster, const struct 
             part.bytes == round->length * cluster->element_bytes);
 }
 
-void tutti_vector_post_input(const struct tutti_cluster *cluster, const struct tutti_round *round)
+void tutti_vector_post_input(struct tutti_cluster *cluster, const struct tutti_round *round)
 {
     const struct tutti_call *call = &cluster->call;
     struct tutti_round_header *cell = tutti_round_cell(cluster, round, cluster->place);
@@ -74,8 +74,9 @@ void tutti_vector_post_input(const struct tutti_cluster *cluster, const struct t
             part.bytes = bytes <= round->length ? bytes : 0;
         }
         if (part.bytes && !is_read_in_buffer(cluster, round, part))
-            copy(cluster, to + (cluster->is_ragged ? sizeof(length_word) : 0),
-                 (const char *)call->send + part.offset_bytes, part.bytes, false);
+            tutti_poster_copy(&cluster->input_poster, to + (cluster->is_ragged ? sizeof(length_word) : 0),
+                              (const char *)call->send + part.offset_bytes, part.bytes,
+                              cluster->kernels->copy, NULL);
     }
 }
 
