@@ -224,6 +224,20 @@ TUTTI_GIN_FN bool tutti_scope_any(enum tutti_scope scope, bool own)
     return (void)scope, own;
 }
 
+/* Between 2 KiB and a core's cache, glibc's memmove() is a string instruction. That takes AMD's Zen 3 over
+ * ten times as long if the destination is just further into a page than the source, as when an array is
+ * shifted. */
+TUTTI_GIN_FN void tutti_bytes_move(char *to, const char *from, size_t bytes)
+{
+    enum { PIECE_BYTES = 2048, MOST_BYTES = 512 << 10, PAGE_BYTES = 4096, SLOW_DISTANCES = 31 };
+    uintptr_t distance = (uintptr_t)to - (uintptr_t)from;
+    if (bytes > PIECE_BYTES && bytes <= MOST_BYTES && (distance - 1) % PAGE_BYTES < SLOW_DISTANCES &&
+        distance >= bytes)
+        for (; bytes > PIECE_BYTES; bytes -= PIECE_BYTES, to += PIECE_BYTES, from += PIECE_BYTES)
+            memmove(to, from, PIECE_BYTES);
+    memmove(to, from, bytes);
+}
+
 /* memmove() stores a word twice, and so could raise a flag again that the peer has just lowered. */
 TUTTI_GIN_FN void tutti_scope_copy(enum tutti_scope scope, void *to, const void *from, size_t bytes)
 {
@@ -241,7 +255,7 @@ TUTTI_GIN_FN void tutti_scope_copy(enum tutti_scope scope, void *to, const void 
     else if (bytes == 2 && (uintptr_t)to % 2 == 0)
         TUTTI_WORD_COPY(uint16_t);
     else if (bytes)
-        memmove(to, from, bytes);
+        tutti_bytes_move((char *)to, (const char *)from, bytes);
 }
 
 #endif
