@@ -16,7 +16,9 @@ static bool has_f16c(void)
 {
     static atomic_bool is_known_to;
     unsigned eax, ebx, ecx, edx;
-    return is_known_to || (is_known_to = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C));
+    if (!is_known_to)
+        is_known_to = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+    return is_known_to;
 }
 
 /* These tests mirror the compiler flags in CMakeLists.txt. */
