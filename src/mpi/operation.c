@@ -210,12 +210,21 @@ static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi
     return served->twin ? run_on_twin(operation, served, device) : ncclSuccess;
 }
 
+/* The same on all ranks, unless blocks are ragged. */
+static size_t widest_bytes(const struct tutti_mpi_operation *operation, enum tutti_kind kind, int ranks)
+{
+    const struct tutti_mpi_view *input = &operation->input, *output = &operation->output;
+    if (kind == TUTTI_GATHER || kind == TUTTI_SCATTER)
+        return (size_t)ranks * tutti_mpi_block_bytes(input->bytes ? input : output);
+    return tutti_max(input->bytes, output->bytes);
+}
+
 ncclResult_t tutti_mpi_route(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
                              bool blocks)
 {
     enum tutti_kind kind = operation->call.kind;
     const struct tutti_team *team = &served->comm->team;
-    size_t bytes = tutti_mpi_widest_bytes(operation, kind, team->size);
+    size_t bytes = widest_bytes(operation, kind, team->size);
     if (served->is_apart && tutti_shape_has_root(tutti_shape_of(kind)) &&
         (bytes < APART_ROOTED_BYTES || team->machines.most_ranks == 1))
         return TUTTI_MPI_DECLINED;

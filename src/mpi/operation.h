@@ -115,16 +115,6 @@ TUTTI_INLINE size_t tutti_mpi_block_bytes(const struct tutti_mpi_view *view)
     return view->bytes ? (size_t)view->side->count * tutti_mpi_view_element_bytes(view) : 0;
 }
 
-/* The same on all ranks, unless blocks are ragged. */
-TUTTI_INLINE size_t tutti_mpi_widest_bytes(const struct tutti_mpi_operation *operation, enum tutti_kind kind,
-                                           int ranks)
-{
-    const struct tutti_mpi_view *input = &operation->input, *output = &operation->output;
-    if (kind == TUTTI_GATHER || kind == TUTTI_SCATTER)
-        return (size_t)ranks * tutti_mpi_block_bytes(input->bytes ? input : output);
-    return tutti_max(input->bytes, output->bytes);
-}
-
 TUTTI_INLINE ncclResult_t tutti_mpi_check_blocks(const struct tutti_mpi_operation *operation,
                                                  enum tutti_kind kind, struct tutti_mpi_place place)
 {
@@ -153,9 +143,7 @@ TUTTI_INLINE ncclResult_t tutti_mpi_load(struct tutti_mpi_operation *operation, 
     TUTTI_TRY(tutti_mpi_view_ready(input));
     if ((kind == TUTTI_REDUCE_SCATTER || kind == TUTTI_REDUCE_SCATTER_V) && input->side == output->side &&
         output->bytes) {
-        output->data = input->data;
-        for (int block = 0; block < rank; block++)
-            output->data += tutti_mpi_block(input->side, block).count * input->type.extent;
+        output->data = input->data + tutti_mpi_elements_before(input->side, rank) * input->type.extent;
         output->is_copy |= output->data != output->side->buffer;
     }
     TUTTI_TRY(tutti_mpi_view_ready(output));

@@ -9,11 +9,6 @@ enum { SIDE_SHIFT = 62 };
 /* Where they must, short runs go through this much of the first-level cache. */
 enum { RELAY_BYTES = 8 << 10, DIRECT_RUN_BYTES = 256 };
 
-static char *made_up_address(int side, size_t start)
-{
-    return (char *)(MADE_UP + ((uintptr_t)side << SIDE_SHIFT) + start);
-}
-
 /* What an address stands for: a packed byte of a layout or, with none, itself. */
 struct spot {
     const struct tutti_mpi_layout *layout;
@@ -88,7 +83,7 @@ static ncclResult_t open_side(struct tutti_mpi_packer *packer, int side, struct 
         return TUTTI_FAIL_ERRNO(ENOMEM, "describe a buffer");
     for (int index = 0; index < tutti_mpi_view_runs(view); index++)
         tutti_mpi_layout_append(packer->layouts[side], tutti_mpi_view_piece(view, index));
-    view->data = made_up_address(side, 0);
+    view->data = (char *)(MADE_UP | (uintptr_t)side << SIDE_SHIFT);
     return ncclSuccess;
 }
 
@@ -100,10 +95,8 @@ ncclResult_t tutti_mpi_packer_open(struct tutti_mpi_packer *packer, struct tutti
     if (!input->is_copy || !output->is_copy || input->side != output->side)
         return open_side(packer, INPUT, input);
     /* In place. Only by the addresses does the executor know that. */
-    size_t start = 0;
-    for (int block = 0; block < own_block; block++)
-        start += (size_t)tutti_mpi_block(output->side, block).count * output->type.bytes;
-    input->data = made_up_address(OUTPUT, start);
+    input->data =
+        output->data + (size_t)tutti_mpi_elements_before(output->side, own_block) * output->type.bytes;
     return ncclSuccess;
 }
 

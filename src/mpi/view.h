@@ -32,6 +32,15 @@ static inline struct tutti_mpi_run tutti_mpi_block(const struct tutti_mpi_side *
                                                     ((const int *)side->counts)[block] };
 }
 
+/* Of all the blocks before `block`. */
+static inline MPI_Count tutti_mpi_elements_before(const struct tutti_mpi_side *side, int block)
+{
+    MPI_Count elements = 0;
+    while (block-- > 0)
+        elements += tutti_mpi_block(side, block).count;
+    return elements;
+}
+
 struct tutti_mpi_view {
     char *data;   /* the copy, a packer's address for one, or the lowest of the blocks */
     size_t bytes; /* of all its blocks, as `data` has them. With none, only `is_copy` is valid */

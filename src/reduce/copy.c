@@ -82,7 +82,7 @@ static bool copy_string(char *to, const char *from, size_t bytes, bool posts)
         return false;
     if (to == from)
         return true;
-    /* AMD's takes such a store for one to what it reads next. Zen 3 then copies a byte at a time. */
+    /* With the destination just further into a page than the source, Zen 3 takes up to 30 times as long. */
     if (((uintptr_t)to - (uintptr_t)from - 1) % (4 * TUTTI_KIB) < TUTTI_LINE_BYTES - 1)
         return false;
     size_t head = -(uintptr_t)to % TUTTI_LINE_BYTES;

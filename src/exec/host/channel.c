@@ -294,8 +294,7 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
     struct tutti_lane *lane = &channel->in;
     for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {
         const char *record;
-        int left = spins;
-        for (; !(record = find(channels, channel)); tutti_cpu_relax())
+        for (int left = spins; !(record = find(channels, channel)); tutti_cpu_relax())
             if (left-- == 0)
                 return progress;
         if (TUTTI_UNLIKELY(((const struct header *)record)->label != *label)) {

@@ -46,7 +46,7 @@ struct tutti_channels {
     tutti_fold_fn copy;
     const struct tutti_packer *packer; /* of the collective under way, or NULL */
     size_t ring_bytes, baton_bytes, fragment_bytes, short_fragment_bytes;
-    /* A message is stored past the cache if this many of its length, which the call has, exceed that. */
+    /* A message is stored past the cache if its length, times its call's `blocks`, exceeds `cached_bytes`. */
     size_t blocks, cached_bytes;
     _Atomic size_t spare_bytes; /* of this rank's budget, yet to be granted to batons */
     struct tutti_channel *peers;

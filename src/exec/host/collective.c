@@ -35,7 +35,7 @@ static size_t direct_bytes(const struct tutti_team *team)
 /* Of buffers up to twice its size, a cache keeps enough to beat stores that bypass it. */
 static size_t cached_bytes(const struct tutti_team *team)
 {
-    size_t ranks = (size_t)tutti_machine_size(&team->machines, team->machines.of_rank[team->rank]);
+    size_t ranks = (size_t)tutti_team_local_size(team);
     return 2 * tutti_max(CACHE_BYTES / ranks, CORE_CACHE_BYTES / (1 + (size_t)team->cores.sharers));
 }
 
