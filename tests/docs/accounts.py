@@ -49,6 +49,8 @@ NOT_RUN = {
 RIGHT = r"values : 0 OK"
 ALL_PASS = r"\b[1-9]\d* passed, 0 failed"
 PI = r"ranks make pi 3\.141592654"
+# A launcher forwards the program's output and the library's log in either order.
+ADDED_AND_SERVED = r"\A(?=.*%d ranks add up).*served 1 call"
 ON_GPU = shell("export TUTTI_DEVICE=gpu")
 # The build is complete, and must stay as it was configured.
 MAKE = 'make() { command make -o configure -o all MAKE=: "$@"; }; {}'
@@ -291,7 +293,7 @@ MPI = [
         "mpi: Open MPI",
         [
             shell("cc tests/docs/mpi.c $(pkg-config --cflags --libs ompi-c) -o program"),
-            Step("mpirun -n 8 env * ./program", "8 ranks.*served 1 call", within="NCCL_DEBUG=INFO {}"),
+            Step("mpirun -n 8 env * ./program", ADDED_AND_SERVED % 8, within="NCCL_DEBUG=INFO {}"),
         ],
         ["Open MPI"],
     ),
@@ -301,7 +303,7 @@ MPI = [
             shell("cc tests/docs/mpi.c $(pkg-config --cflags --libs mpich) -o program"),
             Step(
                 "mpiexec -n 8 env * ./program",
-                "2 ranks.*served 1 call",
+                ADDED_AND_SERVED % 2,
                 edits={"mpiexec -n 8": "mpiexec.mpich -iface lo -n 2"},
                 within="NCCL_DEBUG=INFO {}",
             ),

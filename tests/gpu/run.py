@@ -106,7 +106,7 @@ def under_mpi(name, ranks, command, on_gpus, output=""):
     """The MPI is not CUDA-aware, so a buffer that the layer missed would crash it."""
     launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", ranks]
     preload = ["env", f"LD_PRELOAD={BUILD / 'lib' / 'libtutti_openmpi.so'}"]
-    counts = rf"{output}.*served \d+ calls and passed on \d+ \({on_gpus} ran on GPUs"
+    counts = rf"\A(?=.*{output}).*served \d+ calls and passed on \d+ \({on_gpus} ran on GPUs"
     return Step(f"mpi-{name}", [*launcher, *preload, *command], {"NCCL_DEBUG": "INFO"}, counts)
 
 
