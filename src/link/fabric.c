@@ -21,6 +21,10 @@ _Static_assert(sizeof(struct fi_context2) <= sizeof((struct tutti_fabric_op *)0)
 #define SYMBOL_VERSION "FABRIC_1.3"
 
 enum { QUEUE_ENTRIES = 1024 };
+/* Linux copies a message to the start of a page, and AMD's Zen 3 takes ten times as long if that puts the
+ * data up to 31 bytes further into its page than it was. The provider's header of 24 bytes would do so for a
+ * long buffer from malloc(). With this much more, the data starts on the fourth cache line. */
+enum { PADDING_BYTES = 168 };
 
 static struct {
     __typeof__(fi_getinfo) *getinfo;
@@ -42,6 +46,8 @@ struct tutti_fabric {
     uint64_t tag_mask, next_key;
     fi_addr_t *addresses;
     tutti_ip ip;
+    bool pads; /* its tagged messages, as all endpoints of its provider do */
+    char padding[PADDING_BYTES];
     struct tutti_fabric *next;
 };
 
@@ -101,6 +107,11 @@ static bool is_named(const struct fi_info *info, const char *name)
     return strcspn(provider, ";") == strlen(name) && strncmp(provider, name, strlen(name)) == 0;
 }
 
+static bool is_bare_tcp(const struct fi_info *info)
+{
+    return (is_named(info, "tcp") || is_named(info, "net")) && !strchr(info->fabric_attr->prov_name, ';');
+}
+
 static bool runs_on_sockets(const struct fi_info *info)
 {
     return is_named(info, "tcp") || is_named(info, "net") || is_named(info, "sockets") ||
@@ -113,14 +124,12 @@ static const struct fi_info *best_of(const struct fi_info *list)
 {
     const struct fi_info *best = NULL;
     for (const struct fi_info *info = list; info; info = info->next) {
-        bool is_bare_tcp =
-            (is_named(info, "tcp") || is_named(info, "net")) && !strchr(info->fabric_attr->prov_name, ';');
         /* A region that is bound to an endpoint cannot be closed before it. */
         bool keeps_regions = !(~info->domain_attr->mr_mode & (FI_MR_LOCAL | FI_MR_ENDPOINT));
         if (keeps_regions || is_named(info, "shm") || is_named(info, "sm2") ||
             info->ep_attr->max_msg_size < TUTTI_FABRIC_MESSAGE_BYTES)
             continue;
-        if (is_bare_tcp && (!best || runs_on_sockets(best)))
+        if (is_bare_tcp(info) && (!best || runs_on_sockets(best)))
             return info;
         best = best ? best : info;
     }
@@ -211,6 +220,7 @@ static int build(struct tutti_fabric *fabric, tutti_ip ip, struct tutti_fabric_c
             tutti_ip_describe(ip).text);
         return ENODEV;
     }
+    fabric->pads = is_bare_tcp(info);
     uint64_t format = info->ep_attr->mem_tag_format;
     fabric->tag_mask = format ? UINT64_MAX >> __builtin_clzll(format) : UINT64_MAX;
 
@@ -320,9 +330,14 @@ int tutti_fabric_start(struct tutti_fabric *fabric, struct tutti_fabric_op *op)
     void *description = op->region ? fi_mr_desc(op->region) : NULL;
     fi_addr_t peer = op->sends ? fabric->addresses[op->peer] : FI_ADDR_UNSPEC;
     uint64_t tag = op->tag & fabric->tag_mask;
-    if (op->is_tagged)
-        return (int)-(op->sends ? fi_tsend(endpoint, op->buffer, op->bytes, description, peer, tag, op)
-                                : fi_trecv(endpoint, op->buffer, op->bytes, description, peer, tag, 0, op));
+    if (op->is_tagged) {
+        struct iovec both[] = { { fabric->padding, PADDING_BYTES }, { op->buffer, op->bytes } };
+        const struct iovec *parts = both + !fabric->pads;
+        size_t count = 1 + (size_t)fabric->pads;
+        void *descriptions[] = { description, description };
+        return (int)-(op->sends ? fi_tsendv(endpoint, parts, descriptions, count, peer, tag, op)
+                                : fi_trecvv(endpoint, parts, descriptions, count, peer, tag, 0, op));
+    }
     return (int)-(op->sends ? fi_send(endpoint, op->buffer, op->bytes, description, peer, op)
                             : fi_recv(endpoint, op->buffer, op->bytes, description, peer, op));
 }
@@ -334,7 +349,8 @@ int tutti_fabric_poll(struct tutti_fabric *fabric, struct tutti_fabric_op **done
     for (ssize_t i = 0; i < count; i++) {
         done[i] = entries[i].op_context;
         done[i]->error = 0;
-        done[i]->bytes = done[i]->sends ? done[i]->bytes : entries[i].len;
+        if (!done[i]->sends)
+            done[i]->bytes = entries[i].len - (done[i]->is_tagged && fabric->pads ? PADDING_BYTES : 0);
     }
     if (count != -FI_EAVAIL)
         return count > 0 ? (int)count : 0;
