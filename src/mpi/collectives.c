@@ -19,7 +19,8 @@ static int pass(struct tutti_mpi_operation *operation)
 
 TUTTI_INLINE int serve(struct tutti_mpi_operation *operation, enum tutti_kind kind)
 {
-    operation->is_mirrored = operation->has_packer = operation->call.is_done = false;
+    tutti_mpi_begin(operation);
+    operation->call.is_done = false;
     struct tutti_mpi_served *served = tutti_mpi_served(operation->call.handle, &operation->call);
     if (TUTTI_UNLIKELY(!served) && operation->call.is_done) {
         tutti_mpi_count(TUTTI_MPI_SERVED);
@@ -49,28 +50,22 @@ static int after_passing(struct tutti_mpi_operation *operation, int code)
 
 /* ---- Not blocking ---- */
 
-/* Keeps what it takes to store the result. MPI asks a program to leave its arrays alone until then, but
- * mpi4py does not. */
-static ncclResult_t keep_output(struct tutti_mpi_request *request)
+/* For storing the result. MPI asks a program to leave its arrays alone until then, but mpi4py does not. */
+static ncclResult_t keep_counts(struct tutti_mpi_request *request)
 {
-    struct tutti_mpi_view *output = &request->operation.output;
+    int blocks = request->operation.output.listed;
     struct tutti_mpi_side *side = &request->operation.call.recv;
-    if (!output->bytes ||
-        !((output->is_copy && !request->operation.has_packer) || request->operation.is_mirrored))
+    if (!tutti_mpi_stores_result(&request->operation) || !blocks)
         return ncclSuccess;
-    if (output->listed) {
-        MPI_Count *counts = request->arrays =
-            malloc((size_t)output->listed * (sizeof(MPI_Count) + sizeof(MPI_Aint)));
-        if (!counts)
-            return TUTTI_FAIL_ERRNO(ENOMEM, "keep the counts of a call");
-        MPI_Aint *displacements = (MPI_Aint *)(counts + output->listed);
-        for (int block = 0; block < output->listed; block++) {
-            struct tutti_mpi_run run = tutti_mpi_block(side, block);
-            counts[block] = run.count, displacements[block] = (MPI_Aint)run.first;
-        }
-        side->counts = counts, side->displacements = displacements, side->is_large = true;
+    MPI_Count *counts = request->arrays = malloc((size_t)blocks * (sizeof(MPI_Count) + sizeof(MPI_Aint)));
+    if (!counts)
+        return TUTTI_FAIL_ERRNO(ENOMEM, "keep the counts of a call");
+    MPI_Aint *displacements = (MPI_Aint *)(counts + blocks);
+    for (int block = 0; block < blocks; block++) {
+        struct tutti_mpi_run run = tutti_mpi_block(side, block);
+        counts[block] = run.count, displacements[block] = (MPI_Aint)run.first;
     }
-    request->layout = tutti_mpi_layout_hold(output->type.layout);
+    side->counts = counts, side->displacements = displacements, side->is_large = true;
     return ncclSuccess;
 }
 
@@ -79,7 +74,7 @@ static ncclResult_t queue(struct tutti_mpi_request *request, struct tutti_mpi_se
     struct tutti_mpi_operation *operation = &request->operation;
     enum tutti_kind kind = operation->call.kind;
     TUTTI_TRY(tutti_mpi_prepare(operation, kind, served, false));
-    ncclResult_t result = keep_output(request);
+    ncclResult_t result = keep_counts(request);
     if (result != ncclSuccess)
         return tutti_mpi_refuse(served, kind, result);
     TUTTI_TRY(tutti_mpi_take_call(operation, served, &request->call));
@@ -101,7 +96,8 @@ static int start(const struct tutti_mpi_call *call, struct tutti_mpi_request **s
     if (result != ncclSuccess)
         return tutti_mpi_code(call->handle, served ? tutti_mpi_refuse(served, call->kind, result) : result);
     struct tutti_mpi_operation *operation = &request->operation;
-    operation->call = *call, operation->is_mirrored = operation->has_packer = false;
+    operation->call = *call;
+    tutti_mpi_begin(operation);
 
     result = tutti_mpi_admits(operation, call->kind, served) ? queue(request, served) : TUTTI_MPI_DECLINED;
     if (result != TUTTI_MPI_DECLINED)
@@ -109,7 +105,7 @@ static int start(const struct tutti_mpi_call *call, struct tutti_mpi_request **s
     int code = result == TUTTI_MPI_DECLINED ? pass(operation)
                : result == ncclSuccess      ? MPI_SUCCESS
                                        : tutti_mpi_code(call->handle, tutti_mpi_conclude(operation, result));
-    if (code == PASS && operation->is_mirrored && keep_output(request) != ncclSuccess)
+    if (code == PASS && operation->is_mirrored && keep_counts(request) != ncclSuccess)
         code = tutti_mpi_code(call->handle, tutti_mpi_conclude(operation, ncclSystemError));
     if (code == MPI_SUCCESS || (code == PASS && operation->is_mirrored))
         *token = (*started = request)->token;

@@ -113,6 +113,7 @@ ncclResult_t tutti_mpi_unmirror(struct tutti_mpi_operation *operation, bool has_
     tutti_mpi_mirror_close(&operation->send_mirror);
     tutti_mpi_mirror_close(&operation->recv_mirror);
     operation->is_mirrored = false;
+    tutti_mpi_release_type(operation);
     return result;
 }
 
@@ -144,6 +145,8 @@ ncclResult_t tutti_mpi_stage(struct tutti_mpi_operation *operation)
     ncclResult_t result = mirror(operation, devices_of(operation), place);
     if (result != ncclSuccess)
         tutti_mpi_unmirror(operation, false);
+    else if (operation->is_mirrored)
+        tutti_mpi_hold_type(operation);
     return result;
 }
 

@@ -28,6 +28,7 @@ struct tutti_mpi_operation {
     ncclRedOp_t op;
     struct tutti_mpi_view input, output;
     bool is_mirrored, has_packer;
+    struct tutti_mpi_layout *held_layout; /* the output's, or NULL */
     struct tutti_mpi_packer packer;
     struct tutti_mpi_mirror send_mirror, recv_mirror;
 };
@@ -65,6 +66,33 @@ ncclResult_t tutti_mpi_stage(struct tutti_mpi_operation *operation);
 ncclResult_t tutti_mpi_unmirror(struct tutti_mpi_operation *operation, bool has_result);
 
 /* ---- The steps ---- */
+
+TUTTI_INLINE void tutti_mpi_begin(struct tutti_mpi_operation *operation)
+{
+    operation->is_mirrored = operation->has_packer = false;
+    operation->held_layout = NULL;
+}
+
+/* Whether the result has to be moved to the program's buffer after the call. */
+TUTTI_INLINE bool tutti_mpi_stores_result(const struct tutti_mpi_operation *operation)
+{
+    return TUTTI_UNLIKELY((operation->output.is_copy && !operation->has_packer) || operation->is_mirrored) &&
+           operation->output.bytes;
+}
+
+/* A program may free a type while a call has it, and on another thread even if the call blocks. */
+TUTTI_INLINE void tutti_mpi_hold_type(struct tutti_mpi_operation *operation)
+{
+    if (tutti_mpi_stores_result(operation))
+        operation->held_layout = tutti_mpi_layout_hold(operation->output.type.layout);
+}
+
+TUTTI_INLINE void tutti_mpi_release_type(struct tutti_mpi_operation *operation)
+{
+    if (TUTTI_UNLIKELY(operation->held_layout))
+        tutti_mpi_layout_release(operation->held_layout);
+    operation->held_layout = NULL;
+}
 
 TUTTI_INLINE bool tutti_mpi_is_counted(struct tutti_shape shape, enum tutti_side other)
 {
@@ -260,7 +288,10 @@ TUTTI_INLINE ncclResult_t tutti_mpi_prepare(struct tutti_mpi_operation *operatio
         !served->is_apart;
     result = TUTTI_UNLIKELY(is_piecewise) ? tutti_mpi_open_packer(operation, served)
                                           : tutti_mpi_load(operation, kind, place.rank);
-    return TUTTI_LIKELY(result == ncclSuccess) ? result : tutti_mpi_refuse(served, kind, result);
+    if (TUTTI_UNLIKELY(result != ncclSuccess))
+        return tutti_mpi_refuse(served, kind, result);
+    tutti_mpi_hold_type(operation);
+    return ncclSuccess;
 }
 
 /* Stores the result, if there is one, and frees what the operation holds. */
@@ -274,6 +305,7 @@ TUTTI_INLINE ncclResult_t tutti_mpi_conclude(struct tutti_mpi_operation *operati
         ncclResult_t stored = tutti_mpi_unmirror(operation, result == ncclSuccess);
         result = result == ncclSuccess ? stored : result;
     }
+    tutti_mpi_release_type(operation);
     tutti_mpi_view_close(&operation->input);
     tutti_mpi_view_close(&operation->output);
     return result;

@@ -246,9 +246,8 @@ void tutti_mpi_request_destroy(struct tutti_mpi_request *request)
 {
     struct tutti_mpi_served *served = request->served;
     free((void *)request->call.extents);
-    tutti_mpi_layout_release(request->layout);
     free(request->arrays);
-    request->arrays = NULL, request->layout = NULL, request->call.extents = NULL, request->served = NULL,
+    request->arrays = NULL, request->call.extents = NULL, request->served = NULL,
     request->is_concluded = false;
     atomic_store_explicit(&request->is_done, false, memory_order_relaxed);
     pthread_mutex_lock(&mutex);

@@ -17,8 +17,7 @@ struct tutti_mpi_request {
     /* Among its communicator's, the complete ones of an array, or the spare ones. */
     struct tutti_mpi_request *next;
     struct tutti_mpi_operation operation;
-    struct tutti_mpi_layout *layout; /* the output type's, which it holds, or NULL */
-    void *arrays;                    /* its counts and displacements, or NULL */
+    void *arrays; /* its counts and displacements, or NULL */
     atomic_bool is_done;
     bool is_concluded;
     int code;
