@@ -109,7 +109,7 @@ if(TUTTI_HAVE_FABRIC)
     if(NOT TUTTI_SANITIZE)
         # Left out: cases about one machine's kernel, and those that would count what libfabric 1.17 leaks.
         tutti_test_apart(tutti-FailureTests 0,1,2,0 LABEL sleeps
-            GTEST_FILTER=-${endings}:Split*:Containers.*:Strangers.*:Endurance.*:Soak.*:*LeftBehind)
+            GTEST_FILTER=-${endings}:Split*:Containers.*:Loans.*:Strangers.*:Endurance.*:Soak.*:*LeftBehind)
         tutti_test_apart(rccl-UnitTests 0,1,1,0 UT_MIN_GPUS=2)
         tutti_test_apart(rccl-UnitTests 0,1,2,3,4,5,6,7 UT_MIN_GPUS=8)
         tutti_test_apart(tutti-ApiTests 0,1,0,2,2,1,0,2 GTEST_FILTER=-Scale.*)

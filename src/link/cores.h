@@ -1,10 +1,17 @@
-/* cores.h: whether a team's ranks have the processor time to wait by spinning. */
+/* cores.h: the processor time and the cache that a team's ranks have. */
 #ifndef TUTTI_LINK_CORES_H
 #define TUTTI_LINK_CORES_H
 
 #include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "base/util.h"
+
+/* The cache that a machine's ranks can count on: this much in all, or for each core. What processors report
+ * is often that of the whole socket. */
+#define TUTTI_CACHE_BYTES (32 * TUTTI_MIB)
+#define TUTTI_CORE_CACHE_BYTES (2 * TUTTI_MIB)
 
 struct tutti_cores {
     bool crowded;  /* some ranks have to share a core */

@@ -14,6 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "failures/namespaces.h"
@@ -31,6 +32,9 @@ static const char *job_run(struct tutti_test_rank *self)
         batch_create(rank, (struct batch_options){ .memories = MEMORY_BIT(TUTTI_KIT_MEM_ALLOC) });
     batch_add_each_collective(&batch, ncclFloat32, 3);
     batch_add_each_collective(&batch, ncclFloat32, 200000);
+    batch_run(&batch);
+    batch = batch_create(rank, (struct batch_options){ 0 });
+    batch_add(&batch, CALL(SCATTER, Int8, .count = 6 << 20, .root = 2));
     batch_run(&batch);
     static char text[4096];
     snprintf(text, sizeof text, "%s", tutti_test_log_text(log));
@@ -50,6 +54,16 @@ static const char *job_run(struct tutti_test_rank *self)
 }
 
 #define FALLBACK "buffers will be staged"
+
+/* Rank 2 is the root of the job's long scatter. */
+static void staging_check(const char *log, const struct tutti_test_rank *self, bool has_buffers_staged)
+{
+    if (has_buffers_staged)
+        TUTTI_ASSERT_CONTAINS(log, FALLBACK);
+    if (self->rank == 2)
+        TUTTI_ASSERT_CONTAINS(log, "scatters will be staged");
+}
+
 #define CONTAINER(name)                                                \
     static void name##_run(struct tutti_test_rank *self);              \
     TUTTI_TEST_RANKS(Containers, name, CONFINED)                       \
@@ -58,9 +72,20 @@ static const char *job_run(struct tutti_test_rank *self)
     }                                                                  \
     static void name##_run(struct tutti_test_rank *self)
 
+/* Yama allows that, as it does between siblings, only to the privileged. An emulator lacks the call. */
+static bool is_parents_memory_readable(void)
+{
+    static char byte;
+    return prctl(PR_GET_SECCOMP) <= 0 && process_vm_readv(getppid(), &(struct iovec){ &(char){ 0 }, 1 }, 1,
+                                                          &(struct iovec){ &byte, 1 }, 1, 0) == 1;
+}
+
 CONTAINER(Unconfined)
 {
-    TUTTI_ASSERT_LACKS(job_run(self), FALLBACK);
+    const char *log = job_run(self);
+    TUTTI_ASSERT_LACKS(log, FALLBACK);
+    if (is_parents_memory_readable())
+        TUTTI_ASSERT_LACKS(log, "scatters will be staged");
 }
 
 CONTAINER(DevShmIsTinyFullOrReadOnly)
@@ -76,7 +101,8 @@ CONTAINER(SystemCallsAreDenied)
 {
 #define DENY(call) BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_##call, 0, 1), BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM)
     struct sock_filter rules[] = { BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-                                   DENY(process_vm_readv),
+                                   BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_process_vm_readv, 0, 1),
+                                   BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
                                    DENY(process_vm_writev),
                                    DENY(pidfd_open),
                                    DENY(pidfd_getfd),
@@ -87,13 +113,13 @@ CONTAINER(SystemCallsAreDenied)
         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0)
         TUTTI_TEST_SKIP("needs seccomp: %s", strerror(errno));
     TUTTI_ASSERT(syscall(SYS_pidfd_open, getpid(), 0) < 0 && errno == EPERM);
-    job_run(self);
+    staging_check(job_run(self), self, false);
 }
 
 static void job_run_as_pid_1(struct tutti_test_rank *self)
 {
     TUTTI_ASSERT_EQ(getpid(), 1);
-    TUTTI_ASSERT_CONTAINS(job_run(self), FALLBACK);
+    staging_check(job_run(self), self, true);
 }
 
 CONTAINER(PidNamespacesAreSeparate)
@@ -110,7 +136,7 @@ CONTAINER(TheUserIsNotRoot)
         TUTTI_TEST_SKIP("needs a user other than root: %s", strerror(errno));
     prctl(PR_SET_DUMPABLE, self->rank != 2);
     setenv("TMPDIR", "/tmp", 1);
-    TUTTI_ASSERT_CONTAINS(job_run(self), FALLBACK);
+    staging_check(job_run(self), self, true);
 }
 
 /* A quota stops and restarts all of a container's processes, which signals do here. */

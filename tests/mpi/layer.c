@@ -222,6 +222,44 @@ static void free_a_type_early(void)
     REQUIRE(values[1] == rank && values[2] == 1 && deletions == 1, "%d deletions", deletions);
 }
 
+struct receiver {
+    MPI_Datatype type;
+    int values[3];
+};
+
+static void *receive_broadcast(void *argument)
+{
+    struct receiver *receiver = argument;
+    MPI_Bcast(receiver->values, 1, receiver->type, 1, MPI_COMM_WORLD);
+    return NULL;
+}
+
+/* A rank polls while it waits, so its thread's time shows that it is in the call. */
+static void free_a_type_in_use(void)
+{
+    struct receiver receiver = { .values = { rank, rank, rank } };
+    MPI_Type_vector(2, 1, 2, MPI_INT, &receiver.type);
+    MPI_Type_commit(&receiver.type);
+    MPI_Datatype type = receiver.type;
+    if (rank == 1) {
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        receive_broadcast(&receiver);
+        MPI_Type_free(&type);
+        return;
+    }
+    pthread_t thread;
+    clockid_t clock;
+    pthread_create(&thread, NULL, receive_broadcast, &receiver);
+    pthread_getcpuclockid(thread, &clock);
+    for (struct timespec used = { 0 }; !used.tv_sec && used.tv_nsec < 20000000; usleep(1000))
+        clock_gettime(clock, &used);
+    MPI_Type_free(&type);
+    MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
+    pthread_join(thread, NULL);
+    REQUIRE(receiver.values[0] == 1 && receiver.values[1] == 0 && receiver.values[2] == 1, "%d, %d and %d",
+            receiver.values[0], receiver.values[1], receiver.values[2]);
+}
+
 static void scatter_with_halos(void)
 {
     int values[] = { 1, 2, 3 }, received[2] = { 0 };
@@ -247,6 +285,7 @@ static void use_rare_types(void)
     REQUIRE(values[0] == 0, "%g", values[0]);
     use_large_counts();
     free_a_type_early();
+    free_a_type_in_use();
     scatter_with_halos();
     MPI_Type_free(&absolute);
     MPI_Type_free(&repeated);
@@ -273,6 +312,30 @@ static void gather_with_gaps(void)
                        step == 2 ? spaced : MPI_INT, MPI_COMM_WORLD);
         for (int i = 0; i < 2 * COUNT; i++)
             REQUIRE(received[(size_t)i * step] == turn + i, "value %d of call %d", i, turn);
+    }
+    MPI_Type_free(&spaced);
+}
+
+/* It is long enough for ranks to fetch their blocks, which one that unpacks cannot do. */
+static void scatter_into_gaps(void)
+{
+    enum { COUNT = 3 << 19 };
+    static int sent[3 * COUNT], received[2 * COUNT];
+    MPI_Datatype spaced;
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
+    MPI_Type_commit(&spaced);
+    size_t step = rank == 1 ? 2 : 1;
+    MPI_Datatype type = rank == 1 ? spaced : MPI_INT;
+    for (int turn = 0; turn < 2; turn++) {
+        for (int i = 0; i < 3 * COUNT && rank == 0; i++)
+            sent[i] = turn + i;
+        if (turn)
+            MPI_Scatter(sent, COUNT, MPI_INT, received, COUNT, type, 0, MPI_COMM_WORLD);
+        else
+            MPI_Scatterv(sent, (int[]){ COUNT, COUNT, COUNT }, (int[]){ 0, COUNT, 2 * COUNT }, MPI_INT,
+                         received, COUNT, type, 0, MPI_COMM_WORLD);
+        for (int i = 0; i < COUNT; i++)
+            REQUIRE(received[(size_t)i * step] == turn + rank * COUNT + i, "value %d of call %d", i, turn);
     }
     MPI_Type_free(&spaced);
 }
@@ -439,7 +502,8 @@ int main(int argc, char **argv)
                   { "untouched", leave_cuda_alone },    { "blocked", block_in_mpi },
                   { "early", start_without_waiting },   { "lasting", use_a_communicator_for_long },
                   { "layouts", use_many_layouts },      { "gaps", gather_with_gaps },
-                  { "reset", reset_before_finalizing }, { "sums", add_before_setting_up } };
+                  { "reset", reset_before_finalizing }, { "sums", add_before_setting_up },
+                  { "fetched", scatter_into_gaps } };
     int level, runs = 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     REQUIRE(argc == 3 && level == MPI_THREAD_MULTIPLE, "usage: layer CASE SEED");

@@ -69,7 +69,8 @@ TUTTI_TEST_ISOLATED(MpiLayer, LeavesTheProgramItsDescriptors, LAYER)
 
 TUTTI_TEST_ISOLATED(MpiLayer, TakesAbsoluteAddressesAndFortranKinds, LAYER)
 {
-    layer_check(2, "", "types", 6, 0);
+    /* Freed memory is spoiled. */
+    layer_check(2, "env GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=165", "types", 7, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, PacksAsMpiDoes, LAYER)
@@ -80,6 +81,11 @@ TUTTI_TEST_ISOLATED(MpiLayer, PacksAsMpiDoes, LAYER)
 TUTTI_TEST_ISOLATED(MpiLayer, GathersIntoTypesThatDifferBetweenRanks, LAYER)
 {
     layer_check(2, "", "gaps", 2, 0);
+}
+
+TUTTI_TEST_ISOLATED(MpiLayer, ScattersLongBlocksIntoGaps, LAYER)
+{
+    layer_check(3, "", "fetched", 2, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, ServesSeveralThreads, LAYER)

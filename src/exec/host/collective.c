@@ -8,10 +8,6 @@
 /* From here on, working directly on the buffers saves more than the two extra waits cost, and an exchange of
  * notes that leads to nothing costs little. */
 #define DIRECT_BYTES (256 * TUTTI_KIB)
-/* The cache that a machine's ranks can count on: this much in all, or for each core. What processors report
- * is often that of the whole socket. */
-#define CACHE_BYTES (32 * TUTTI_MIB)
-#define CORE_CACHE_BYTES (2 * TUTTI_MIB)
 
 static size_t ragged_offset(int ranks)
 {
@@ -36,7 +32,8 @@ static size_t direct_bytes(const struct tutti_team *team)
 static size_t cached_bytes(const struct tutti_team *team)
 {
     size_t ranks = (size_t)tutti_team_local_size(team);
-    return 2 * tutti_max(CACHE_BYTES / ranks, CORE_CACHE_BYTES / (1 + (size_t)team->cores.sharers));
+    return 2 *
+           tutti_max(TUTTI_CACHE_BYTES / ranks, TUTTI_CORE_CACHE_BYTES / (1 + (size_t)team->cores.sharers));
 }
 
 bool tutti_collective_init(struct tutti_collective *collective, struct tutti_team *team, char *area,
@@ -166,6 +163,26 @@ static bool after_column(struct tutti_collective *collective, const struct tutti
     return start_column(collective, flow);
 }
 
+/* ---- Ragged blocks ---- */
+
+static bool start_ragged(struct tutti_collective *collective, const struct tutti_call *call)
+{
+    collective->stage = TUTTI_STAGE_RAGGED;
+    collective->is_paced = call->signature.kind == TUTTI_ALL_TO_ALL_V || collective->cluster;
+    return tutti_ragged_start(&collective->ragged, call, collective->runner.stamp);
+}
+
+TUTTI_INLINE enum tutti_progress advance_ragged(struct tutti_collective *collective,
+                                                const struct tutti_call *call, int spins)
+{
+    struct tutti_runner *runner = &collective->runner;
+    collective->is_paced =
+        collective->is_paced || tutti_runner_keep_pace(runner, !collective->ragged.take_count);
+    return collective->is_paced
+               ? tutti_ragged_advance(&collective->ragged, call, spins, &runner->awaited_peer)
+               : TUTTI_STUCK;
+}
+
 /* ---- Notes, and direct work on peers' buffers ---- */
 
 static void start_notes(struct tutti_collective *collective, const struct tutti_call *call)
@@ -175,6 +192,9 @@ static void start_notes(struct tutti_collective *collective, const struct tutti_
     if (!call->flow && !call->packer)
         note->offer = tutti_reach_offer(&collective->reach, call);
     collective->offered = note->offer.heap_bytes != TUTTI_NO_OFFER;
+    note->wants_loans = call->signature.kind == TUTTI_SCATTER &&
+                        tutti_lender_is_willing(&collective->ragged.courier.lender, call,
+                                                widest_bytes(call->signature, call->team->size));
     note->scalar = tutti_call_scalar(call);
     start_records(collective, TUTTI_STAGE_NOTES, collective->notes, sizeof *note);
 }
@@ -209,13 +229,15 @@ static bool work_staged(struct tutti_collective *collective, const struct tutti_
 static bool after_notes(struct tutti_collective *collective, const struct tutti_call *call)
 {
     const struct tutti_team *team = collective->runner.team;
-    bool all_offer = true;
+    bool all_offer = true, all_want_loans = true;
     for (int rank = 0; rank < team->size; rank++) {
         collective->runner.scalars[rank] = collective->notes[rank].scalar;
         all_offer &= collective->notes[rank].offer.heap_bytes != TUTTI_NO_OFFER;
+        all_want_loans &= collective->notes[rank].wants_loans;
     }
+    collective->offered = all_offer;
     if (!all_offer)
-        return work_staged(collective, call);
+        return all_want_loans ? start_ragged(collective, call) : work_staged(collective, call);
 
     bool lacking = false, mapped = true;
     for (int rank = 0; rank < team->size; rank++) {
@@ -244,26 +266,6 @@ static bool after_mapping(struct tutti_collective *collective, const struct tutt
         }
     }
     return work_directly(collective, call);
-}
-
-/* ---- Ragged blocks ---- */
-
-static bool start_ragged(struct tutti_collective *collective, const struct tutti_call *call)
-{
-    collective->stage = TUTTI_STAGE_RAGGED;
-    collective->is_paced = call->signature.kind == TUTTI_ALL_TO_ALL_V || collective->cluster;
-    return tutti_ragged_start(&collective->ragged, call, collective->runner.stamp);
-}
-
-TUTTI_INLINE enum tutti_progress advance_ragged(struct tutti_collective *collective,
-                                                const struct tutti_call *call, int spins)
-{
-    struct tutti_runner *runner = &collective->runner;
-    collective->is_paced =
-        collective->is_paced || tutti_runner_keep_pace(runner, !collective->ragged.take_count);
-    return collective->is_paced
-               ? tutti_ragged_advance(&collective->ragged, call, spins, &runner->awaited_peer)
-               : TUTTI_STUCK;
 }
 
 /* ---- Between machines ---- */
@@ -395,6 +397,7 @@ ncclResult_t tutti_collective_examine(struct tutti_collective *collective, struc
 
 void tutti_collective_abandon(struct tutti_collective *collective)
 {
+    tutti_lender_recall(&collective->ragged.courier.lender);
     if (collective->offered)
         tutti_reach_withdraw(&collective->reach);
     collective->offered = false;

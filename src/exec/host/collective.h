@@ -26,6 +26,7 @@ enum tutti_stage {
 struct tutti_note {
     struct tutti_offer offer;
     uint64_t scalar;
+    bool wants_loans;
 };
 
 struct tutti_collective {

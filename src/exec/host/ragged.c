@@ -13,9 +13,9 @@ bool tutti_ragged_init(struct tutti_ragged *ragged, struct tutti_team *team, cha
     size_t ranks = (size_t)team->size;
     ragged->takes = calloc(ranks, sizeof *ragged->takes);
     ragged->puts = calloc(ranks, sizeof *ragged->puts);
-    ragged->is_owed = calloc(ranks, sizeof *ragged->is_owed);
-    ragged->even_extents = team->remote ? calloc(2 * ranks, sizeof *ragged->even_extents) : NULL;
-    return ragged->takes && ragged->puts && ragged->is_owed && (ragged->even_extents || !team->remote) &&
+    ragged->debts = calloc(ranks, sizeof *ragged->debts);
+    ragged->even_extents = calloc(2 * ranks, sizeof *ragged->even_extents);
+    return ragged->takes && ragged->puts && ragged->debts && ragged->even_extents &&
            tutti_courier_init(&ragged->courier, team, area, copy, cached_bytes);
 }
 
@@ -24,7 +24,7 @@ void tutti_ragged_free(struct tutti_ragged *ragged)
     tutti_courier_free(&ragged->courier);
     free(ragged->takes);
     free(ragged->puts);
-    free(ragged->is_owed);
+    free(ragged->debts);
     free(ragged->even_extents);
 }
 
@@ -73,6 +73,19 @@ static const struct tutti_call *write_out(struct tutti_ragged *ragged, const str
     return &ragged->even_call;
 }
 
+static void plan_loans(struct tutti_ragged *ragged, const struct tutti_call *call)
+{
+    size_t bytes = 0;
+    for (int peer = 0; peer < call->team->size; peer++)
+        bytes += call->extents[peer].bytes;
+    if (!tutti_lender_is_willing(&ragged->courier.lender, call, bytes))
+        return;
+    tutti_lender_begin(&ragged->courier.lender, ragged->courier.stamp);
+    for (int i = 0; i < ragged->put_count; i++)
+        if (call->extents[ragged->puts[i]].bytes >= TUTTI_LOAN_LEAST_BYTES)
+            ragged->debts[ragged->puts[i]].loan = TUTTI_LOAN_TO_OFFER;
+}
+
 bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *call, uint64_t stamp)
 {
     call = call->extents ? call : write_out(ragged, call);
@@ -82,6 +95,8 @@ bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *ca
     ragged->detoured = -1;
     ragged->put_count = list_peers(call, shape.sources, shape.dests, 1, ragged->puts);
     ragged->take_count = list_peers(call, shape.dests, shape.sources, -1, ragged->takes);
+    if (shape.sources == TUTTI_SIDE_ROOT && ragged->put_count)
+        plan_loans(ragged, call);
     ragged->courier.channels.packer = call->packer;
     ragged->courier.channels.blocks = 2 + (size_t)(ragged->put_count + ragged->take_count);
     struct tutti_extent sent = call->extents[rank], received = call->extents[ranks + rank];
@@ -134,7 +149,7 @@ static int next_detoured(const struct tutti_ragged *ragged, const struct tutti_c
     int rank = call->team->rank, ranks = call->team->size;
     for (int turn = 0;; turn++) {
         int peer = (ranks + turn - rank) % ranks;
-        if (ragged->is_owed[peer] && needs_detour(ragged, call, peer))
+        if (ragged->debts[peer].is_owed && needs_detour(ragged, call, peer))
             return peer;
     }
 }
@@ -151,19 +166,21 @@ static enum tutti_progress put_blocks(struct tutti_ragged *ragged, const struct 
         int peer = ragged->puts[i];
         struct tutti_extent sent = call->extents[peer];
         bool detours = needs_detour(ragged, call, peer), waits = detours && peer != ragged->detoured;
+        const char *from = block_at(call->send, sent);
+        enum tutti_loan *loan = &ragged->debts[peer].loan;
         enum tutti_progress progress =
-            waits
-                ? TUTTI_STUCK
-                : tutti_courier_put(&ragged->courier, peer, block_at(call->send, sent), sent.bytes, detours);
+            waits   ? TUTTI_STUCK
+            : *loan ? tutti_courier_lend(&ragged->courier, call, loan, peer, from)
+                    : tutti_courier_put(&ragged->courier, peer, from, sent.bytes, detours);
         if (progress == TUTTI_FAILED)
             return progress;
         moved |= progress != TUTTI_STUCK;
         wants_scratch |= waits;
-        if ((ragged->is_owed[peer] = progress != TUTTI_DONE))
+        if ((ragged->debts[peer].is_owed = progress != TUTTI_DONE))
             ragged->puts[left++] = peer;
     }
     ragged->put_count = left;
-    if (wants_scratch && (ragged->detoured < 0 || !ragged->is_owed[ragged->detoured])) {
+    if (wants_scratch && (ragged->detoured < 0 || !ragged->debts[ragged->detoured].is_owed)) {
         ragged->detoured = next_detoured(ragged, call);
         moved = true;
     }
@@ -190,7 +207,7 @@ static enum tutti_progress copy_own_piece(struct tutti_ragged *ragged, const str
 /* In place, a block may overwrite only what has been sent. */
 TUTTI_INLINE size_t limit_of(const struct tutti_ragged *ragged, const struct tutti_call *call, int peer)
 {
-    if (!ragged->is_owed[peer] || !is_in_place(call, peer))
+    if (!ragged->debts[peer].is_owed || !is_in_place(call, peer))
         return SIZE_MAX;
     size_t spent_bytes = tutti_courier_spent_bytes(&ragged->courier, peer);
     return spent_bytes < call->extents[peer].bytes ? spent_bytes : SIZE_MAX;

@@ -1,21 +1,24 @@
 /* ragged.h: a collective in which only a block's two ends know its length.
  *
- * Each block is a message of the courier's, so no rank has to learn the other lengths. Between machines, long
- * even blocks with one source and one destination go the same way. */
+ * Each block is a message of the courier's, so no rank has to learn the other lengths. Long even blocks with
+ * one source and one destination go the same way between machines, and as loans. */
 #ifndef TUTTI_EXEC_HOST_RAGGED_H
 #define TUTTI_EXEC_HOST_RAGGED_H
 
 #include "exec/host/courier.h"
 
+struct tutti_debt {
+    bool is_owed; /* the peer has its block still to get, as of the latest put */
+    enum tutti_loan loan;
+};
+
 struct tutti_ragged {
     struct tutti_courier courier;
     size_t own_done_bytes;
-    /* The peers whose messages are not over, and whether each peer has its own still to get, as of the
-     * latest put. */
-    int *takes, *puts, take_count, put_count;
-    bool *is_owed;
-    int detoured; /* the peer whose block may use the courier's scratch, or -1 */
-    /* An even call with its extents written out, on several machines. */
+    int *takes, *puts, take_count, put_count; /* the peers whose messages are not over */
+    struct tutti_debt *debts;                 /* by peer */
+    int detoured;                             /* the peer whose block may use the courier's scratch, or -1 */
+    /* An even call with its extents written out. */
     struct tutti_call even_call;
     struct tutti_extent *even_extents;
 };
