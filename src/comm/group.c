@@ -19,10 +19,12 @@ struct own_transfer {
     struct tutti_signature signature;
 };
 
-/* Kept for the thread's life, so that a warm group allocates only for uneven calls' counts. */
+/* Kept for the thread's life, so that a warm group allocates nothing. */
 struct group {
     ncclResult_t failure, broken;
     struct calls host, cuda;
+    struct tutti_extent *extents; /* of the calls */
+    size_t extent_count, extent_capacity;
     ncclComm_t *comms; /* of the calls, each at least once */
     size_t comm_count, comm_capacity;
     struct own_transfer *own_transfers;
@@ -41,24 +43,9 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) struct group *cu
 static pthread_key_t group_key;
 static pthread_once_t group_key_once = PTHREAD_ONCE_INIT;
 
-static void free_extents(struct tutti_call *call)
-{
-    if (call->extents)
-        free((void *)call->extents);
-    call->extents = NULL;
-}
-
-static void clear_calls(struct calls *calls)
-{
-    for (size_t i = 0; i < calls->count; i++)
-        free_extents(&calls->entries[i]);
-    calls->count = 0;
-}
-
 static void clear(struct group *group)
 {
-    clear_calls(&group->host);
-    clear_calls(&group->cuda);
+    group->host.count = group->cuda.count = group->extent_count = 0;
     group->comm_count = group->own_transfer_count = group->creation_count = 0;
     group->one_sided_count = group->registration_count = 0;
     group->failure = group->broken = ncclSuccess;
@@ -67,9 +54,9 @@ static void clear(struct group *group)
 static void free_group(void *argument)
 {
     struct group *group = argument;
-    clear(group);
     free(group->host.entries);
     free(group->cuda.entries);
+    free(group->extents);
     free((void *)group->comms);
     free(group->own_transfers);
     free(group->creations);
@@ -147,25 +134,42 @@ static ncclResult_t hold_comm(struct group *group, ncclComm_t comm)
     return ncclSuccess;
 }
 
-static ncclResult_t hold_call(struct group *group, ncclComm_t comm, const struct tutti_call *original)
+/* The calls follow their extents. */
+static ncclResult_t grow_extents(struct group *group, size_t count)
 {
-    struct tutti_call call = *original;
+    uintptr_t old_place = (uintptr_t)group->extents;
+    TUTTI_TRY(TUTTI_ARRAY_RESERVE(group->extents, group->extent_capacity, count));
+    const struct calls *both[] = { &group->host, &group->cuda };
+    for (size_t side = 0; side < TUTTI_COUNT_OF(both); side++) {
+        for (size_t i = 0; i < both[side]->count; i++) {
+            struct tutti_call *call = &both[side]->entries[i];
+            if (call->extents)
+                call->extents =
+                    group->extents + ((uintptr_t)call->extents - old_place) / sizeof *call->extents;
+        }
+    }
+    return ncclSuccess;
+}
+
+static ncclResult_t hold_call(struct group *group, ncclComm_t comm, const struct tutti_call *call)
+{
     struct calls *calls = comm->host ? &group->host : &group->cuda;
+    size_t extent_count = call->extents ? 2 * (size_t)comm->team.size : 0;
     TUTTI_TRY(TUTTI_ARRAY_RESERVE(calls->entries, calls->capacity, calls->count + 1));
+    if (group->extent_count + extent_count > group->extent_capacity)
+        TUTTI_TRY(grow_extents(group, group->extent_count + extent_count));
     TUTTI_TRY(hold_comm(group, comm));
-    if (!tutti_kind_is_collective(call.signature.kind) && call.signature.root == comm->team.rank) {
+    if (!tutti_kind_is_collective(call->signature.kind) && call->signature.root == comm->team.rank) {
         TUTTI_TRY(TUTTI_ARRAY_RESERVE(group->own_transfers, group->own_transfer_capacity,
                                       group->own_transfer_count + 1));
-        group->own_transfers[group->own_transfer_count++] = (struct own_transfer){ comm, call.signature };
+        group->own_transfers[group->own_transfer_count++] = (struct own_transfer){ comm, call->signature };
     }
-    if (call.extents) {
-        size_t bytes = 2 * (size_t)comm->team.size * sizeof *call.extents;
-        void *copy = malloc(bytes);
-        if (!copy)
-            return TUTTI_FAIL_ERRNO(ENOMEM, "keep the counts of a call");
-        call.extents = memcpy(copy, call.extents, bytes);
-    }
-    calls->entries[calls->count++] = call;
+    struct tutti_call *held = &calls->entries[calls->count++];
+    *held = *call;
+    if (extent_count)
+        held->extents =
+            memcpy(group->extents + group->extent_count, call->extents, extent_count * sizeof *call->extents);
+    group->extent_count += extent_count;
     return ncclSuccess;
 }
 
@@ -276,7 +280,6 @@ static void refuse_calls(struct calls *calls)
     size_t kept = 0;
     for (struct tutti_call *call = calls->entries; call < calls->entries + calls->count; call++) {
         struct tutti_signature refused = tutti_signature_refused(call->signature.kind);
-        free_extents(call);
         bool is_own = call->signature.op != TUTTI_OP_REFUSED && call->signature.root == call->team->rank;
         if (!tutti_kind_is_collective(refused.kind) && is_own)
             continue; /* no peer can miss it */
@@ -317,9 +320,7 @@ static void drop_calls(struct calls *calls, ncclComm_t comm)
 {
     size_t kept = 0;
     for (struct tutti_call *call = calls->entries; call < calls->entries + calls->count; call++)
-        if (call->team == &comm->team)
-            free_extents(call);
-        else
+        if (call->team != &comm->team)
             calls->entries[kept++] = *call;
     calls->count = kept;
 }
@@ -397,7 +398,7 @@ ncclResult_t tutti_group_end(void)
 void tutti_group_take(struct tutti_call *call)
 {
     *call = current->host.entries[0];
-    current->host.count = current->comm_count = 0;
+    current->host.count = current->extent_count = current->comm_count = 0;
     tutti_group_depth--;
 }
 

@@ -23,7 +23,7 @@ void tutti_group_record_end(unsigned flags);
 ncclResult_t tutti_group_discard(double *microseconds);
 
 /* Ends a group of one call on a host rank, which has not failed, and leaves that call for the caller to run.
- * The caller frees its extents. */
+ * Its extents last until the thread's next group. */
 void tutti_group_take(struct tutti_call *call);
 
 /* estimate.c: of one call, from figures of docs/performance.md. It is good for an order of magnitude. */

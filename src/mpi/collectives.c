@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "mpi/progress.h"
 
 /* As a code: the call goes to the MPI underneath, with the buffers that the operation now has. */
@@ -75,10 +76,14 @@ static ncclResult_t queue(struct tutti_mpi_request *request, struct tutti_mpi_se
     enum tutti_kind kind = operation->call.kind;
     TUTTI_TRY(tutti_mpi_prepare(operation, kind, served, false));
     ncclResult_t result = keep_counts(request);
+    if (result == ncclSuccess && tutti_shape_is_uneven(tutti_shape_of(kind)))
+        result = TUTTI_ARRAY_RESERVE(request->extents, request->extent_capacity,
+                                     2 * (size_t)served->comm->team.size);
     if (result != ncclSuccess)
         return tutti_mpi_refuse(served, kind, result);
-    TUTTI_TRY(tutti_mpi_take_call(operation, served, &request->call));
-    tutti_mpi_request_queue(request, served);
+    struct tutti_call call;
+    TUTTI_TRY(tutti_mpi_take_call(operation, served, &call));
+    tutti_mpi_request_queue(request, &call, served);
     return ncclSuccess;
 }
 

@@ -1,7 +1,5 @@
 #include "mpi/operation.h"
 
-#include <stdlib.h>
-
 #include "comm/group.h"
 #include "exec/cuda/executor.h"
 #include "exec/cuda/guest.h"
@@ -55,9 +53,7 @@ ncclResult_t tutti_mpi_run_packing(struct tutti_mpi_operation *operation, struct
 {
     struct tutti_call call = { 0 };
     TUTTI_TRY(tutti_mpi_take_call(operation, served, &call));
-    ncclResult_t result = tutti_host_run(&call);
-    free((void *)call.extents);
-    return result;
+    return tutti_host_run(&call);
 }
 
 /* ---- GPU memory ---- */

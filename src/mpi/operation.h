@@ -55,7 +55,8 @@ __attribute__((cold)) ncclResult_t tutti_mpi_refuse(struct tutti_mpi_served *ser
                                                     ncclResult_t result);
 ncclResult_t tutti_mpi_open_packer(struct tutti_mpi_operation *operation,
                                    const struct tutti_mpi_served *served);
-/* Makes a call of a prepared operation, for the caller to run. The caller frees its extents. */
+/* Makes a call of a prepared operation, for the caller to run. Its extents last until the thread's next call.
+ */
 ncclResult_t tutti_mpi_take_call(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
                                  struct tutti_call *call);
 /* In place of tutti_mpi_issue(), for a blocking call that has a packer. */

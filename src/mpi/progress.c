@@ -122,14 +122,15 @@ static void *help(void *unused)
 
 /* ---- For the program's threads ---- */
 
-void tutti_mpi_request_queue(struct tutti_mpi_request *request, struct tutti_mpi_served *served)
+void tutti_mpi_request_queue(struct tutti_mpi_request *request, const struct tutti_call *call,
+                             struct tutti_mpi_served *served)
 {
     request->served = served;
     request->result = ncclSuccess;
     request->next = NULL;
     served->holders++;
     pthread_mutex_lock(&mutex);
-    request->task = tutti_task_issue(&request->call);
+    request->task = tutti_task_keep(call, &request->call, &(struct tutti_extent *){ request->extents });
     if (served->first) {
         served->last->next = request;
     } else {
@@ -245,10 +246,8 @@ struct tutti_mpi_request *tutti_mpi_request_find(MPI_Request token)
 void tutti_mpi_request_destroy(struct tutti_mpi_request *request)
 {
     struct tutti_mpi_served *served = request->served;
-    free((void *)request->call.extents);
     free(request->arrays);
-    request->arrays = NULL, request->call.extents = NULL, request->served = NULL,
-    request->is_concluded = false;
+    request->arrays = NULL, request->served = NULL, request->is_concluded = false;
     atomic_store_explicit(&request->is_done, false, memory_order_relaxed);
     pthread_mutex_lock(&mutex);
     request->next = spare;
@@ -267,6 +266,7 @@ void tutti_mpi_requests_free(void)
             buckets[i] = request->next_in_bucket;
             PMPI_Grequest_complete(request->token);
             PMPI_Request_free(&request->token);
+            free(request->extents);
         }
         spare = NULL;
     }

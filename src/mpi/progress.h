@@ -27,6 +27,8 @@ struct tutti_mpi_request {
     struct tutti_mpi_served *served;
     MPI_Request passed;
     struct tutti_call call;
+    struct tutti_extent *extents; /* room for the call's, which it keeps for the next */
+    size_t extent_capacity;
     struct tutti_task task;
     ncclResult_t result;
     char message[TUTTI_MESSAGE_BYTES];
@@ -42,7 +44,8 @@ void tutti_mpi_request_destroy(struct tutti_mpi_request *request);
 void tutti_mpi_requests_free(void);
 
 /* Runs its `call` after the communicator's earlier ones. */
-void tutti_mpi_request_queue(struct tutti_mpi_request *request, struct tutti_mpi_served *served);
+void tutti_mpi_request_queue(struct tutti_mpi_request *request, const struct tutti_call *call,
+                             struct tutti_mpi_served *served);
 /* Whether any is queued and not done. */
 bool tutti_mpi_is_busy(void);
 /* Advances all that are queued, as far as they go without waiting. */
