@@ -18,6 +18,7 @@ bool tutti_mpi_sees_gpus, tutti_mpi_is_gpu_aware;
 
 static int keyval = MPI_KEYVAL_INVALID;
 static atomic_size_t live_comms;
+static size_t most_comms; /* each takes a descriptor, and some memory */
 static bool sees_foreign_gpus;
 static atomic_bool is_finalizing;
 
@@ -54,6 +55,7 @@ static void prepare(void)
 {
     struct tutti_settings settings;
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, forget, &keyval, NULL);
+    most_comms = tutti_min((size_t)sysconf(_SC_OPEN_MAX) / 8, MOST_COMMS);
     tutti_mpi_types_prepare();
     tutti_mpi_report_prepare();
     bool are_read = tutti_settings_read(&settings) == ncclSuccess;
@@ -82,22 +84,17 @@ int MPI_Finalize(void)
 
 /* ---- Setting up ---- */
 
-/* Each takes a descriptor, and some memory. */
-static bool has_too_many(void)
-{
-    return live_comms >= tutti_min((size_t)sysconf(_SC_OPEN_MAX) / 8, MOST_COMMS);
-}
-
 static struct tutti_mpi_served *set_up(MPI_Comm handle)
 {
     int is_inter = 1, ranks = 0;
+    tutti_mpi_first_sums_forget(handle);
     PMPI_Comm_test_inter(handle, &is_inter);
     PMPI_Comm_size(handle, &ranks);
     if (is_inter || ranks < 2 || ranks > TUTTI_MAX_RANKS)
         return NULL;
 
     struct tutti_mpi_served *served = malloc(sizeof *served);
-    struct tutti_mpi_ballot ballot = { .objects = !served || sees_foreign_gpus || has_too_many(),
+    struct tutti_mpi_ballot ballot = { .objects = !served || sees_foreign_gpus || live_comms >= most_comms,
                                        .objects_if_apart = tutti_mpi_is_gpu_aware,
                                        .lacks_gpus = !tutti_mpi_sees_gpus,
                                        .has_not_started_cuda =
@@ -118,7 +115,8 @@ static struct tutti_mpi_served *set_up(MPI_Comm handle)
     return served;
 }
 
-/* Until it is set up, a communicator's attribute counts its blocking calls, in odd numbers. */
+/* Until it is set up, a communicator's attribute counts the blocking calls that it has passed on, in odd
+ * numbers. */
 static bool is_count(const void *attribute)
 {
     return (uintptr_t)attribute % 2;
@@ -136,7 +134,7 @@ static bool is_long(const struct tutti_mpi_call *call)
            (size_t)call->recv.count * type.bytes >= LONG_BYTES;
 }
 
-/* Sets the communicator up, or counts the call, which it may then have done. Returns the new attribute.
+/* Sets the communicator up, counts the call, or does it. Returns the new attribute, unless it has done it.
  *
  * A set-up takes as long as hundreds of short calls, and many communicators make only a few. But sums of
  * floats have the same bits from the first, so those need one unless they are done here. */
@@ -150,8 +148,8 @@ static void *take_early_call(struct tutti_mpi_call *call, uintptr_t earlier_call
         !tutti_mpi_reduction_rounds(call->recv.type, call->op))
         return is_long(call) ? set_up(call->handle) : count;
     bool may_be_on_gpu = sees_foreign_gpus || (tutti_mpi_sees_gpus && tutti_guest_is_started());
-    call->is_done = tutti_mpi_first_sum(call, may_be_on_gpu || has_too_many());
-    return call->is_done ? count : set_up(call->handle);
+    call->is_done = tutti_mpi_first_sum(call, may_be_on_gpu || live_comms >= most_comms);
+    return call->is_done ? NULL : set_up(call->handle);
 }
 
 struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, struct tutti_mpi_call *blocking)
@@ -175,6 +173,8 @@ struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, struct tutti_mpi_cal
         if (!blocking)
             return NULL;
         served = take_early_call(blocking, is_found ? (uintptr_t)served / 2 : 0);
+        if (blocking->is_done)
+            return NULL;
         PMPI_Comm_set_attr(handle, keyval, served);
         if (is_count(served))
             return NULL;
@@ -237,6 +237,7 @@ static int release(MPI_Comm *handle, int (*function)(MPI_Comm *))
 {
     struct dying own = { handle ? *handle : MPI_COMM_NULL, dying };
     dying = &own;
+    tutti_mpi_first_sums_forget(own.handle);
     tutti_mpi_era++;
     int code = function(handle);
     dying = own.outer;

@@ -167,6 +167,10 @@ static void use_a_communicator_for_long(void)
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     for (int turn = 0; turn < 100; turn++)
         MPI_Barrier(comm);
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    for (int turn = 0; turn < 65; turn++)
+        MPI_Allreduce(MPI_IN_PLACE, &(float){ 0 }, 1, MPI_FLOAT, MPI_SUM, comm);
+    MPI_Barrier(comm);
 }
 
 /* Magnitudes differ so much that any other order of adding shows. */

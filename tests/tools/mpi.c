@@ -58,7 +58,7 @@ TUTTI_TEST_ISOLATED(MpiLayer, ForgetsAFreedCommunicator, LAYER)
 
 TUTTI_TEST_ISOLATED(MpiLayer, SetsUpOnlyACommunicatorThatLasts, LAYER)
 {
-    layer_check(2, "", "lasting", 36, 64);
+    layer_check(2, "", "lasting", 36 + 66, 64);
     layer_check(4, "", "sums", 18, 16);
 }
 
