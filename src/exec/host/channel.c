@@ -139,7 +139,9 @@ static size_t next_payload_bytes(const struct tutti_channels *channels, const st
 static size_t baton_offset(const struct tutti_channels *channels, size_t done_bytes)
 {
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a fragment has at least a line */
-    return done_bytes ? done_bytes + done_bytes / channels->short_fragment_bytes * TUTTI_LINE_BYTES : 0;
+    return done_bytes < channels->short_fragment_bytes
+               ? done_bytes
+               : done_bytes + done_bytes / channels->short_fragment_bytes * TUTTI_LINE_BYTES;
 }
 
 /* A fragment starts on a new line, so that the receiver knows where to look whatever its length. */

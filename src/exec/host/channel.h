@@ -56,6 +56,8 @@ struct tutti_channels {
 TUTTI_INLINE void tutti_channels_deliver(const struct tutti_channels *channels, void *to, const void *from,
                                          size_t bytes, size_t message_bytes)
 {
+    if (tutti_copy_if_tiny(to, from, bytes, channels->packer))
+        return;
     tutti_fold_run(
         &(struct tutti_fold){ &from, &to, .bytes = bytes, .source_count = 1, .dest_count = 1,
                               .streamed_dests = message_bytes * channels->blocks > channels->cached_bytes },

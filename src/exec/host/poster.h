@@ -30,6 +30,16 @@ TUTTI_INLINE void tutti_fold_run(const struct tutti_fold *fold, tutti_fold_fn ke
         kernel(fold);
 }
 
+/* A copy of less than a line takes less time than describing it to a kernel. */
+TUTTI_INLINE bool tutti_copy_if_tiny(void *to, const void *from, size_t bytes,
+                                     const struct tutti_packer *packer)
+{
+    bool is_tiny = bytes < TUTTI_LINE_BYTES && !packer;
+    if (TUTTI_LIKELY(is_tiny))
+        memcpy(to, from, bytes);
+    return is_tiny;
+}
+
 /* Runs a copy with one destination. */
 void tutti_poster_post(struct tutti_poster *poster, struct tutti_fold *fold, tutti_fold_fn copy,
                        const struct tutti_packer *packer);
@@ -38,6 +48,8 @@ void tutti_poster_post(struct tutti_poster *poster, struct tutti_fold *fold, tut
 TUTTI_INLINE void tutti_poster_copy(struct tutti_poster *poster, void *to, const void *from, size_t bytes,
                                     tutti_fold_fn copy, const struct tutti_packer *packer)
 {
+    if (tutti_copy_if_tiny(to, from, bytes, packer))
+        return;
     struct tutti_fold fold = {
         &from, &to, .bytes = bytes, .source_count = 1, .dest_count = 1, .posts = true
     };
