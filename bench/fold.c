@@ -201,20 +201,19 @@ static void step_begin(const struct tutti_fold *fold)
 {
     uint64_t scalars[MOST_BLOCKS];
     tutti_partial_begin(&stepping, fold->sources, scalars, fold->source_count, fold->dests[0],
-                        fold->bytes / tutti_type_bytes(tutti_accumulator_type(stepping.type)));
+                        fold->bytes / tutti_type_bytes(tutti_partial_type(&stepping)));
 }
 
 static void step_end(const struct tutti_fold *fold)
 {
     tutti_partial_end(&stepping, fold->sources[0], NULL, fold->dests[0],
-                      fold->bytes / tutti_type_bytes(tutti_accumulator_type(stepping.type)));
+                      fold->bytes / tutti_type_bytes(tutti_partial_type(&stepping)));
 }
 
 static void step_cell(tutti_fold_fn step, int sources, int ranks)
 {
     const size_t count = 64 * TUTTI_KIB / tutti_type_bytes(stepping.type);
-    struct shape shape = { count * tutti_type_bytes(tutti_accumulator_type(stepping.type)), sources,
-                           .dests = 1 };
+    struct shape shape = { count * tutti_type_bytes(tutti_partial_type(&stepping)), sources, .dests = 1 };
     stepping.ranks = ranks;
     printf("%10.1f", 64 * TUTTI_KIB / fold_time(step, shape));
 }

@@ -110,6 +110,12 @@ static inline ncclDataType_t tutti_accumulator_type(ncclDataType_t type)
     return type == ncclFloat16 || (type >= ncclBfloat16 && type <= ncclFloat8e5m2) ? ncclFloat32 : type;
 }
 
+/* Of a partial result. A minimum or a maximum is one of its elements, and needs no more bits. */
+static inline ncclDataType_t tutti_total_type(ncclDataType_t type, enum tutti_op op)
+{
+    return op == TUTTI_OP_MAX || op == TUTTI_OP_MIN ? type : tutti_accumulator_type(type);
+}
+
 static inline bool tutti_op_scales(enum tutti_op op)
 {
     return op == TUTTI_OP_AVG || op == TUTTI_OP_PREMULSUM;
@@ -118,7 +124,7 @@ static inline bool tutti_op_scales(enum tutti_op op)
 /* Whether a result can stand for its sources in a longer reduction. */
 static inline bool tutti_reduction_is_plain(ncclDataType_t type, enum tutti_op op)
 {
-    return tutti_accumulator_type(type) == type && !tutti_op_scales(op);
+    return tutti_total_type(type, op) == type && !tutti_op_scales(op);
 }
 
 /* TUTTI_OP_PREMULSUM for any value that is not built in. */

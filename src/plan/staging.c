@@ -3,8 +3,8 @@
 /* Each rank's share of a bank. */
 #define BANK_SHARE_BYTES (1088 * TUTTI_KIB)
 /* Before the banks: room for the cells of two ranks that are small enough to share cache lines.
- * It also keeps the first cells off the start of a page, where long buffers tend to begin: AMD's string copy
- * takes half as long again when its destination is less than a line further into a page than its source. */
+ * It also keeps the first cells off the start of a page, where long buffers tend to begin: reduce/copy.c has
+ * to do without its fastest copy between places that are that close within a page. */
 #define PAIR_BYTES TUTTI_KIB
 /* Keeps equal cursors in different outboxes out of the same cache set. */
 #define OUTBOX_STRIDE_BYTES (TUTTI_OUTBOX_BYTES + 5 * (size_t)TUTTI_APART_BYTES)

@@ -70,8 +70,9 @@ static struct tutti_shape travelling_shape(struct tutti_signature call)
 
 static size_t unit_bytes(struct tutti_signature call)
 {
-    return tutti_shape_reduces(travelling_shape(call)) ? tutti_type_bytes(tutti_accumulator_type(call.type))
-                                                       : 1;
+    return tutti_shape_reduces(travelling_shape(call))
+               ? tutti_type_bytes(tutti_total_type(call.type, call.op))
+               : 1;
 }
 
 static void choose_legs(struct tutti_tour *tour, size_t chunk_bytes, bool is_widened)
@@ -309,7 +310,8 @@ double tutti_tour_predict_us(const struct tutti_machines *machines, struct tutti
 {
     if (call.count && tutti_scan_is_chained(machines, call))
         return machines->crossings * link.latency_us +
-               (double)(call.count * tutti_type_bytes(tutti_accumulator_type(call.type))) / link.bytes_per_us;
+               (double)(call.count * tutti_type_bytes(tutti_total_type(call.type, call.op))) /
+                   link.bytes_per_us;
     struct tutti_tour tour = tutti_tour_plan(machines, call);
     double latency_us = 0, round_us = 0;
     for (int index = 0; index < tutti_tour_hop_count(&tour) && tour.rounds; index++) {

@@ -8,7 +8,7 @@ enum { STRIP_ELEMENTS = 1024 };
 
 static bool is_widened(const struct tutti_partial *partial)
 {
-    return tutti_accumulator_type(partial->type) != partial->type;
+    return tutti_partial_type(partial) != partial->type;
 }
 
 static void fold(const struct tutti_partial *partial, ncclDataType_t type, enum tutti_op op,
@@ -27,17 +27,9 @@ static void widen(const struct tutti_partial *partial, const void *elements, flo
                             count);
 }
 
-/* Min and max pick their elements first, into the end of `totals`, from where widening spreads them. */
 static void begin_widened(const struct tutti_partial *partial, const void *const *sources, uint64_t *scalars,
                           int source_count, float *totals, size_t count)
 {
-    if (partial->op == TUTTI_OP_MAX || partial->op == TUTTI_OP_MIN) {
-        void *picked = (char *)(totals + count) - count * tutti_type_bytes(partial->type);
-        fold(partial, partial->type, partial->op,
-             (struct tutti_fold){ sources, .source_count = source_count }, picked, count);
-        widen(partial, picked, totals, count);
-        return;
-    }
     for (int s = 0; s < source_count; s++) {
         float weight = partial->op == TUTTI_OP_AVG ? tutti_average_scale(partial->ranks) : 1;
         if (partial->op == TUTTI_OP_PREMULSUM)
@@ -80,8 +72,7 @@ void tutti_partial_begin(const struct tutti_partial *partial, const void *const 
 void tutti_partial_merge(const struct tutti_partial *partial, const void *left, const void *right,
                          void *totals, size_t count)
 {
-    fold(partial, tutti_accumulator_type(partial->type),
-         tutti_op_scales(partial->op) ? TUTTI_OP_SUM : partial->op,
+    fold(partial, tutti_partial_type(partial), tutti_op_scales(partial->op) ? TUTTI_OP_SUM : partial->op,
          (struct tutti_fold){ (const void *[]){ left, right }, .source_count = 2 }, totals, count);
 }
 
@@ -93,13 +84,12 @@ static void end(const struct tutti_partial *partial, const char *totals, const c
         float floats[2][STRIP_ELEMENTS];
     } strip;
     size_t element_bytes = tutti_type_bytes(partial->type);
-    size_t total_bytes = tutti_type_bytes(tutti_accumulator_type(partial->type));
+    size_t total_bytes = tutti_type_bytes(tutti_partial_type(partial));
     for (size_t done = 0; done < count; done += STRIP_ELEMENTS) {
         size_t length = tutti_min(count - done, STRIP_ELEMENTS);
         const void *values = totals + done * total_bytes;
         if (partial->op == TUTTI_OP_AVG) {
-            partial->kernels->divide(tutti_accumulator_type(partial->type), partial->ranks, values, &strip,
-                                     length);
+            partial->kernels->divide(tutti_partial_type(partial), partial->ranks, values, &strip, length);
             values = &strip;
         }
         if (bias) {

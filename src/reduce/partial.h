@@ -1,6 +1,5 @@
-/* partial.h: a reduction in three steps, for sources that are on several machines. Totals are in the
- * accumulator's type. Counts are of elements. A destination may be the very same block as a source, unless
- * the step widens. */
+/* partial.h: a reduction in three steps, for sources that are on several machines. Counts are of elements. A
+ * destination may be the very same block as a source, unless the step widens. */
 #ifndef TUTTI_REDUCE_PARTIAL_H
 #define TUTTI_REDUCE_PARTIAL_H
 
@@ -12,6 +11,12 @@ struct tutti_partial {
     enum tutti_op op;
     int ranks; /* of the whole reduction */
 };
+
+/* Of its totals. */
+static inline ncclDataType_t tutti_partial_type(const struct tutti_partial *partial)
+{
+    return tutti_total_type(partial->type, partial->op);
+}
 
 /* Whether an element is its own total, and a total its own result. */
 static inline bool tutti_partial_is_plain(const struct tutti_partial *partial)

@@ -191,7 +191,7 @@ static void arena_fold_by_element(const struct fold_trial *trial, const struct l
 static void fold_by_steps(const struct tutti_partial *partial, const struct tutti_fold *fold,
                           uint64_t *scalars, size_t count)
 {
-    size_t total_bytes = count * tutti_type_bytes(tutti_accumulator_type(partial->type));
+    size_t total_bytes = count * tutti_type_bytes(tutti_partial_type(partial));
     unsigned char *totals = malloc(total_bytes + 1);
     TUTTI_ASSERT(totals != NULL);
     totals[total_bytes] = GUARD_BYTE;

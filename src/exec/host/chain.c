@@ -18,13 +18,13 @@ void tutti_chain_start(struct tutti_chain *chain, struct tutti_courier *courier,
     struct tutti_signature signature = call->signature;
     int sources = tutti_scan_sources(tutti_shape_of(signature.kind), call->team->rank);
     *chain = (struct tutti_chain){ courier, { kernels, signature.type, signature.op, sources }, 0, false };
-    tutti_courier_begin_call(courier, stamp);
+    tutti_courier_begin_call(courier, call, stamp, 2);
 }
 
 /* Of an element that a rank hands on. */
 static size_t unit_bytes(const struct tutti_chain *chain, int sender)
 {
-    return tutti_type_bytes(sender ? tutti_accumulator_type(chain->partial.type) : chain->partial.type);
+    return tutti_type_bytes(sender ? tutti_partial_type(&chain->partial) : chain->partial.type);
 }
 
 /* All ranks can be at work at once if there are two pieces for each hop. A letter waits for no request, but

@@ -176,7 +176,8 @@ void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call 
     cluster->is_short = tour->vector_bytes <= TUTTI_SHORT_VECTOR_BYTES;
     cluster->streams = streams;
     cluster->element_bytes = cluster->reduces ? tutti_type_bytes(signature.type) : 1;
-    cluster->total_bytes = cluster->reduces ? tutti_type_bytes(tutti_accumulator_type(signature.type)) : 1;
+    cluster->total_bytes =
+        cluster->reduces ? tutti_type_bytes(tutti_total_type(signature.type, signature.op)) : 1;
     cluster->block_bytes = tutti_signature_block_bytes(signature);
     cluster->send_blocks =
         tutti_send_blocks(tour->shape, machines->ranks, signature.root, cluster->team->rank);

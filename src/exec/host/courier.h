@@ -25,8 +25,12 @@ bool tutti_courier_init(struct tutti_courier *courier, struct tutti_team *team, 
                         tutti_fold_fn copy, size_t cached_bytes);
 void tutti_courier_free(struct tutti_courier *courier);
 
-static inline void tutti_courier_begin_call(struct tutti_courier *courier, uint64_t stamp)
+/* This rank has that many `messages` in the call. */
+static inline void tutti_courier_begin_call(struct tutti_courier *courier, const struct tutti_call *call,
+                                            uint64_t stamp, int messages)
 {
+    courier->channels.packer = call->packer;
+    courier->channels.blocks = 2 + (size_t)messages;
     courier->stamp = stamp;
     courier->awaits_wire = courier->has_waited_long = false;
 }

@@ -91,14 +91,12 @@ bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *ca
     call = call->extents ? call : write_out(ragged, call);
     int rank = call->team->rank, ranks = call->team->size;
     struct tutti_shape shape = tutti_shape_of(call->signature.kind);
-    tutti_courier_begin_call(&ragged->courier, stamp);
     ragged->detoured = -1;
     ragged->put_count = list_peers(call, shape.sources, shape.dests, 1, ragged->puts);
     ragged->take_count = list_peers(call, shape.dests, shape.sources, -1, ragged->takes);
+    tutti_courier_begin_call(&ragged->courier, call, stamp, ragged->put_count + ragged->take_count);
     if (shape.sources == TUTTI_SIDE_ROOT && ragged->put_count)
         plan_loans(ragged, call);
-    ragged->courier.channels.packer = call->packer;
-    ragged->courier.channels.blocks = 2 + (size_t)(ragged->put_count + ragged->take_count);
     struct tutti_extent sent = call->extents[rank], received = call->extents[ranks + rank];
     ragged->own_done_bytes = block_at(call->send, sent) == block_at(call->recv, received) ? sent.bytes : 0;
     if (sent.bytes == received.bytes)
