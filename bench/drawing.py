@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 REDUCTIONS = ("allreduce", "reduce-scatter", "reduce", "scan", "reduce-scatterv")
 NEVER_IN_PLACE = ("broadcast", "scatter", "scatterv", "ping-pong", "sendrecv")
+UNEVEN = ("reduce-scatterv", "allgatherv", "alltoallv", "gatherv", "scatterv")
 BATCHED_BYTES = 16 << 10
 LONG_GPU_BYTES = 64 << 20
 
@@ -27,11 +28,15 @@ class Offer:
     memories: tuple[str, ...] = ()  # that the last rank may have in place of the usual kind
     has_in_place: bool = False
     has_bias: bool = False
+    has_skewed_blocks: bool = False
     has_derived_types: bool = False
     has_non_blocking: bool = False
 
 
 def draw_traits(chance: random.Random, offer: Offer, operation: str, size: int) -> Iterator[str]:
+    is_skewed = offer.has_skewed_blocks and operation in UNEVEN and chance.random() < 0.6
+    if is_skewed:
+        yield "skewed"
     if operation in REDUCTIONS:
         yield chance.choice(offer.types)
         yield chance.choice([name for name in offer.operators if (operation, name) != ("scan", "mulsum")])
@@ -39,7 +44,7 @@ def draw_traits(chance: random.Random, offer: Offer, operation: str, size: int) 
             yield "bias"
     else:
         yield from offer.copied_traits
-        if offer.has_derived_types and chance.random() < 0.3:
+        if offer.has_derived_types and not is_skewed and chance.random() < 0.3:
             yield chance.choice(("derived", "strided"))
     if chance.random() < 0.3:
         yield "unaligned"

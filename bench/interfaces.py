@@ -32,6 +32,7 @@ API = Offer(
     OPERATORS + OTHER_OPERATORS,
     ("split 0",),
     manners=("grouped", "streamed", "staggered"),
+    has_skewed_blocks=True,
     has_in_place=True,
     has_bias=True,
 )
@@ -42,6 +43,7 @@ LAYER = Offer(
     ("split 0", "duplicate 4"),
     manners=("staggered",),
     has_in_place=True,
+    has_skewed_blocks=True,
     has_derived_types=True,
     has_non_blocking=True,
 )

@@ -19,6 +19,7 @@ struct versus_cell {
     enum tutti_op op;
     enum versus_manner manner;
     bool in_place, has_bias, is_unaligned;
+    bool is_skewed;       /* an uneven call's blocks differ in length, and some may be empty */
     bool is_non_blocking; /* MPI's call is started, and then waited for */
     bool is_derived;      /* MPI's copying calls get a type that swaps a block's halves */
     bool is_strided;      /* or, with that, one that takes every other 8 bytes and then the rest */
@@ -30,10 +31,11 @@ struct versus_call {
     const struct versus_operation *operation;
     const void *mpi_send;                      /* `send`, or MPI_IN_PLACE */
     const char *bias;                          /* or NULL */
-    int count;                                 /* elements in a block */
-    const int *counts, *places;                /* for each rank: `typed_count`, and where its block starts */
-    const int *plain_counts;                   /* `count`, for each rank */
-    const size_t *tutti_counts, *tutti_places; /* the same in elements */
+    int count;                                 /* elements in this rank's block */
+    size_t skewed_count;                       /* in all blocks, if they differ; or 0 */
+    const int *counts, *places;                /* of each block, in `type` */
+    const int *plain_counts;                   /* in elements */
+    const size_t *tutti_counts, *tutti_places; /* likewise */
     size_t send_bytes, receive_bytes;          /* that this rank gives and gets */
     ncclDataType_t datatype;
     enum tutti_op op;
@@ -60,6 +62,7 @@ enum versus_origin { VERSUS_SUM, VERSUS_ROOT, VERSUS_RANK_OF_BLOCK, VERSUS_PARTN
 enum {
     VERSUS_MPI_FORMS = 2,
     VERSUS_NCCL_OPERATIONS = 9,
+    VERSUS_EVEN_OPERATIONS = 10,
     VERSUS_DATA_OPERATIONS = 15,
     VERSUS_OPERATIONS = 17
 };
@@ -90,6 +93,11 @@ void versus_cell_print_traits(const struct versus_cell *cell);
 /* Completes a call whose buffers are at their starts, and returns the exact size of the larger. MPI is given
  * integers of the same width for a type that it lacks, and a plain sum for an operator or a bias. */
 size_t versus_call_shape(struct versus_call *call, const struct versus_cell *cell, bool is_mpi);
+/* In elements, in a buffer of `rank` that has a block for each rank. */
+struct versus_block {
+    size_t place, count;
+};
+struct versus_block versus_block_of(const struct versus_call *call, int rank, int block);
 /* What is added to a buffer's start, at most. */
 enum { VERSUS_SLACK_BYTES = 64 };
 

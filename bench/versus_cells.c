@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/args.h"
+#include "kit/data.h"
 #include "kit/names.h"
 
 static const char *const manners[VERSUS_MANNERS] = { "plain", "grouped", "streamed", "staggered" };
@@ -46,6 +47,8 @@ struct versus_cell versus_cell_parse(char *line)
             cell.has_bias = true;
         else if (strcmp(trait, "unaligned") == 0)
             cell.is_unaligned = true;
+        else if (strcmp(trait, "skewed") == 0)
+            cell.is_skewed = true;
         else if (strcmp(trait, "non-blocking") == 0)
             cell.is_non_blocking = true;
         else if (strcmp(trait, "derived") == 0)
@@ -55,6 +58,10 @@ struct versus_cell versus_cell_parse(char *line)
         else
             cell.manner = tutti_args_choice(flag, trait, manners, VERSUS_MANNERS);
     }
+    size_t index = (size_t)(cell.operation - versus_operations);
+    if (cell.is_skewed &&
+        (cell.is_derived || index < VERSUS_EVEN_OPERATIONS || index >= VERSUS_DATA_OPERATIONS))
+        tutti_die_of_usage("%s: only an uneven call of a plain type can be skewed", flag);
     return cell;
 }
 
@@ -66,6 +73,7 @@ void versus_cell_print_traits(const struct versus_cell *cell)
                              cell->has_bias ? "bias" : NULL,
                              cell->in_place ? "in-place" : NULL,
                              cell->is_unaligned ? "unaligned" : NULL,
+                             cell->is_skewed ? "skewed" : NULL,
                              cell->is_strided   ? "strided"
                              : cell->is_derived ? "derived"
                                                 : NULL,
@@ -95,18 +103,44 @@ static void choose_for_mpi(struct versus_call *call)
     call->bias = NULL;
 }
 
+/* The shares of the first `blocks`. One is up to 64 times another. */
+static size_t shares_before(size_t seed, int blocks)
+{
+    size_t shares = 0;
+    for (int block = 0; block < blocks; block++) {
+        size_t root = 1 + tutti_kit_random(seed, (uint64_t)block) % 8;
+        shares += root * root;
+    }
+    return shares;
+}
+
+/* Of the first `blocks`, where those past the last start over. */
+static size_t elements_before(const struct versus_call *call, int blocks)
+{
+    size_t count = call->skewed_count;
+    return (size_t)(blocks / call->ranks) * count +
+           count * shares_before(count, blocks % call->ranks) / shares_before(count, call->ranks);
+}
+
+/* In an all-to-all each rank starts with another length, so that a pair's two blocks are alike. */
+struct versus_block versus_block_of(const struct versus_call *call, int rank, int block)
+{
+    if (!call->skewed_count)
+        return (struct versus_block){ (size_t)block * (size_t)call->count, (size_t)call->count };
+    int first = call->operation->send == call->operation->receive ? rank : 0;
+    size_t start = elements_before(call, first + block);
+    return (struct versus_block){ start - elements_before(call, first),
+                                  elements_before(call, first + block + 1) - start };
+}
+
 /* MPI leaves a reduce-scatter's result in the first block, and Tutti in the rank's own. */
 static void put_in_place(struct versus_call *call, bool is_mpi)
 {
-    size_t own_bytes = (size_t)call->rank * (size_t)call->count * tutti_type_bytes(call->datatype);
+    size_t own_bytes = versus_block_of(call, call->rank, call->rank).place * tutti_type_bytes(call->datatype);
+    const struct versus_operation *operation = call->operation;
     call->mpi_send = MPI_IN_PLACE;
-    call->send = call->receive + (call->send_bytes < call->receive_bytes ? own_bytes : 0);
-    call->receive += call->send_bytes > call->receive_bytes && !is_mpi ? own_bytes : 0;
-}
-
-static size_t block_count(enum versus_blocks blocks, int ranks)
-{
-    return blocks == VERSUS_EACH_RANK ? (size_t)ranks : blocks == VERSUS_ONE;
+    call->send = call->receive + (operation->root_send < operation->root_receive ? own_bytes : 0);
+    call->receive += operation->root_send > operation->root_receive && !is_mpi ? own_bytes : 0;
 }
 
 size_t versus_call_shape(struct versus_call *call, const struct versus_cell *cell, bool is_mpi)
@@ -120,23 +154,24 @@ size_t versus_call_shape(struct versus_call *call, const struct versus_cell *cel
     bool is_root = call->rank == 0,
          sits_out = operation->origin == VERSUS_PARTNER && versus_partner(call) == call->ranks;
 
+    call->operation = operation;
     call->count = (int)(block_bytes / element_bytes);
-    call->send_bytes =
-        sits_out ? 0
-                 : block_bytes * block_count(is_root ? operation->root_send : operation->send, call->ranks);
-    call->receive_bytes =
-        sits_out
-            ? 0
-            : block_bytes * block_count(is_root ? operation->root_receive : operation->receive, call->ranks);
+    call->skewed_count = cell->is_skewed ? blocks * (size_t)call->count : 0;
+    call->count = (int)versus_block_of(call, call->rank, call->rank).count;
+    const size_t lengths[] = { [VERSUS_ONE] = sits_out ? 0 : (size_t)call->count * element_bytes,
+                               [VERSUS_EACH_RANK] = blocks * block_bytes };
+    enum versus_blocks sent = is_root ? operation->root_send : operation->send,
+                       received = is_root ? operation->root_receive : operation->receive;
+    call->send_bytes = lengths[sent], call->receive_bytes = lengths[received];
     call->datatype = cell->datatype, call->op = cell->op, call->tutti_op = (ncclRedOp_t)cell->op;
-    call->operation = operation, call->manner = cell->manner, call->is_non_blocking = cell->is_non_blocking;
+    call->manner = cell->manner, call->is_non_blocking = cell->is_non_blocking;
     call->bias = cell->has_bias ? call->bias : NULL;
     if (is_mpi)
         choose_for_mpi(call);
     call->send += cell->is_unaligned ? element_bytes : 0;
     call->receive += cell->is_unaligned ? 3 * element_bytes : 0;
     call->mpi_send = call->send;
-    if (cell->in_place && call->send_bytes && call->receive_bytes)
+    if (cell->in_place && sent && received && !sits_out)
         put_in_place(call, is_mpi);
     return block_bytes * blocks;
 }

@@ -59,13 +59,17 @@ static size_t count_wrong_in_block(const struct versus_call *call, const struct 
                                    int block)
 {
     static char expected[TUTTI_KIT_PERIOD * sizeof(uint64_t)];
-    size_t element_bytes = tutti_type_bytes(call->datatype), count = (size_t)call->count, wrong = 0;
-    size_t first = operation->root_send == VERSUS_EACH_RANK ? count * (size_t)call->rank : 0;
+    bool is_from_each = operation->root_receive == VERSUS_EACH_RANK;
+    struct versus_block own = is_from_each ? versus_block_of(call, call->rank, block)
+                                           : (struct versus_block){ 0, (size_t)call->count };
+    size_t element_bytes = tutti_type_bytes(call->datatype), count = own.count, wrong = 0;
+    size_t first =
+        operation->root_send == VERSUS_EACH_RANK ? versus_block_of(call, block, call->rank).place : 0;
     for (size_t i = 0; i < tutti_min(count, TUTTI_KIT_PERIOD); i++)
         memcpy(expected + i * element_bytes, &(uint64_t){ result_of(call, operation, block, first + i) },
                element_bytes);
     for (size_t start = 0; start < count; start += TUTTI_KIT_PERIOD) {
-        const char *actual = call->receive + (count * (size_t)block + start) * element_bytes;
+        const char *actual = call->receive + (own.place + start) * element_bytes;
         size_t bytes = tutti_min(count - start, TUTTI_KIT_PERIOD) * element_bytes;
         for (size_t at = memcmp(actual, expected, bytes) != 0 ? 0 : bytes; at < bytes; at += element_bytes)
             wrong += memcmp(actual + at, expected + at, element_bytes) != 0;
@@ -83,8 +87,9 @@ size_t versus_call_check(const struct versus_call *call, const struct versus_ope
     if (function(call) || (call->stream && tutti_stream_synchronize(call->stream)))
         tutti_die("%s failed: %s", operation->name, ncclGetLastError(NULL));
 
-    size_t wrong = 0, blocks = call->receive_bytes / tutti_type_bytes(call->datatype) / (size_t)call->count;
-    for (size_t block = 0; block < blocks; block++)
-        wrong += count_wrong_in_block(call, operation, (int)block);
+    size_t wrong = 0;
+    int blocks = !call->receive_bytes ? 0 : operation->root_receive == VERSUS_EACH_RANK ? call->ranks : 1;
+    for (int block = 0; block < blocks; block++)
+        wrong += count_wrong_in_block(call, operation, block);
     return wrong;
 }

@@ -121,10 +121,11 @@ static void describe_blocks(struct versus_call *call, struct lists *lists, MPI_D
     call->type = is_derived ? derived : call->element;
     call->typed_count = is_derived ? 1 : call->count;
     for (int i = 0; i < call->ranks; i++) {
-        lists->counts[i] = call->typed_count, lists->places[i] = i * call->typed_count,
-        lists->plain_counts[i] = call->count;
-        lists->tutti_counts[i] = (size_t)call->count,
-        lists->tutti_places[i] = (size_t)i * (size_t)call->count;
+        struct versus_block block = versus_block_of(call, call->rank, i);
+        lists->tutti_counts[i] = block.count, lists->tutti_places[i] = block.place;
+        lists->plain_counts[i] = (int)block.count;
+        lists->counts[i] = is_derived ? 1 : (int)block.count;
+        lists->places[i] = is_derived ? i : (int)block.place;
     }
     call->counts = lists->counts, call->places = lists->places, call->plain_counts = lists->plain_counts;
     call->tutti_counts = lists->tutti_counts, call->tutti_places = lists->tutti_places;
@@ -164,7 +165,7 @@ static bool run_cell(const struct versus_options *options, const struct versus_c
 {
     struct versus_call apart = mpi;
     struct versus_cell plain = *cell;
-    plain.in_place = false;
+    plain.in_place = plain.is_skewed = false;
     size_t bytes = versus_call_shape(&apart, &plain, true);
     versus_call_shape(&mpi, cell, true);
     versus_call_shape(&tutti, cell, options->layer);

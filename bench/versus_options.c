@@ -19,7 +19,7 @@ static const char usage[] =
     "  -f, --cells FILE       in place of those two, a line for each cell: OPERATION SIZE [TRAIT...].\n"
     "                         A trait is a type or an operator as for `tutti perf` (float, sum), bias,\n"
     "                         in-place, unaligned, grouped, streamed, staggered, non-blocking, derived,\n"
-    "                         or strided for a type of 8-byte runs\n"
+    "                         strided for a type of 8-byte runs, or skewed for blocks that differ\n"
     "  -m, --memory KIND      Tutti's buffers: malloc, or nccl for ncclMemAlloc (malloc)\n"
     "  -l, --layer            call Tutti through its MPI layer, which has to be preloaded\n"
     "  -n, --non-blocking     use MPI's non-blocking collectives, and wait for each\n"

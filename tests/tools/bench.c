@@ -29,14 +29,14 @@ TUTTI_TEST(Bench, ComparesEveryOperationWithOpenMpi, WITH_MPI)
 TUTTI_TEST(Bench, SweepsCellsOfEveryKind, WITH_MPI)
 {
     need_program("openmpi");
-    ASSERT_PRINTS(0, "copies destroy grouped init reductions reductions split staggered streamed\n",
+    ASSERT_PRINTS(0, "copies destroy grouped init reductions reductions skewed split staggered streamed\n",
                   FAMILIES("--ranks 3 --cells 75 --plot out.svg") "; grep -q circle out.svg");
 }
 
 TUTTI_TEST(Bench, SweepsTheLayer, WITH_MPI)
 {
     need_program("openmpi");
-    ASSERT_PRINTS(0, "copies derived duplicate non-blocking reductions split staggered strided\n",
+    ASSERT_PRINTS(0, "copies derived duplicate non-blocking reductions skewed split staggered strided\n",
                   FAMILIES("--interface layer --ranks 2 --cells 28"));
 }
 
