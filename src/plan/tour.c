@@ -130,6 +130,27 @@ struct tutti_tour tutti_tour_plan(const struct tutti_machines *machines, struct 
     return tour;
 }
 
+void tutti_tour_fit(struct tutti_tour *tour, struct tutti_signature call, const struct tutti_extent *listed,
+                    size_t *starts)
+{
+    const struct tutti_machines *machines = tour->machines;
+    size_t element_bytes = tutti_shape_reduces(tour->shape) ? tutti_type_bytes(call.type) : 1;
+    size_t line = TUTTI_LINE_BYTES / unit_bytes(call), total = 0;
+    for (int rank = 0; rank < machines->ranks; rank++)
+        total += listed[rank].bytes / element_bytes;
+    size_t room =
+        vector_room_bytes(machines, tour->shape) / unit_bytes(call) - (size_t)machines->ranks * line;
+    tour->rounds = tutti_divide_up(total, room);
+    tour->grain = tour->rounds > 1 ? line : 1;
+    tour->chunk_length = tutti_tour_chunk_length(tour, tour->block_length);
+    starts[0] = 0;
+    for (int place = 0; place < machines->ranks; place++)
+        starts[place + 1] = starts[place] + tutti_tour_chunk_length(
+                                                tour, listed[machines->roster[place]].bytes / element_bytes);
+    tour->starts = starts;
+    tour->vector_bytes = starts[machines->ranks] * unit_bytes(call);
+}
+
 /* ---- Subtrees: at a depth, the machines whose numbers agree in that many low bits ---- */
 
 struct builder {

@@ -33,6 +33,9 @@ struct tutti_tour {
     int levels;
     enum tutti_leg legs[TUTTI_TOUR_LEGS];
     int hop_counts[TUTTI_TOUR_LEGS];
+    /* With listed blocks: where each chunk starts in a packed vector, and where the last ends. Or NULL. */
+    const size_t *starts;
+    size_t grain; /* their chunks' lengths are multiples of it */
 };
 
 struct tutti_run {
@@ -60,10 +63,32 @@ size_t tutti_tour_vector_bytes(const struct tutti_machines *machines);
 /* Whether a call is a scan that goes from rank to rank, and so takes no tour. */
 bool tutti_scan_is_chained(const struct tutti_machines *machines, struct tutti_signature call);
 
-/* Any other scan travels as an allgather, and listed blocks as if all were the longest. A ragged all-to-all
+/* Any other scan travels as an allgather. A ragged all-to-all
  * has one round, with a word before each chunk, and `call` then counts the most bytes that a chunk may have.
  */
 struct tutti_tour tutti_tour_plan(const struct tutti_machines *machines, struct tutti_signature call);
+
+/* Follows the plan of a call with `listed` blocks, which it takes to be all as long as the longest. It gives
+ * each a chunk in proportion to its length, and fills `starts`. Hops still count every chunk as the longest,
+ * so ranks hear from each other whatever the lengths. */
+void tutti_tour_fit(struct tutti_tour *tour, struct tutti_signature call, const struct tutti_extent *listed,
+                    size_t *starts);
+
+/* Of a listed block of this length. */
+static inline size_t tutti_tour_chunk_length(const struct tutti_tour *tour, size_t block_length)
+{
+    return tutti_round_up(tutti_divide_up(block_length, tour->rounds), tour->grain);
+}
+
+/* Where a unit that hops count lies in a vector. */
+static inline size_t tutti_tour_place(const struct tutti_tour *tour, size_t unit)
+{
+    if (TUTTI_LIKELY(!tour->starts))
+        return unit;
+    const size_t *start = tour->starts + unit / tour->chunk_length;
+    size_t within = unit % tour->chunk_length;
+    return within ? tutti_min(start[0] + within, start[1]) : start[0];
+}
 
 static inline int tutti_tour_hop_count(const struct tutti_tour *tour)
 {

@@ -256,6 +256,24 @@ static void bfloat_add(void *total, const void *value)
     bfloat_store(total, numbers[0] + numbers[1]);
 }
 
+static const struct value_rule bfloat_sum = { "bfloat16_sum", ncclBfloat16, ncclSum, 2,
+                                              bfloat_draw,    bfloat_add };
+
+/* Between machines, each block is cut into as many chunks as all of them together need rounds. */
+TUTTI_TEST_RANKS(Added, ListedCallsOfSeveralRounds, SPARSE, .max_ranks = MOST_RANKS)
+{
+    if (!ranks_are_apart())
+        TUTTI_TEST_SKIP("needs several machines");
+    const struct value_rule *wide = value_rules;
+    while (wide->bytes < 8)
+        wide++;
+    size_t bytes = 9 * TUTTI_MIB / (size_t)self->ranks;
+    struct call calls[] = { { ALL_GATHER_V, wide, .most = bytes / wide->bytes },
+                            { REDUCE_SCATTER_V, wide, .most = bytes / wide->bytes },
+                            { REDUCE_SCATTER_V, &bfloat_sum, .most = bytes / 4 } };
+    calls_run(self, calls, TUTTI_COUNT_OF(calls));
+}
+
 static struct split_choice last_apart(int rank, int ranks)
 {
     return (struct split_choice){ rank == ranks - 1, rank };
@@ -265,12 +283,9 @@ static struct split_choice last_apart(int rank, int ranks)
 TUTTI_TEST_RANKS(Added, WidenedCallsOnFewerRanks, .min_ranks = 4, .max_ranks = MOST_RANKS,
                  .layouts = TUTTI_TEST_PROCESSES, HOST)
 {
-    static const struct value_rule rule = {
-        "bfloat16_sum", ncclBfloat16, ncclSum, 2, bfloat_draw, bfloat_add
-    };
     struct call calls[2 * ALL_GATHER_V];
     for (size_t i = 0; i < TUTTI_COUNT_OF(calls); i++)
-        calls[i] = (struct call){ (enum kind)(i / 2), &rule, .most = i % 2 ? 40001 : 7 };
+        calls[i] = (struct call){ (enum kind)(i / 2), &bfloat_sum, .most = i % 2 ? 40001 : 7 };
     struct tutti_test_rank *fewer = ranks_split(self, last_apart);
     calls_run(fewer, calls, TUTTI_COUNT_OF(calls));
     ranks_destroy(fewer);

@@ -93,10 +93,11 @@ struct tutti_cluster *tutti_cluster_create(struct tutti_team *team, char *area,
     cluster->ranks = machines->roster + machines->starts[cluster->machine];
     cluster->shelving = shelving_of(machines);
     cluster->sources = calloc((size_t)team->size, sizeof *cluster->sources);
+    cluster->starts = calloc((size_t)team->size + 1, sizeof *cluster->starts);
     cluster->scalars = calloc((size_t)cluster->neighbours, sizeof *cluster->scalars);
     for (int rank = 0; rank < team->size; rank++)
         cluster->has_gpu_ranks |= tutti_team_member(team, rank)->device >= 0;
-    bool is_whole = cluster->sources && cluster->scalars;
+    bool is_whole = cluster->sources && cluster->starts && cluster->scalars;
     size_t vector_bytes = tutti_round_up(cluster->shelving.vector_bytes, TUTTI_LINE_BYTES);
     for (size_t depth = 0; depth < cluster->shelving.long_rounds && cluster->place < cluster->carriers;
          depth++) {
@@ -121,6 +122,7 @@ void tutti_cluster_destroy(struct tutti_cluster *cluster)
         free(trip->packed_bytes);
     }
     free((void *)cluster->sources);
+    free(cluster->starts);
     free(cluster->scalars);
     free(cluster);
 }
@@ -166,6 +168,10 @@ void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call 
     cluster->is_ragged = signature.kind == TUTTI_ALL_TO_ALL_V;
     cluster->tour =
         tutti_tour_plan(machines, cluster->is_ragged ? longest_toured_blocks(machines) : signature);
+    if (call->extents && !cluster->is_ragged)
+        tutti_tour_fit(&cluster->tour, signature,
+                       call->extents + (tutti_shape_reduces(tour->shape) ? 0 : machines->ranks),
+                       cluster->starts);
 
     cluster->partial =
         (struct tutti_partial){ cluster->kernels, signature.type, signature.op, machines->ranks };
@@ -210,7 +216,7 @@ static uint64_t rounds_at_once(const struct tutti_cluster *cluster)
 static struct tutti_round round_at(const struct tutti_cluster *cluster, size_t index)
 {
     const struct tutti_tour *tour = &cluster->tour;
-    size_t done = index * tour->chunk_length;
+    size_t done = tour->starts ? 0 : index * tour->chunk_length;
     int carrier = tutti_round_carrier(cluster, cluster->machine, index);
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the shelving holds at least one round */
     int depth = (int)((cluster->first_round + index) % rounds_at_once(cluster));
@@ -253,14 +259,14 @@ static size_t early_bytes(const struct tutti_cluster *cluster)
                : 0;
 }
 
-/* The carrier reads its own buffer, but for blocks that do not fill their chunks. */
+/* The carrier reads its own buffer, unless its blocks need words before them. */
 static bool begin_round(struct tutti_cluster *cluster)
 {
     struct tutti_round round = round_at(cluster, cluster->begun);
     bool carries = round.carrier == cluster->place;
     if ((carries || cluster->send_blocks) && !can_start(cluster, &round))
         return false;
-    if (cluster->send_blocks && (!carries || cluster->call.extents)) {
+    if (cluster->send_blocks && (!carries || cluster->is_ragged)) {
         tutti_vector_post_input(cluster, &round);
         tutti_stamp_post(tutti_round_cell(cluster, &round, cluster->place), cluster->stamp + round.index);
     }

@@ -34,13 +34,14 @@ struct tutti_view {
     size_t unit_bytes;
     bool is_by_rank;
     size_t block_bytes;
-    const struct tutti_extent *extents; /* of the blocks, if they are uneven */
+    const struct tutti_extent *extents; /* of the blocks, if they are listed */
+    size_t round;                       /* by which those have moved on */
 };
 
 struct tutti_round {
     size_t index;      /* in the call */
     size_t length;     /* of its chunks */
-    size_t done_bytes; /* of each block, before it */
+    size_t done_bytes; /* of each block before it, unless they are listed */
     int carrier;       /* on this machine, by place */
     int depth;         /* which cells and tray it has */
 };
@@ -90,6 +91,7 @@ struct tutti_cluster {
     char *area;
     struct tutti_shelving shelving;
     const void **sources; /* for each rank */
+    size_t *starts;       /* the tour's */
     uint64_t *scalars;
     struct tutti_trip trips[TUTTI_ROUNDS_AT_ONCE];
 };
@@ -115,14 +117,24 @@ static inline char *tutti_round_data(const struct tutti_cluster *cluster, struct
     return (char *)header + (is_little ? sizeof *header : TUTTI_LINE_BYTES);
 }
 
+/* What each round takes of a listed block. */
+static inline size_t tutti_listed_chunk_bytes(const struct tutti_cluster *cluster, struct tutti_extent block)
+{
+    return tutti_tour_chunk_length(&cluster->tour, block.bytes / cluster->element_bytes) *
+           cluster->element_bytes;
+}
+
 static inline char *tutti_view_at(const struct tutti_cluster *cluster, struct tutti_view view, size_t length,
                                   size_t unit)
 {
     if (!view.is_by_rank)
-        return view.base + unit * view.unit_bytes;
+        return view.base + tutti_tour_place(&cluster->tour, unit) * view.unit_bytes;
     size_t rank = (size_t)cluster->machines->roster[unit / length];
-    return view.base + (view.extents ? view.extents[rank].offset_bytes : rank * view.block_bytes) +
-           unit % length * view.unit_bytes;
+    size_t chunk_offset = view.extents
+                              ? view.extents[rank].offset_bytes +
+                                    view.round * tutti_listed_chunk_bytes(cluster, view.extents[rank])
+                              : rank * view.block_bytes;
+    return view.base + chunk_offset + unit % length * view.unit_bytes;
 }
 
 /* ---- vector.c ---- */

@@ -24,18 +24,18 @@ static size_t piece_end(const struct tutti_cluster *cluster, const struct tutti_
     return cluster->sends_by_chunk ? tutti_min(run.end, (run.first / length + 1) * length) : run.end;
 }
 
-/* Where that piece's data ends. */
-static size_t filled_end(const struct tutti_cluster *cluster, const struct tutti_trip *trip,
-                         struct tutti_run run)
+/* The units that have to travel for that piece. */
+static size_t piece_length(const struct tutti_cluster *cluster, const struct tutti_trip *trip,
+                           struct tutti_run run)
 {
     size_t end = piece_end(cluster, trip, run), length = trip->round.length;
-    if (!cluster->sends_by_chunk || !cluster->call.extents || run.first == end)
-        return end;
+    if (!cluster->sends_by_chunk || !cluster->tour.starts || run.first == end)
+        return tutti_tour_place(&cluster->tour, end) - tutti_tour_place(&cluster->tour, run.first);
     size_t chunk = run.first / length;
     size_t filled =
         tutti_vector_part(cluster, &trip->round, !cluster->reduces, cluster->machines->roster[chunk]).bytes /
         cluster->element_bytes;
-    return tutti_max(run.first, tutti_min(end, chunk * length + filled));
+    return tutti_max(run.first, tutti_min(end, chunk * length + filled)) - run.first;
 }
 
 static struct tutti_view arrivals_of(const struct tutti_trip *trip)
@@ -67,7 +67,7 @@ static void start_message(struct tutti_cluster *cluster, struct tutti_trip *trip
         parcel->tag = tag++;
         parcel->sends = message->sends;
         parcel->data = tutti_view_at(cluster, view, round->length, run.first);
-        parcel->room_bytes = (filled_end(cluster, trip, run) - run.first) * view.unit_bytes;
+        parcel->room_bytes = piece_length(cluster, trip, run) * view.unit_bytes;
         parcel->bytes = cluster->is_ragged ? trip->packed_bytes[message->machine] : parcel->room_bytes;
         tutti_wire_start(team->remote->wire, parcel);
         run.first = end;
@@ -94,7 +94,7 @@ static void merge(const struct tutti_cluster *cluster, const struct tutti_trip *
         operands[!holds_left] = tutti_view_at(cluster, trip->held, length, run.first);
         operands[holds_left] = tutti_view_at(cluster, arrivals_of(trip), length, run.first);
         char *totals = tutti_view_at(cluster, into, length, run.first);
-        size_t count = filled_end(cluster, trip, run) - run.first;
+        size_t count = piece_length(cluster, trip, run);
         if (begins)
             tutti_partial_begin(&cluster->partial, operands, (uint64_t[2]){ 0 }, 1 + has_theirs, totals,
                                 count);

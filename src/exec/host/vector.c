@@ -26,10 +26,12 @@ static struct tutti_view in_buffer(const struct tutti_cluster *cluster, const st
     const struct tutti_call *call = &cluster->call;
     int blocks = receives ? cluster->recv_blocks : cluster->send_blocks;
     return (struct tutti_view){ (char *)(receives ? call->recv : call->send) + round->done_bytes,
-                                cluster->element_bytes, cluster->tour.has_blocks,
+                                cluster->element_bytes,
+                                cluster->tour.has_blocks,
                                 blocks > 1 ? cluster->block_bytes : 0,
                                 call->extents && receives ? call->extents + cluster->team->size
-                                                          : call->extents };
+                                                          : call->extents,
+                                round->index };
 }
 
 /* ---- Inputs ---- */
@@ -39,6 +41,14 @@ static size_t cell_stride(const struct tutti_cluster *cluster, const struct tutt
     return round->length * cluster->element_bytes + (cluster->is_ragged ? sizeof(length_word) : 0);
 }
 
+/* Where a send block's part lies in a cell. */
+static size_t cell_offset(const struct tutti_cluster *cluster, const struct tutti_round *round, int block)
+{
+    return cluster->tour.starts && cluster->reduces
+               ? cluster->starts[cluster->machines->places[block]] * cluster->element_bytes
+               : (size_t)block * cell_stride(cluster, round);
+}
+
 struct tutti_extent tutti_vector_part(const struct tutti_cluster *cluster, const struct tutti_round *round,
                                       bool receives, int block)
 {
@@ -46,37 +56,33 @@ struct tutti_extent tutti_vector_part(const struct tutti_cluster *cluster, const
     struct tutti_extent extent =
         extents ? extents[(receives ? cluster->team->size : 0) + block]
                 : (struct tutti_extent){ (size_t)block * cluster->block_bytes, cluster->block_bytes };
-    size_t left_bytes = extent.bytes - tutti_min(extent.bytes, round->done_bytes);
-    return (struct tutti_extent){ extent.offset_bytes + round->done_bytes,
-                                  tutti_min(left_bytes, round->length * cluster->element_bytes) };
-}
-
-/* The carrier needs no copy of its own part, unless it would read past the end of that. */
-static bool is_read_in_buffer(const struct tutti_cluster *cluster, const struct tutti_round *round,
-                              struct tutti_extent part)
-{
-    return round->carrier == cluster->place && !cluster->is_ragged &&
-           (cluster->is_direct || cluster->starts_late ||
-            part.bytes == round->length * cluster->element_bytes);
+    size_t chunk_bytes = round->length * cluster->element_bytes, done_bytes = round->done_bytes;
+    if (cluster->tour.starts) {
+        chunk_bytes = tutti_listed_chunk_bytes(cluster, extent);
+        done_bytes = round->index * chunk_bytes;
+    }
+    return (
+        struct tutti_extent){ extent.offset_bytes + done_bytes,
+                              tutti_min(extent.bytes - tutti_min(extent.bytes, done_bytes), chunk_bytes) };
 }
 
 void tutti_vector_post_input(struct tutti_cluster *cluster, const struct tutti_round *round)
 {
     const struct tutti_call *call = &cluster->call;
     struct tutti_round_header *cell = tutti_round_cell(cluster, round, cluster->place);
-    char *to = tutti_round_data(cluster, cell);
     cell->scalar = tutti_call_scalar(call);
-    for (int block = 0; block < cluster->send_blocks; block++, to += cell_stride(cluster, round)) {
+    for (int block = 0; block < cluster->send_blocks; block++) {
         struct tutti_extent part = tutti_vector_part(cluster, round, false, block);
+        char *to = tutti_round_data(cluster, cell) + cell_offset(cluster, round, block);
         if (cluster->is_ragged) {
             length_word bytes = call->extents[block].bytes;
             memcpy(to, &bytes, sizeof bytes);
+            to += sizeof bytes;
             part.bytes = bytes <= round->length ? bytes : 0;
         }
-        if (part.bytes && !is_read_in_buffer(cluster, round, part))
-            tutti_poster_copy(&cluster->input_poster, to + (cluster->is_ragged ? sizeof(length_word) : 0),
-                              (const char *)call->send + part.offset_bytes, part.bytes,
-                              cluster->kernels->copy, NULL);
+        if (part.bytes)
+            tutti_poster_copy(&cluster->input_poster, to, (const char *)call->send + part.offset_bytes,
+                              part.bytes, cluster->kernels->copy, NULL);
     }
 }
 
@@ -84,11 +90,11 @@ void tutti_vector_post_input(struct tutti_cluster *cluster, const struct tutti_r
 static const char *input_of(const struct tutti_cluster *cluster, const struct tutti_round *round, int place,
                             int block)
 {
-    struct tutti_extent part = tutti_vector_part(cluster, round, false, block);
-    if (place == cluster->place && is_read_in_buffer(cluster, round, part))
-        return (const char *)cluster->call.send + part.offset_bytes;
+    if (place == cluster->place && !cluster->is_ragged)
+        return (const char *)cluster->call.send +
+               tutti_vector_part(cluster, round, false, block).offset_bytes;
     return tutti_round_data(cluster, tutti_round_cell(cluster, round, place)) +
-           (size_t)block * cell_stride(cluster, round);
+           cell_offset(cluster, round, block);
 }
 
 /* ---- Making the vector ---- */
@@ -116,9 +122,9 @@ static void make_totals(struct tutti_cluster *cluster, struct tutti_trip *trip)
         return;
     }
     for (int index = 0; index < cluster->send_blocks; index++) {
+        int block = cluster->tour.has_blocks ? cluster->machines->roster[index] : 0;
         for (int place = 0; place < cluster->neighbours; place++) {
-            cluster->sources[place] = input_of(
-                cluster, round, place, cluster->tour.has_blocks ? cluster->machines->roster[index] : 0);
+            cluster->sources[place] = input_of(cluster, round, place, block);
             if (call->signature.op == TUTTI_OP_PREMULSUM)
                 cluster->scalars[place] = place == cluster->place
                                               ? tutti_call_scalar(call)
@@ -127,7 +133,7 @@ static void make_totals(struct tutti_cluster *cluster, struct tutti_trip *trip)
         tutti_partial_begin(
             &cluster->partial, cluster->sources, cluster->scalars, cluster->neighbours,
             tutti_view_at(cluster, trip->totals, round->length, (size_t)index * round->length),
-            round->length);
+            tutti_vector_part(cluster, round, false, block).bytes / cluster->element_bytes);
     }
 }
 
@@ -148,15 +154,18 @@ static void make_copies(struct tutti_cluster *cluster, struct tutti_trip *trip)
                 : cluster->tour.root != cluster->machine ? 0
                 : cluster->tour.has_blocks               ? machines->ranks
                                                          : 1;
-    for (int i = 0; i < count; i++)
-        copy(cluster,
-             tutti_view_at(cluster, trip->results, round->length,
-                           (size_t)(from_root ? i : first + i) * round->length),
-             from_root ? input_of(cluster, round, machines->places[call->signature.root] - first,
-                                  count > 1 ? machines->roster[i] : 0)
-                       : input_of(cluster, round, i, 0),
-             cluster->is_direct ? tutti_vector_part(cluster, round, false, 0).bytes : round->length,
-             cluster->is_direct);
+    for (int i = 0; i < count; i++) {
+        size_t bytes = cluster->tour.starts ? tutti_vector_part(cluster, round, true, cluster->ranks[i]).bytes
+                                            : round->length;
+        if (bytes)
+            copy(cluster,
+                 tutti_view_at(cluster, trip->results, round->length,
+                               (size_t)(from_root ? i : first + i) * round->length),
+                 from_root ? input_of(cluster, round, machines->places[call->signature.root] - first,
+                                      count > 1 ? machines->roster[i] : 0)
+                           : input_of(cluster, round, i, 0),
+                 bytes, cluster->is_direct);
+    }
 }
 
 static length_word word_of(const char *record)
