@@ -21,6 +21,7 @@ static void begin_move(struct builder *builder, size_t bytes, bool reduces)
 {
     struct tutti_schedule *schedule = builder->schedule;
     builder->move = &schedule->moves[schedule->move_count++];
+    schedule->two_way_bytes = tutti_min(schedule->two_way_bytes, bytes);
     *builder->move = (struct tutti_move){
         .operands = &schedule->operands[schedule->operand_count],
         .bytes = bytes,
@@ -330,6 +331,7 @@ void tutti_schedule_build(const struct tutti_schedule_request *request, struct t
     builder.staging = tutti_staging_choose(request);
     schedule->route = builder.staging.route;
     schedule->chunk_bytes = builder.staging.chunk_bytes;
+    schedule->two_way_bytes = schedule->route == TUTTI_ROUTE_EXCHANGE ? SIZE_MAX : 0;
     schedule->has_scalars = request->has_scalars;
     schedule->record_bytes = builder.staging.cell_bytes;
     count_rounds(schedule, builder.staging.part_bytes);

@@ -61,9 +61,10 @@ struct tutti_move {
 struct tutti_schedule {
     enum tutti_route route;
     size_t rounds, chunk_bytes;
-    size_t record_bytes; /* of a cell. An outbox round moves every ring's cursor that far */
-    bool posts;          /* whether this rank writes any cell */
-    bool has_scalars;    /* each cell has its writer's after the stamp */
+    size_t record_bytes;  /* of a cell. An outbox round moves every ring's cursor that far */
+    size_t two_way_bytes; /* rounds that start within this much of a block bring as much as they take */
+    bool posts;           /* whether this rank writes any cell */
+    bool has_scalars;     /* each cell has its writer's after the stamp */
     int move_count, operand_count;
     struct tutti_move *moves;       /* the caller's, with room for tutti_schedule_max_moves() */
     struct tutti_operand *operands; /* the caller's, with room for tutti_schedule_max_operands() */

@@ -188,8 +188,8 @@ TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move 
 
     if (TUTTI_UNLIKELY(fold.bytes >= TUTTI_POSTER_LEAST_BYTES) && fold.posts && !move->reduces)
         tutti_poster_post(
-            &runner->posters[2 * operands[1].peer + (runner->schedule->route == TUTTI_ROUTE_OUTBOX)], &fold,
-            runner->copy, runner->packer);
+            &runner->posters[2 * operands[1].peer + (runner->done_bytes >= runner->schedule->two_way_bytes)],
+            &fold, runner->copy, runner->packer);
     else
         tutti_fold_run(&fold, move->reduces ? runner->reduce : runner->copy, runner->packer);
 
