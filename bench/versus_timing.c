@@ -18,11 +18,12 @@ enum { MOST_ROUNDS = 2048, FEW_ROUNDS = 5, STALL_RATIO = 20 };
 #define LARGE_BYTES (256 * TUTTI_KIB)
 /* From here on one call fills a turn. */
 #define HUGE_BYTES (16 * TUTTI_MIB)
+#define CACHE_BYTES (32 * TUTTI_MIB)
 
 struct contestant {
     versus_function *function;
     const struct versus_call *call;
-    bool large;
+    bool large, fits_cache;
     long calls;                                      /* in a turn */
     bool too_slow;                                   /* for its turn to grow any further */
     double net_ns[MOST_ROUNDS], raw_ns[MOST_ROUNDS]; /* for a call, without and with the rewriting */
@@ -131,8 +132,8 @@ static struct turn time_calls(const struct contestant *who, long calls)
 
 static void take_turn(struct contestant *who, int round)
 {
-    /* Wins the caches back from the other library. */
-    if (who->calls > 1)
+    /* Wins the caches back from the other library, whose peers may hold lines of this rank's buffers. */
+    if (who->fits_cache)
         time_calls(who, 1 + who->calls / 16);
 
     struct turn turn = time_calls(who, who->calls);
@@ -206,7 +207,7 @@ static double calls_in_one(const struct versus_call *call)
 double versus_floor_us(const struct versus_call *call, size_t bytes)
 {
     struct contestant *who = tutti_allocate(1, sizeof *who);
-    *who = (struct contestant){ versus_floor, call, .large = bytes >= LARGE_BYTES };
+    *who = (struct contestant){ versus_floor, call, .large = bytes >= LARGE_BYTES, bytes < CACHE_BYTES };
     size_turns(who, 1, TURN_NS);
     for (int round = 0; round < FEW_ROUNDS; round++)
         take_turn(who, round);
@@ -225,6 +226,7 @@ struct versus_result versus_measure(const struct versus_operation *operation, co
         who->function = function;
         who->call = count == 0 ? tutti : mpi;
         who->large = bytes >= LARGE_BYTES;
+        who->fits_cache = bytes < CACHE_BYTES;
         who->too_slow = bytes >= HUGE_BYTES;
         who->calls = who->too_slow ? 1 : 0;
         size_t wrong = versus_call_check(who->call, operation, function);
