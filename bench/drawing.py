@@ -37,6 +37,7 @@ def draw_traits(chance: random.Random, offer: Offer, operation: str, size: int) 
     is_skewed = offer.has_skewed_blocks and operation in UNEVEN and chance.random() < 0.6
     if is_skewed:
         yield "skewed"
+    is_derived = False
     if operation in REDUCTIONS:
         yield chance.choice(offer.types)
         yield chance.choice([name for name in offer.operators if (operation, name) != ("scan", "mulsum")])
@@ -44,7 +45,7 @@ def draw_traits(chance: random.Random, offer: Offer, operation: str, size: int) 
             yield "bias"
     else:
         yield from offer.copied_traits
-        if offer.has_derived_types and not is_skewed and chance.random() < 0.3:
+        if is_derived := offer.has_derived_types and not is_skewed and chance.random() < 0.3:
             yield chance.choice(("derived", "strided"))
     if chance.random() < 0.3:
         yield "unaligned"
@@ -52,7 +53,8 @@ def draw_traits(chance: random.Random, offer: Offer, operation: str, size: int) 
     if offer.has_in_place and manner < 0.3 and operation not in NEVER_IN_PLACE:
         yield "in-place"
     elif offer.manners and manner > 0.75 and size <= BATCHED_BYTES and operation != "ping-pong":
-        yield chance.choice(offer.manners)
+        can_vary = not is_derived and operation not in UNEVEN
+        yield chance.choice([name for name in offer.manners if can_vary or name != "varied"])
     elif offer.memories and chance.random() < 0.15:
         yield chance.choice(offer.memories)
     if offer.has_non_blocking and chance.random() < 0.3:

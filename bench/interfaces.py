@@ -27,11 +27,11 @@ OPERATORS = ("sum", "prod", "max", "min")
 OTHER_TYPES, OTHER_OPERATORS = ("half", "bfloat16", "fp8_e4m3", "fp8_e5m2"), ("avg", "mulsum")
 
 API = Offer(
-    (*REDUCTIONS, *COPIES, "ping-pong", *UNEVEN_COPIES),
+    (*REDUCTIONS, *COPIES, "ping-pong", "sendrecv", *UNEVEN_COPIES),
     MPI_TYPES + OTHER_TYPES,
     OPERATORS + OTHER_OPERATORS,
     ("split 0",),
-    manners=("grouped", "streamed", "staggered"),
+    manners=("grouped", "streamed", "staggered", "varied"),
     has_skewed_blocks=True,
     has_in_place=True,
     has_bias=True,
@@ -41,7 +41,7 @@ LAYER = Offer(
     MPI_TYPES,
     OPERATORS,
     ("split 0", "duplicate 4"),
-    manners=("staggered",),
+    manners=("staggered", "varied"),
     has_in_place=True,
     has_skewed_blocks=True,
     has_derived_types=True,

@@ -24,6 +24,7 @@ FAMILY_TRAITS = (
     "grouped",
     "streamed",
     "staggered",
+    "varied",
     "skewed",
     "derived",
     "strided",

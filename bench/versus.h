@@ -7,8 +7,16 @@
 
 #include "base/types.h"
 
-/* How calls follow each other. In a group and on a host stream, VERSUS_BATCH count as one turn of MPI's. */
-enum versus_manner { VERSUS_PLAIN, VERSUS_GROUPED, VERSUS_STREAMED, VERSUS_STAGGERED, VERSUS_MANNERS };
+/* How calls follow each other. In a group and on a host stream, VERSUS_BATCH count as one turn of MPI's.
+ * Varied calls, which have to be even, take turns among many counts. */
+enum versus_manner {
+    VERSUS_PLAIN,
+    VERSUS_GROUPED,
+    VERSUS_STREAMED,
+    VERSUS_STAGGERED,
+    VERSUS_VARIED,
+    VERSUS_MANNERS
+};
 enum { VERSUS_BATCH = 100 };
 
 /* What is timed. The root is rank 0. */
@@ -58,13 +66,20 @@ typedef int versus_function(const struct versus_call *call);
 /* ---- versus_operations.c ---- */
 
 enum versus_blocks { VERSUS_NONE, VERSUS_ONE, VERSUS_EACH_RANK };
-enum versus_origin { VERSUS_SUM, VERSUS_ROOT, VERSUS_RANK_OF_BLOCK, VERSUS_PARTNER, VERSUS_SUM_SO_FAR };
+enum versus_origin {
+    VERSUS_SUM,
+    VERSUS_ROOT,
+    VERSUS_RANK_OF_BLOCK,
+    VERSUS_PARTNER,
+    VERSUS_RANK_BEFORE,
+    VERSUS_SUM_SO_FAR
+};
 enum {
     VERSUS_MPI_FORMS = 2,
     VERSUS_NCCL_OPERATIONS = 9,
-    VERSUS_EVEN_OPERATIONS = 10,
-    VERSUS_DATA_OPERATIONS = 15,
-    VERSUS_OPERATIONS = 17
+    VERSUS_EVEN_OPERATIONS = 11,
+    VERSUS_DATA_OPERATIONS = 16,
+    VERSUS_OPERATIONS = 18
 };
 
 struct versus_operation {
@@ -80,6 +95,12 @@ extern const struct versus_operation versus_operations[VERSUS_OPERATIONS];
 static inline int versus_partner(const struct versus_call *call)
 {
     return call->rank ^ 1;
+}
+
+/* A sendrecv goes round a ring. */
+static inline int versus_neighbour(const struct versus_call *call, int step)
+{
+    return (call->rank + call->ranks + step) % call->ranks;
 }
 
 /* ---- versus_cells.c ---- */

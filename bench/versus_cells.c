@@ -8,7 +8,7 @@
 #include "kit/data.h"
 #include "kit/names.h"
 
-static const char *const manners[VERSUS_MANNERS] = { "plain", "grouped", "streamed", "staggered" };
+static const char *const manners[VERSUS_MANNERS] = { "plain", "grouped", "streamed", "staggered", "varied" };
 
 size_t versus_operation_parse(const char *flag, const char *text)
 {
@@ -62,6 +62,8 @@ struct versus_cell versus_cell_parse(char *line)
     if (cell.is_skewed &&
         (cell.is_derived || index < VERSUS_EVEN_OPERATIONS || index >= VERSUS_DATA_OPERATIONS))
         tutti_die_of_usage("%s: only an uneven call of a plain type can be skewed", flag);
+    if (cell.manner == VERSUS_VARIED && (cell.is_derived || cell.in_place || index >= VERSUS_EVEN_OPERATIONS))
+        tutti_die_of_usage("%s: only an even call of a plain type can be varied, and not in place", flag);
     return cell;
 }
 

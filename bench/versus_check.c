@@ -34,9 +34,10 @@ static uint64_t result_of(const struct versus_call *call, const struct versus_op
 {
     if (operation->origin != VERSUS_SUM && operation->origin != VERSUS_SUM_SO_FAR)
         return input_of(call,
-                        operation->origin == VERSUS_ROOT      ? 0
-                        : operation->origin == VERSUS_PARTNER ? versus_partner(call)
-                                                              : block,
+                        operation->origin == VERSUS_ROOT          ? 0
+                        : operation->origin == VERSUS_PARTNER     ? versus_partner(call)
+                        : operation->origin == VERSUS_RANK_BEFORE ? versus_neighbour(call, -1)
+                                                                  : block,
                         index);
     int terms = operation->origin == VERSUS_SUM ? call->ranks : call->rank + 1;
     uint64_t inputs[TUTTI_MAX_RANKS], scalars[TUTTI_MAX_RANKS], bias = input_of(call, BIAS_RANK, index);

@@ -209,6 +209,20 @@ static int ping_pong_mpi(const struct versus_call *c)
     return round_trip(c, send_mpi, receive_mpi);
 }
 
+static int sendrecv_tutti(const struct versus_call *c)
+{
+    return ncclGroupStart() ||
+           ncclSend(c->send, c->count, c->datatype, versus_neighbour(c, 1), c->comm, c->stream) ||
+           ncclRecv(c->receive, c->count, c->datatype, versus_neighbour(c, -1), c->comm, c->stream) ||
+           ncclGroupEnd();
+}
+
+static int sendrecv_mpi(const struct versus_call *c)
+{
+    return MPI_Sendrecv(c->send, c->count, c->element, versus_neighbour(c, 1), 0, c->receive, c->count,
+                        c->element, versus_neighbour(c, -1), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 static int split_tutti(const struct versus_call *c)
 {
     ncclComm_t child;
@@ -255,6 +269,7 @@ const struct versus_operation versus_operations[VERSUS_OPERATIONS] = {
     { "gather",         ONE,  NONE, ONE,  EACH, VERSUS_RANK_OF_BLOCK, gather_tutti,    { gather_mpi } },
     { "scatter",        NONE, ONE,  EACH, ONE,  VERSUS_ROOT,          scatter_tutti,   { scatter_mpi } },
     { "ping-pong",      ONE,  ONE,  ONE,  ONE,  VERSUS_PARTNER,       ping_pong_tutti, { ping_pong_mpi } },
+    { "sendrecv",       ONE,  ONE,  ONE,  ONE,  VERSUS_RANK_BEFORE,   sendrecv_tutti,  { sendrecv_mpi } },
     { "scan",           ONE,  ONE,  ONE,  ONE,  VERSUS_SUM_SO_FAR,    scan_tutti,      { scan_mpi } },
     { "reduce-scatterv", EACH, ONE, EACH, ONE,  VERSUS_SUM,           reduce_scatterv_tutti, { reduce_scatter_mpi } },
     { "allgatherv",     ONE,  EACH, ONE,  EACH, VERSUS_RANK_OF_BLOCK, allgatherv_tutti, { allgatherv_mpi } },

@@ -53,6 +53,12 @@ static int call_in_manner(const struct versus_call *call)
             continue;
         return inner(call);
     }
+    if (call->manner == VERSUS_VARIED) {
+        enum { COUNTS = 32 };
+        struct versus_call varied = *call;
+        varied.count = varied.typed_count = call->count - turn++ % COUNTS % call->count;
+        return inner(&varied);
+    }
     bool groups = call->manner == VERSUS_GROUPED && call->comm;
     int failed = groups && ncclGroupStart();
     for (int i = 0; i < VERSUS_BATCH; i++)

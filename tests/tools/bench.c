@@ -14,7 +14,7 @@ static void need_program(const char *abi)
 TUTTI_TEST(Bench, ComparesEveryOperationWithOpenMpi, WITH_MPI)
 {
     need_program("openmpi");
-    ASSERT_PRINTS(0, "30\n",
+    ASSERT_PRINTS(0, "32\n",
                   DRIVER
                   "--build \"$BUILD\" --peer openmpi --ranks 3 -- -o all -s 8,256K -t 0 -m nccl 2>/dev/null |"
                   "grep -o '[*][*][0-9.]*[*][*] ([0-9.e+-]* / [0-9.e+-]* openmpi)' | wc -l");
@@ -29,14 +29,16 @@ TUTTI_TEST(Bench, ComparesEveryOperationWithOpenMpi, WITH_MPI)
 TUTTI_TEST(Bench, SweepsCellsOfEveryKind, WITH_MPI)
 {
     need_program("openmpi");
-    ASSERT_PRINTS(0, "copies destroy grouped init reductions reductions skewed split staggered streamed\n",
-                  FAMILIES("--ranks 3 --cells 75 --plot out.svg") "; grep -q circle out.svg");
+    ASSERT_PRINTS(
+        0, "copies destroy grouped init reductions reductions skewed split staggered streamed varied\n",
+        FAMILIES("--ranks 3 --cells 128 --plot out.svg") "; grep -q circle out.svg");
 }
 
 TUTTI_TEST(Bench, SweepsTheLayer, WITH_MPI)
 {
     need_program("openmpi");
-    ASSERT_PRINTS(0, "copies derived duplicate non-blocking reductions skewed split staggered strided\n",
+    ASSERT_PRINTS(0,
+                  "copies derived duplicate non-blocking reductions skewed split staggered strided varied\n",
                   FAMILIES("--interface layer --ranks 2 --cells 28"));
 }
 
