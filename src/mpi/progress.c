@@ -130,7 +130,7 @@ void tutti_mpi_request_queue(struct tutti_mpi_request *request, const struct tut
     request->next = NULL;
     served->holders++;
     pthread_mutex_lock(&mutex);
-    request->task = tutti_task_keep(call, &request->call, &(struct tutti_extent *){ request->extents });
+    tutti_task_keep(&request->task, call, &request->call, &(struct tutti_extent *){ request->extents });
     if (served->first) {
         served->last->next = request;
     } else {

@@ -153,7 +153,7 @@ static void add_call(struct batch *batch, const struct tutti_call *original)
 {
     batch->has_long_call |= !tutti_call_is_short(original);
     original->host->queued++;
-    batch->tasks[batch->count] = tutti_task_keep(original, &batch->calls[batch->count], &batch->free_extents);
+    tutti_task_keep(&batch->tasks[batch->count], original, &batch->calls[batch->count], &batch->free_extents);
     batch->count++;
 }
 
@@ -185,7 +185,7 @@ static ncclResult_t run_locally(const struct tutti_call *calls, size_t count)
 {
     struct tutti_task tasks[LOCAL_TASKS];
     for (size_t i = 0; i < count; i++)
-        tasks[i] = tutti_task_issue(&calls[i]);
+        tutti_task_issue(&tasks[i], &calls[i]);
     return tutti_tasks_run(tasks, count);
 }
 
@@ -195,7 +195,8 @@ static ncclResult_t run_in_order(const struct tutti_call *calls, size_t count)
     ncclResult_t result = ncclSuccess;
     struct tutti_burst burst = { NULL };
     for (size_t i = 0; i < count; i++) {
-        struct tutti_task task = tutti_task_issue(&calls[i]);
+        struct tutti_task task;
+        tutti_task_issue(&task, &calls[i]);
         tutti_task_finish(&task, &burst, i + 1 == count, &result);
     }
     return result;

@@ -341,7 +341,7 @@ ncclResult_t tutti_desk_add_group(struct tutti_desk *desk, const struct tutti_ca
     ticket->tasks = (struct tutti_task *)(kept + count);
     struct tutti_extent *free_extents = (struct tutti_extent *)(ticket->tasks + count);
     for (size_t i = 0; i < count; i++)
-        ticket->tasks[i] = tutti_task_keep(&calls[i], &kept[i], &free_extents);
+        tutti_task_keep(&ticket->tasks[i], &calls[i], &kept[i], &free_extents);
     pthread_mutex_lock(&desk->mutex);
     desk->holders++;
     TAILQ_INSERT_TAIL(&desk->groups, ticket, link);

@@ -70,7 +70,7 @@ ncclResult_t tutti_host_queue(const struct tutti_call *call)
     struct series *series = series_for(call);
     if (series) {
         struct entry *entry = &series->entries[series->count++];
-        entry->task = tutti_task_keep(call, &entry->call, &series->free_extents);
+        tutti_task_keep(&entry->task, call, &entry->call, &series->free_extents);
         call->host->queued++;
         if (!tutti_call_is_short(call))
             tutti_stream_wake(call->stream);

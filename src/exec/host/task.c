@@ -13,15 +13,15 @@ bool tutti_call_is_short(const struct tutti_call *call)
     return bytes <= 64 * TUTTI_KIB;
 }
 
-struct tutti_task tutti_task_keep(const struct tutti_call *call, struct tutti_call *kept,
-                                  struct tutti_extent **room)
+void tutti_task_keep(struct tutti_task *task, const struct tutti_call *call, struct tutti_call *kept,
+                     struct tutti_extent **room)
 {
     *kept = *call;
     if (call->extents) {
         kept->extents = memcpy(*room, call->extents, tutti_call_extent_count(call) * sizeof **room);
         *room += tutti_call_extent_count(call);
     }
-    return tutti_task_issue(kept);
+    tutti_task_issue(task, kept);
 }
 
 TUTTI_INLINE uint32_t ring_of(const struct tutti_call *call)
@@ -188,7 +188,8 @@ bool tutti_tasks_visit(struct tutti_task *tasks, size_t *count, int spins,
             left += *count - i;
             break;
         }
-        tasks[left++] = tasks[i];
+        if (left++ != i)
+            tasks[left - 1] = tasks[i];
     }
     burst_end(&burst);
     *count = left;
@@ -273,7 +274,8 @@ static enum tutti_progress advance_or_lag(struct tutti_task *task)
 ncclResult_t tutti_host_run(const struct tutti_call *call)
 {
     struct tutti_host *host = call->host;
-    struct tutti_task task = tutti_task_issue(call);
+    struct tutti_task task;
+    tutti_task_issue(&task, call);
     enum tutti_progress progress =
         TUTTI_UNLIKELY(!host->spins && call->signature.kind == TUTTI_RECV) ? receive_on_shared_core(&task)
         : TUTTI_UNLIKELY(task.order == &host->collectives && task.place >= host->lag.first_place)

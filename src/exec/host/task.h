@@ -14,15 +14,17 @@ struct tutti_task {
     struct tutti_flight *flight;  /* once it has waited long */
 };
 
-/* Gives the call its place. A task that is never run holds up all later ones. */
-static inline struct tutti_task tutti_task_issue(const struct tutti_call *call)
+/* Gives the call its place. A task that is never run holds up all later ones. A returned one would be copied
+ * by loads that stall on its fields' stores. */
+static inline void tutti_task_issue(struct tutti_task *task, const struct tutti_call *call)
 {
     struct tutti_host *host = call->host;
     enum tutti_kind kind = call->signature.kind;
     struct tutti_order *order = tutti_kind_is_collective(kind)
                                     ? &host->collectives
                                     : &host->transfers[2 * call->signature.root + (kind == TUTTI_RECV)];
-    return (struct tutti_task){ .call = call, .order = order, .place = order->issued++ };
+    task->call = call, task->order = order, task->place = order->issued++;
+    task->started = false, task->progress = TUTTI_STUCK, task->flight = NULL;
 }
 
 static inline size_t tutti_call_extent_count(const struct tutti_call *call)
@@ -35,8 +37,8 @@ bool tutti_call_is_short(const struct tutti_call *call);
 
 /* tutti_task_issue() for a copy of the call, which it makes in `kept`. Its extents go to `*room`, which moves
  * on. */
-struct tutti_task tutti_task_keep(const struct tutti_call *call, struct tutti_call *kept,
-                                  struct tutti_extent **room);
+void tutti_task_keep(struct tutti_task *task, const struct tutti_call *call, struct tutti_call *kept,
+                     struct tutti_extent **room);
 
 /* Advances it once. If it is stuck and `overdue`, which times the wait, is not NULL, looks for a reason.
  * Returns whether it is over, and then keeps its failure in `first` unless there was one before. */
