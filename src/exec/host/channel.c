@@ -13,6 +13,8 @@
 #define BATON_ADDRESS_BYTES (256 * TUTTI_MIB)
 
 enum { NO_BATON = -1 };
+/* A longer payload takes so long to write that polling it gets in the way. */
+enum { POLLED_BYTES = 512 };
 
 /* Opens each fragment. A short payload follows in the same cache line, and any other in the next. */
 struct header {
@@ -251,10 +253,14 @@ enum tutti_progress tutti_channels_send(struct tutti_channels *channels, const s
 /* ---- Receiving ---- */
 
 /* The next fragment, or NULL if it has not come. The first one settles where the rest travel. */
-TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutti_channel *channel)
+TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutti_channel *channel,
+                              size_t payload_bytes)
 {
     struct tutti_lane *lane = &channel->in;
     if (lane->done_bytes == 0) {
+        if (channel->crossing && payload_bytes <= POLLED_BYTES &&
+            payload_offset(payload_bytes) == TUTTI_LINE_BYTES)
+            tutti_poll_payload(channel->crossing + TUTTI_LINE_BYTES, payload_bytes + TUTTI_LINE_BYTES - 1);
         for (lane->baton = TUTTI_BATONS - 1; lane->baton != NO_BATON; lane->baton--)
             if (tutti_stamp_is(channel->batons[lane->baton], lane->stamp))
                 return channel->batons[lane->baton];
@@ -295,8 +301,9 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
     struct tutti_channel *channel = &channels->peers[peer];
     struct tutti_lane *lane = &channel->in;
     for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {
+        size_t bytes = next_payload_bytes(channels, lane, message_bytes);
         const char *record;
-        for (int left = spins; !(record = find(channels, channel)); tutti_cpu_relax())
+        for (int left = spins; !(record = find(channels, channel, bytes)); tutti_cpu_relax())
             if (left-- == 0)
                 return progress;
         if (TUTTI_UNLIKELY(((const struct header *)record)->label != *label)) {
@@ -304,7 +311,6 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
             return TUTTI_FAILED;
         }
 
-        size_t bytes = next_payload_bytes(channels, lane, message_bytes);
         if (TUTTI_UNLIKELY(lane->done_bytes + bytes > limit))
             return progress;
         if (bytes)
@@ -319,7 +325,11 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
     }
     uint64_t messages = atomic_load_explicit(&lane->report->messages, memory_order_relaxed);
     atomic_store_explicit(&lane->report->messages, messages + 1, memory_order_relaxed);
+    channel->crossing = NULL;
     if (lane->baton != NO_BATON) {
+        if (lane->baton != atomic_load_explicit(&channel->warmest, memory_order_relaxed) &&
+            !channels->team->cores.crowded)
+            channel->crossing = channel->batons[!lane->baton];
         atomic_store_explicit(&channel->warmest, lane->baton, memory_order_relaxed);
         atomic_store_explicit(&channel->holds[lane->baton], true, memory_order_release);
     }

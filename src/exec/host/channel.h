@@ -39,6 +39,8 @@ struct tutti_channel {
     atomic_bool holds[TUTTI_BATONS];    /* set by the receiving thread and cleared by the sending one */
     size_t granted_bytes[TUTTI_BATONS]; /* of each, to this end */
     atomic_int warmest;                 /* the baton last received in */
+    /* While both ends send at once, the batons swap each time, and this is the next to come. Or NULL. */
+    const char *crossing;
 };
 
 struct tutti_channels {
