@@ -45,12 +45,12 @@ static inline void tutti_line_claim(const char *line)
 }
 
 /* Call after posting a record in a ring. It takes the lines of a later one like it back from their last
- * readers, or else calls that follow each other would each wait for that. A core has about 20 lines under way
- * at the most. The copy of a longer record overwrites whole lines without fetching them. */
+ * readers, or else calls that follow each other would each wait for that. A longer record's copy overwrites
+ * whole lines without fetching them, or bypasses the cache. */
 static inline void tutti_ring_claim_ahead(const char *record, size_t bytes, size_t stamp_offset)
 {
     size_t ahead_bytes = bytes > 4 * TUTTI_LINE_BYTES ? bytes : tutti_max(2 * bytes, 3 * TUTTI_LINE_BYTES);
-    if (bytes > 20 * TUTTI_LINE_BYTES)
+    if (bytes > 2 * TUTTI_KIB + TUTTI_LINE_BYTES)
         tutti_line_claim(record + ahead_bytes + stamp_offset);
     else
         for (size_t offset = 0; offset < bytes; offset += TUTTI_LINE_BYTES)
