@@ -55,13 +55,18 @@ __attribute__((noinline)) static void report_done(struct tutti_task *task)
     tutti_flight_end(&task->flight);
 }
 
+/* Acquire: the thread that ran the call before hands over the executor's state. */
+TUTTI_INLINE bool is_its_turn(const struct tutti_task *task)
+{
+    return atomic_load_explicit(&task->order->done, memory_order_acquire) == task->place;
+}
+
 TUTTI_INLINE enum tutti_progress advance(struct tutti_task *task, int spins)
 {
     const struct tutti_call *call = task->call;
     struct tutti_host *host = call->host;
     bool starts = !task->started;
-    /* Acquire: the thread that ran the call before hands over the executor's state. */
-    if (starts && atomic_load_explicit(&task->order->done, memory_order_acquire) != task->place)
+    if (starts && !is_its_turn(task))
         return task->progress = TUTTI_STUCK;
     task->started = true;
     if (TUTTI_UNLIKELY(call->observed.observer) && starts)
@@ -229,10 +234,34 @@ ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
     }
 }
 
+/* ---- Calls that have their thread to themselves ---- */
+
+/* Whether it should be tried without spinning, and then lag(). */
+TUTTI_INLINE bool may_lag(const struct tutti_task *task)
+{
+    struct tutti_host *host = task->call->host;
+    if (TUTTI_LIKELY(task->order != &host->collectives || task->place < host->lag.first_place))
+        return false;
+    struct tutti_shape shape = tutti_shape_of(task->call->signature.kind);
+    bool is_fit = host->spins && !host->distant && (tutti_shape_has_root(shape) || tutti_shape_scans(shape));
+    if (!is_fit)
+        tutti_lag_restart(&host->lag, task->place, tutti_now_ns());
+    return is_fit;
+}
+
+static void lag(const struct tutti_task *task)
+{
+    if (tutti_lag_is_due(&task->call->host->lag, task->place, tutti_now_ns()))
+        tutti_spin_for(TUTTI_LAG_NS);
+}
+
 void tutti_task_finish(struct tutti_task *task, struct tutti_burst *burst, bool is_last, ncclResult_t *first)
 {
     burst_go_on(burst, task->call, is_last);
-    bool is_over = tutti_task_visit(task, task->call->host->spins, NULL, first);
+    bool lags = is_its_turn(task) && may_lag(task), is_over = lags && tutti_task_visit(task, 0, NULL, first);
+    if (lags && !is_over)
+        lag(task);
+    is_over = is_over || tutti_task_visit(task, task->call->host->spins, NULL, first);
     if (!is_over || is_last)
         burst_end(burst);
     if (is_over)
@@ -260,15 +289,10 @@ static enum tutti_progress receive_on_shared_core(struct tutti_task *task)
 
 static enum tutti_progress advance_or_lag(struct tutti_task *task)
 {
-    struct tutti_host *host = task->call->host;
-    struct tutti_shape shape = tutti_shape_of(task->call->signature.kind);
-    if (!host->spins || host->distant || !(tutti_shape_has_root(shape) || tutti_shape_scans(shape)))
-        tutti_lag_restart(&host->lag, task->place, tutti_now_ns());
-    else if (advance(task, 0) >= TUTTI_DONE)
+    if (advance(task, 0) >= TUTTI_DONE)
         return task->progress;
-    else if (tutti_lag_is_due(&host->lag, task->place, tutti_now_ns()))
-        tutti_spin_for(TUTTI_LAG_NS);
-    return advance(task, host->spins);
+    lag(task);
+    return advance(task, task->call->host->spins);
 }
 
 ncclResult_t tutti_host_run(const struct tutti_call *call)
@@ -278,8 +302,7 @@ ncclResult_t tutti_host_run(const struct tutti_call *call)
     tutti_task_issue(&task, call);
     enum tutti_progress progress =
         TUTTI_UNLIKELY(!host->spins && call->signature.kind == TUTTI_RECV) ? receive_on_shared_core(&task)
-        : TUTTI_UNLIKELY(task.order == &host->collectives && task.place >= host->lag.first_place)
-            ? advance_or_lag(&task)
-            : advance(&task, host->spins);
+        : TUTTI_UNLIKELY(is_its_turn(&task) && may_lag(&task))             ? advance_or_lag(&task)
+                                                                           : advance(&task, host->spins);
     return TUTTI_LIKELY(progress == TUTTI_DONE) ? ncclSuccess : tutti_tasks_run(&task, 1);
 }
