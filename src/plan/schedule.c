@@ -1,5 +1,7 @@
 #include "plan/schedule.h"
 
+#include <tutti.h>
+
 #include "plan/staging.h"
 
 /* Direct work needs rounds only so that it can be cancelled between them. */
@@ -14,6 +16,15 @@ struct builder {
     struct tutti_schedule *schedule;
     struct tutti_move *move; /* the one being written */
 };
+
+/* An operand that has yet to be written out. It fits in two registers, since a call whose count is new waits
+ * for its schedule. */
+struct place {
+    size_t offset;
+    int16_t base, peer;
+    int16_t source, dest; /* of a cell */
+};
+_Static_assert(TUTTI_BASE_PEERS + TUTTI_MAX_RANKS * TUTTI_BUFFER_COUNT <= INT16_MAX, "for its base");
 
 /* ---- Writing moves: sources first, then buffer destinations, cell destinations and biases ---- */
 
@@ -30,33 +41,38 @@ static void begin_move(struct builder *builder, size_t bytes, bool reduces)
     };
 }
 
-static void add_operand(struct builder *builder, struct tutti_operand operand)
+TUTTI_INLINE void add_operand(struct builder *builder, struct place place)
 {
-    builder->schedule->operands[builder->schedule->operand_count++] = operand;
+    struct tutti_operand *operand = &builder->schedule->operands[builder->schedule->operand_count++];
+    operand->base = place.base, operand->peer = place.peer;
+    if (place.base < TUTTI_BASE_OWN)
+        tutti_staging_offsets(&builder->staging, place.source, place.dest, place.offset, operand->offsets);
+    else
+        for (int turn = 0; turn < TUTTI_TURNS; turn++)
+            operand->offsets[turn] = place.offset;
 }
 
-static void add_source(struct builder *builder, struct tutti_operand operand)
+static void add_source(struct builder *builder, struct place place)
 {
-    add_operand(builder, operand);
+    add_operand(builder, place);
     builder->move->source_count++;
 }
 
-static void add_dest(struct builder *builder, struct tutti_operand operand)
+static void add_dest(struct builder *builder, struct place place)
 {
-    add_operand(builder, operand);
+    add_operand(builder, place);
     builder->move->dest_count++;
-    builder->move->buffer_dests += operand.base >= TUTTI_BASE_OWN;
-    builder->schedule->posts |= operand.base < TUTTI_BASE_OWN;
+    builder->move->buffer_dests += place.base >= TUTTI_BASE_OWN;
+    builder->schedule->posts |= place.base < TUTTI_BASE_OWN;
 }
 
-static void add_bias(struct builder *builder, struct tutti_operand operand)
+static void add_bias(struct builder *builder, struct place place)
 {
-    add_operand(builder, operand);
+    add_operand(builder, place);
     builder->move->biased = true;
 }
 
-static void add_copy(struct builder *builder, size_t bytes, struct tutti_operand from,
-                     struct tutti_operand to)
+static void add_copy(struct builder *builder, size_t bytes, struct place from, struct place to)
 {
     begin_move(builder, bytes, false);
     add_source(builder, from);
@@ -65,34 +81,30 @@ static void add_copy(struct builder *builder, size_t bytes, struct tutti_operand
 
 /* ---- Naming blocks ---- */
 
-static struct tutti_operand in_buffer(const struct builder *builder, int rank, enum tutti_buffer buffer,
-                                      size_t offset)
+static struct place in_buffer(const struct builder *builder, int rank, enum tutti_buffer buffer,
+                              size_t offset)
 {
     int base =
         rank == builder->request->rank ? TUTTI_BASE_OWN + (int)buffer : tutti_base_of_peer(rank, buffer);
-    return (struct tutti_operand){ { offset, offset, offset, offset }, .base = base, .peer = rank };
+    return (struct place){ offset, .base = (int16_t)base, .peer = (int16_t)rank };
 }
 
-static struct tutti_operand own(const struct builder *builder, enum tutti_buffer buffer, size_t offset)
+static struct place own(const struct builder *builder, enum tutti_buffer buffer, size_t offset)
 {
     return in_buffer(builder, builder->request->rank, buffer, offset);
 }
 
-static struct tutti_operand cell(const struct builder *builder, int source, int dest)
+static struct place cell(const struct builder *builder, int source, int dest)
 {
-    struct tutti_operand operand = tutti_staging_cell(&builder->staging, source, dest);
-    if (source == builder->request->rank && !builder->staging.multicast)
-        operand.peer = dest;
-    return operand;
+    int peer = source == builder->request->rank && !builder->staging.multicast ? dest : source;
+    return (struct place){ 0, TUTTI_BASE_CELL, (int16_t)peer, (int16_t)source, (int16_t)dest };
 }
 
-static struct tutti_operand bias_cell(const struct builder *builder, int source, int dest)
+static struct place bias_cell(const struct builder *builder, int source, int dest)
 {
-    struct tutti_operand operand = cell(builder, source, dest);
-    operand.base = TUTTI_BASE_BARE_CELL;
-    for (int turn = 0; turn < TUTTI_TURNS; turn++)
-        operand.offsets[turn] += builder->staging.bias_offset;
-    return operand;
+    struct place place = cell(builder, source, dest);
+    place.base = TUTTI_BASE_BARE_CELL, place.offset = builder->staging.bias_offset;
+    return place;
 }
 
 static struct tutti_extent block_of(const struct builder *builder, enum tutti_buffer buffer, int block)
@@ -230,8 +242,8 @@ static void collect_answers(struct builder *builder)
     for (int i = 1; i < ranks && is_dest(step_at(builder, 0, 0), rank); i++) {
         int reducer = rotated(builder, i, ranks);
         struct tutti_extent slice = slice_of(builder, reducer);
-        struct tutti_operand answer = cell(builder, answer_holder(builder, reducer, rank), reducer);
-        answer.peer = reducer;
+        struct place answer = cell(builder, answer_holder(builder, reducer, rank), reducer);
+        answer.peer = (int16_t)reducer;
         add_copy(builder, slice.bytes, answer, own(builder, TUTTI_BUFFER_RECV, slice.offset_bytes));
         builder->move->awaited_stamp = ANSWER_STAMP;
     }
@@ -328,7 +340,7 @@ void tutti_schedule_build(const struct tutti_schedule_request *request, struct t
         return;
     }
 
-    builder.staging = tutti_staging_choose(request);
+    tutti_staging_choose(request, &builder.staging);
     schedule->route = builder.staging.route;
     schedule->chunk_bytes = builder.staging.chunk_bytes;
     schedule->two_way_bytes = schedule->route == TUTTI_ROUTE_EXCHANGE ? SIZE_MAX : 0;

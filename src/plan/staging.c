@@ -72,39 +72,38 @@ static size_t cells_per_rank(const struct tutti_staging *staging)
                : tutti_max((size_t)staging->ranks - 1, 1);
 }
 
-struct tutti_staging tutti_staging_choose(const struct tutti_schedule_request *request)
+void tutti_staging_choose(const struct tutti_schedule_request *request, struct tutti_staging *staging)
 {
     struct tutti_shape shape = tutti_shape_of(request->kind);
     size_t ranks = (size_t)request->ranks;
-    struct tutti_staging staging = { .ranks = request->ranks, .part_bytes = request->block_bytes };
-    staging.sliced = is_worth_slicing(request, shape);
-    staging.multicast = !staging.sliced && shape.dests != TUTTI_SIDE_EACH;
-    staging.link_ranks = link_ranks(request);
-    bool flows_one_way = tutti_shape_scans(shape) || (tutti_shape_has_root(shape) && !staging.sliced);
-    staging.route = flows_one_way ? TUTTI_ROUTE_OUTBOX : TUTTI_ROUTE_EXCHANGE;
-    if (staging.sliced)
-        staging.part_bytes = tutti_staging_slice_bytes(request->block_bytes, request->ranks);
+    *staging = (struct tutti_staging){ .ranks = request->ranks, .part_bytes = request->block_bytes };
+    staging->sliced = is_worth_slicing(request, shape);
+    staging->multicast = !staging->sliced && shape.dests != TUTTI_SIDE_EACH;
+    staging->link_ranks = link_ranks(request);
+    bool flows_one_way = tutti_shape_scans(shape) || (tutti_shape_has_root(shape) && !staging->sliced);
+    staging->route = flows_one_way ? TUTTI_ROUTE_OUTBOX : TUTTI_ROUTE_EXCHANGE;
+    if (staging->sliced)
+        staging->part_bytes = tutti_staging_slice_bytes(request->block_bytes, request->ranks);
 
-    size_t cells = cells_per_rank(&staging);
-    size_t chunks = staging.sliced && request->kind == TUTTI_ALL_REDUCE_BIAS ? 2 : 1;
-    size_t room_bytes =
-        staging.route == TUTTI_ROUTE_OUTBOX ? TUTTI_OUTBOX_BYTES / TUTTI_RING_RECORD_SHARE : BANK_SHARE_BYTES;
-    size_t wanted_bytes = tutti_max(round_bytes(request, staging.route) / cells, 8 * TUTTI_KIB);
+    size_t cells = cells_per_rank(staging);
+    size_t chunks = staging->sliced && request->kind == TUTTI_ALL_REDUCE_BIAS ? 2 : 1;
+    size_t room_bytes = staging->route == TUTTI_ROUTE_OUTBOX ? TUTTI_OUTBOX_BYTES / TUTTI_RING_RECORD_SHARE
+                                                             : BANK_SHARE_BYTES;
+    size_t wanted_bytes = tutti_max(round_bytes(request, staging->route) / cells, 8 * TUTTI_KIB);
     size_t fitting_bytes = room_bytes / cells - TUTTI_APART_BYTES;
     size_t largest_bytes =
         tutti_round_down(tutti_min(wanted_bytes, fitting_bytes / chunks), TUTTI_LINE_BYTES);
-    staging.chunk_bytes = tutti_min(largest_bytes, tutti_round_up(staging.part_bytes, TUTTI_STAMP_BYTES));
+    staging->chunk_bytes = tutti_min(largest_bytes, tutti_round_up(staging->part_bytes, TUTTI_STAMP_BYTES));
 
-    staging.cell_bytes = tutti_ring_record_bytes(staging.chunk_bytes + TUTTI_STAMP_BYTES +
-                                                 (request->has_scalars ? sizeof(uint64_t) : 0));
+    staging->cell_bytes = tutti_ring_record_bytes(staging->chunk_bytes + TUTTI_STAMP_BYTES +
+                                                  (request->has_scalars ? sizeof(uint64_t) : 0));
     /* More than two ranks would queue for a shared line. */
-    if (ranks > 2 && staging.route == TUTTI_ROUTE_EXCHANGE)
-        staging.cell_bytes = tutti_max(staging.cell_bytes, TUTTI_LINE_BYTES);
+    if (ranks > 2 && staging->route == TUTTI_ROUTE_EXCHANGE)
+        staging->cell_bytes = tutti_max(staging->cell_bytes, TUTTI_LINE_BYTES);
     if (chunks == 2) {
-        staging.bias_offset = staging.cell_bytes;
-        staging.cell_bytes += staging.chunk_bytes;
+        staging->bias_offset = staging->cell_bytes;
+        staging->cell_bytes += staging->chunk_bytes;
     }
-    return staging;
 }
 
 static size_t exchange_cell_index(const struct tutti_staging *staging, int source, int dest, bool swapped)
@@ -127,14 +126,12 @@ static size_t exchange_cell_offset(const struct tutti_staging *staging, int sour
     return bank_offset(staging->ranks, bank) + offset;
 }
 
-struct tutti_operand tutti_staging_cell(const struct tutti_staging *staging, int source, int dest)
+void tutti_staging_offsets(const struct tutti_staging *staging, int source, int dest, size_t within,
+                           size_t offsets[TUTTI_TURNS])
 {
-    struct tutti_operand cell = { .base = TUTTI_BASE_CELL, .peer = source };
-    for (int turn = 0; turn < TUTTI_TURNS; turn++) {
-        if (staging->route == TUTTI_ROUTE_EXCHANGE)
-            cell.offsets[turn] = exchange_cell_offset(staging, source, dest, turn);
-        else
-            cell.offsets[turn] = outbox_offset(staging->ranks, staging->multicast ? source : dest);
-    }
-    return cell;
+    const struct tutti_staging unaliased = *staging;
+    for (int turn = 0; turn < TUTTI_TURNS; turn++)
+        offsets[turn] = within + (unaliased.route == TUTTI_ROUTE_EXCHANGE
+                                      ? exchange_cell_offset(&unaliased, source, dest, turn)
+                                      : outbox_offset(unaliased.ranks, unaliased.multicast ? source : dest));
 }

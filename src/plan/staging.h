@@ -28,10 +28,11 @@ static inline size_t tutti_staging_slice_bytes(size_t block_bytes, int ranks)
     return tutti_round_up(tutti_divide_up(block_bytes, (size_t)ranks), TUTTI_LINE_BYTES);
 }
 
-struct tutti_staging tutti_staging_choose(const struct tutti_schedule_request *request);
+void tutti_staging_choose(const struct tutti_schedule_request *request, struct tutti_staging *staging);
 
-/* The cell that carries `source`'s data to `dest`. Unless sliced, cells change hands from turn to
- * turn, so that a rank writes the cache lines that it last read and already owns. */
-struct tutti_operand tutti_staging_cell(const struct tutti_staging *staging, int source, int dest);
+/* Of byte `within` of the cell that carries `source`'s data to `dest`. Unless sliced, cells change hands from
+ * turn to turn, so that a rank writes the cache lines that it last read and already owns. */
+void tutti_staging_offsets(const struct tutti_staging *staging, int source, int dest, size_t within,
+                           size_t offsets[TUTTI_TURNS]);
 
 #endif

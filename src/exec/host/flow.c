@@ -16,7 +16,8 @@ struct tutti_flow tutti_flow_plan(const struct tutti_team *team, struct tutti_si
     if (!tutti_kind_is_collective(call.kind) || tutti_shape_of(call.kind).form != TUTTI_FORM_EVEN ||
         request.block_bytes == 0)
         return (struct tutti_flow){ 0 };
-    struct tutti_staging staging = tutti_staging_choose(&request);
+    struct tutti_staging staging;
+    tutti_staging_choose(&request, &staging);
     if (team->remote) {
         struct tutti_tour tour = tutti_tour_plan(&team->machines, call);
         staging.part_bytes = request.block_bytes;
