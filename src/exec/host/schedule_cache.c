@@ -2,31 +2,50 @@
 
 #include <stdlib.h>
 
-static const struct tutti_signature never_asked_for = { .kind = TUTTI_KIND_COUNT };
+enum { MOST_ENTRIES = TUTTI_SCHEDULE_SLOTS / 4 };
+
+/* Room for a few of the largest schedules, and for all entries of a small team. */
+static size_t room_for(size_t most_in_one, size_t few)
+{
+    return 9 * most_in_one + MOST_ENTRIES * few;
+}
+
+static size_t move_room(int ranks)
+{
+    return room_for(tutti_schedule_max_moves(ranks), 2);
+}
+
+static size_t operand_room(int ranks)
+{
+    return room_for(tutti_schedule_max_operands(ranks), 4);
+}
+
+static void empty(struct tutti_schedule_cache *cache)
+{
+    memset(cache->slots, 0, sizeof cache->slots);
+    cache->count = 0;
+    cache->used_moves = tutti_schedule_max_moves(cache->team->size);
+    cache->used_operands = tutti_schedule_max_operands(cache->team->size);
+}
 
 bool tutti_schedule_cache_init(struct tutti_schedule_cache *cache, const struct tutti_team *team)
 {
-    *cache = (struct tutti_schedule_cache){ .team = team, .latest = cache->entries };
-    struct tutti_schedule *first = &cache->entries->schedule;
-    size_t count = TUTTI_COUNT_OF(cache->entries), moves = tutti_schedule_max_moves(team->size),
-           operands = tutti_schedule_max_operands(team->size);
-    first->moves = malloc(count * moves * sizeof *first->moves);
-    first->operands = malloc(count * operands * sizeof *first->operands);
+    static const struct tutti_cached_schedule none = { .signature.kind = TUTTI_KIND_COUNT };
+    *cache = (struct tutti_schedule_cache){ .team = team, .latest = &none, .listed = none };
+    cache->entries = malloc(MOST_ENTRIES * sizeof *cache->entries);
+    cache->listed.schedule.moves = cache->moves = malloc(move_room(team->size) * sizeof *cache->moves);
+    cache->listed.schedule.operands = cache->operands =
+        malloc(operand_room(team->size) * sizeof *cache->operands);
     cache->listed_extents = malloc(2 * (size_t)team->size * sizeof *cache->listed_extents);
-    if (!first->moves || !first->operands || !cache->listed_extents)
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        cache->entries[i].signature = never_asked_for;
-        cache->entries[i].schedule.moves = first->moves + i * moves;
-        cache->entries[i].schedule.operands = first->operands + i * operands;
-    }
-    return true;
+    empty(cache);
+    return cache->entries && cache->moves && cache->operands && cache->listed_extents;
 }
 
 void tutti_schedule_cache_free(struct tutti_schedule_cache *cache)
 {
-    free(cache->entries->schedule.moves);
-    free(cache->entries->schedule.operands);
+    free(cache->entries);
+    free(cache->moves);
+    free(cache->operands);
     free(cache->listed_extents);
 }
 
@@ -56,26 +75,50 @@ static const struct tutti_schedule *build(const struct tutti_team *team, struct 
     return &entry->schedule;
 }
 
+/* The slot that has it, or else is free for it. */
+static uint8_t *slot_of(struct tutti_schedule_cache *cache, struct tutti_signature signature, bool direct)
+{
+    for (uint64_t hash = tutti_hash_chain(signature.count, tutti_signature_form(signature));; hash++) {
+        uint8_t *slot = &cache->slots[hash % TUTTI_SCHEDULE_SLOTS];
+        if (!*slot || (tutti_signature_equal(cache->entries[*slot - 1].signature, signature) &&
+                       cache->entries[*slot - 1].direct == direct))
+            return slot;
+    }
+}
+
+static bool is_full(const struct tutti_schedule_cache *cache)
+{
+    int ranks = cache->team->size;
+    return cache->count == MOST_ENTRIES ||
+           cache->used_moves + tutti_schedule_max_moves(ranks) > move_room(ranks) ||
+           cache->used_operands + tutti_schedule_max_operands(ranks) > operand_room(ranks);
+}
+
 const struct tutti_schedule *tutti_schedule_cache_search(struct tutti_schedule_cache *cache,
                                                          struct tutti_signature signature, bool direct)
 {
-    for (struct tutti_cached_schedule *entry = cache->entries;
-         entry < cache->entries + TUTTI_CACHED_SCHEDULES; entry++) {
-        if (tutti_signature_equal(entry->signature, signature) && entry->direct == direct) {
-            cache->latest = entry;
-            return &entry->schedule;
-        }
+    uint8_t *slot = slot_of(cache, signature, direct);
+    if (TUTTI_LIKELY(*slot))
+        return &(cache->latest = &cache->entries[*slot - 1])->schedule;
+    if (is_full(cache)) {
+        empty(cache);
+        slot = slot_of(cache, signature, direct);
     }
-    cache->latest = &cache->entries[cache->oldest];
-    cache->oldest = (cache->oldest + 1) % TUTTI_CACHED_SCHEDULES;
-    return build(cache->team, cache->latest, signature, NULL, direct);
+    struct tutti_cached_schedule *entry = &cache->entries[cache->count++];
+    *slot = (uint8_t)cache->count;
+    entry->schedule.moves = cache->moves + cache->used_moves;
+    entry->schedule.operands = cache->operands + cache->used_operands;
+    build(cache->team, entry, signature, NULL, direct);
+    cache->used_moves += (size_t)entry->schedule.move_count;
+    cache->used_operands += (size_t)entry->schedule.operand_count;
+    return &(cache->latest = entry)->schedule;
 }
 
 const struct tutti_schedule *tutti_schedule_cache_listed(struct tutti_schedule_cache *cache,
                                                          struct tutti_signature signature,
                                                          const struct tutti_extent *extents)
 {
-    struct tutti_cached_schedule *entry = &cache->entries[TUTTI_CACHED_SCHEDULES];
+    struct tutti_cached_schedule *entry = &cache->listed;
     size_t bytes = 2 * (size_t)cache->team->size * sizeof *extents;
     if (tutti_signature_equal(entry->signature, signature) &&
         memcmp(cache->listed_extents, extents, bytes) == 0)

@@ -5,7 +5,7 @@
 #include "link/team.h"
 #include "plan/schedule.h"
 
-enum { TUTTI_CACHED_SCHEDULES = 8 };
+enum { TUTTI_SCHEDULE_SLOTS = 256 };
 
 struct tutti_cached_schedule {
     struct tutti_signature signature;
@@ -15,9 +15,15 @@ struct tutti_cached_schedule {
 
 struct tutti_schedule_cache {
     const struct tutti_team *team;
-    struct tutti_cached_schedule *latest;
-    int oldest;
-    struct tutti_cached_schedule entries[TUTTI_CACHED_SCHEDULES + 1]; /* the last is for listed blocks */
+    const struct tutti_cached_schedule *latest;
+    /* A hash table of 1 + an index of `entries`, or 0. It is emptied when those are full. */
+    uint8_t slots[TUTTI_SCHEDULE_SLOTS];
+    struct tutti_cached_schedule *entries, listed;
+    int count;
+    /* For all their moves and operands, end to end. Those of `listed` come first. */
+    struct tutti_move *moves;
+    struct tutti_operand *operands;
+    size_t used_moves, used_operands;
     struct tutti_extent *listed_extents;
 };
 
