@@ -40,14 +40,18 @@ TUTTI_TEST_RANKS(Loans, GiveEachRankItsBlock, .min_ranks = 3, .max_ranks = 4, HO
     batch_run(&batch);
 }
 
-TUTTI_TEST_RANKS(Loans, GoBesideShortAndEmptyBlocks, EXACTLY(4), HOST, PROCESSES)
+/* Of these, only rank 2's block is lent. */
+TUTTI_TEST_RANKS(Loans, GoBesideOtherBlocks, EXACTLY(4), HOST, PROCESSES)
 {
-    const size_t counts[] = { 0, 3 * (size_t)BLOCK_BYTES, 0, 5 }, places[] = { 0, 0, 0, BLOCK_BYTES };
+    const size_t counts[] = { 0, 2 * (size_t)BLOCK_BYTES, BLOCK_BYTES, 5 },
+                 places[] = { 0, 0, PLACES[2], PLACES[1] };
     char *blocks = blocks_create(self);
     TUTTI_ASSERT_OK(
         tutti_scatter_v(blocks, counts, places, blocks, counts[self->rank], ncclChar, 0, self->comm, NULL));
-    for (int block = 0; block < 3 && self->rank == 1; block++)
+    for (int block = 0; block < 2 && self->rank == 1; block++)
         block_check(blocks + PLACES[block], block);
+    if (self->rank == 2)
+        block_check(blocks, 2);
     TUTTI_ASSERT(self->rank != 3 || memcmp(blocks, "bbbbb", 5) == 0);
     free(blocks);
 }

@@ -17,7 +17,7 @@ enum answer { FETCHED, DECLINED, BARRED };
 /* ---- The root ---- */
 
 /* With many cores, the root's copies alone take longer than a fetch. With few, the total work counts, and
- * that of staging is less for as long as the buffers stay in the cache. */
+ * that of staging is less for as long as the buffers and every rank's ring stay in the cache. */
 void tutti_lender_init(struct tutti_lender *lender, const struct tutti_team *team)
 {
     enum { MANY_CORES = 4, BLOCK_BYTES = 512 << 10 };
@@ -27,7 +27,9 @@ void tutti_lender_init(struct tutti_lender *lender, const struct tutti_team *tea
     bool has_many_cores = team->size >= MANY_CORES * (1 + team->cores.sharers) && !team->cores.rationed;
     size_t blocks_bytes = (size_t)team->size * (has_many_cores ? BLOCK_BYTES : TUTTI_LOAN_LEAST_BYTES);
     lender->least_bytes =
-        !is_fit ? SIZE_MAX : tutti_max(blocks_bytes, has_many_cores ? 0 : TUTTI_CACHE_BYTES / 2);
+        !is_fit ? SIZE_MAX
+                : tutti_max(blocks_bytes,
+                            has_many_cores ? 0 : 2 * TUTTI_CACHE_BYTES / tutti_max((size_t)team->size, 4));
 }
 
 void tutti_lender_begin(struct tutti_lender *lender, uint64_t stamp)

@@ -29,6 +29,12 @@ static inline bool tutti_lender_is_willing(const struct tutti_lender *lender, co
     return TUTTI_UNLIKELY(bytes >= lender->least_bytes) && !call->packer;
 }
 
+/* A block that is much of the whole would leave its rank fetching long after the root could have sent it. */
+static inline bool tutti_loan_suits(size_t block_bytes, size_t all_bytes)
+{
+    return block_bytes >= TUTTI_LOAN_LEAST_BYTES && block_bytes <= all_bytes / 3;
+}
+
 /* Comes before the loans of the call with this stamp. */
 void tutti_lender_begin(struct tutti_lender *lender, uint64_t stamp);
 /* After a failure. No borrower then accepts what it fetches, so the buffer may change. */

@@ -82,7 +82,7 @@ static void plan_loans(struct tutti_ragged *ragged, const struct tutti_call *cal
         return;
     tutti_lender_begin(&ragged->courier.lender, ragged->courier.stamp);
     for (int i = 0; i < ragged->put_count; i++)
-        if (call->extents[ragged->puts[i]].bytes >= TUTTI_LOAN_LEAST_BYTES)
+        if (tutti_loan_suits(call->extents[ragged->puts[i]].bytes, bytes))
             ragged->debts[ragged->puts[i]].loan = TUTTI_LOAN_TO_OFFER;
 }
 
