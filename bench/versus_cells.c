@@ -120,8 +120,9 @@ static size_t shares_before(size_t seed, int blocks)
 static size_t elements_before(const struct versus_call *call, int blocks)
 {
     size_t count = call->skewed_count;
+    size_t shares = tutti_max(shares_before(count, call->ranks), 1);
     return (size_t)(blocks / call->ranks) * count +
-           count * shares_before(count, blocks % call->ranks) / shares_before(count, call->ranks);
+           count * shares_before(count, blocks % call->ranks) / shares;
 }
 
 /* In an all-to-all each rank starts with another length, so that a pair's two blocks are alike. */

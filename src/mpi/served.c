@@ -173,7 +173,7 @@ struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, struct tutti_mpi_cal
         if (!blocking)
             return NULL;
         served = take_early_call(blocking, is_found ? (uintptr_t)served / 2 : 0);
-        if (blocking->is_done)
+        if (!served && blocking->is_done)
             return NULL;
         PMPI_Comm_set_attr(handle, keyval, served);
         if (is_count(served))

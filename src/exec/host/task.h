@@ -24,7 +24,7 @@ static inline void tutti_task_issue(struct tutti_task *task, const struct tutti_
                                     ? &host->collectives
                                     : &host->transfers[2 * call->signature.root + (kind == TUTTI_RECV)];
     task->call = call, task->order = order, task->place = order->issued++;
-    task->started = false, task->progress = TUTTI_STUCK, task->flight = NULL;
+    task->started = false, task->progress = TUTTI_STUCK, task->started_ns = 0, task->flight = NULL;
 }
 
 static inline size_t tutti_call_extent_count(const struct tutti_call *call)
