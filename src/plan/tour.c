@@ -1,5 +1,7 @@
 #include "plan/tour.h"
 
+#include <tutti.h>
+
 /* Short rounds let a machine's ranks work side by side. A rank that is alone only pays for each one's
  * requests. */
 #define VECTOR_BYTES (512 * TUTTI_KIB)
@@ -129,6 +131,9 @@ struct tutti_tour tutti_tour_plan(const struct tutti_machines *machines, struct 
     tour.hop_counts[1] = tour.legs[1] ? tour.levels : 0;
     return tour;
 }
+
+_Static_assert(2 * (size_t)TUTTI_MAX_RANKS * TUTTI_LINE_BYTES <= VECTOR_BYTES,
+               "rounding leaves listed blocks room");
 
 void tutti_tour_fit(struct tutti_tour *tour, struct tutti_signature call, const struct tutti_extent *listed,
                     size_t *starts)

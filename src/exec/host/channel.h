@@ -15,6 +15,7 @@ enum { TUTTI_BATONS = 2 };
 struct tutti_lane_report {
     _Atomic uint64_t cursor; /* now and then */
     _Alignas(TUTTI_LINE_BYTES) _Atomic uint64_t messages;
+    _Atomic uint64_t fetches; /* of pieces of loans */
 };
 
 /* One direction, as one end sees it. */

@@ -61,7 +61,7 @@ enum tutti_progress tutti_courier_take_other(struct tutti_courier *courier, cons
 }
 
 enum tutti_progress tutti_courier_lend(struct tutti_courier *courier, const struct tutti_call *call,
-                                       enum tutti_loan *loan, int peer, const char *from)
+                                       struct tutti_loan *loan, int peer, const char *from)
 {
     uint64_t label = courier->stamp + call->extents[peer].bytes;
     enum tutti_progress progress =

@@ -49,7 +49,7 @@ enum tutti_progress tutti_courier_take_other(struct tutti_courier *courier, cons
                                              int peer, char *to, size_t bytes, uint64_t label);
 /* In place of a put, until the loan is done or becomes TUTTI_LOAN_NONE. */
 enum tutti_progress tutti_courier_lend(struct tutti_courier *courier, const struct tutti_call *call,
-                                       enum tutti_loan *loan, int peer, const char *from);
+                                       struct tutti_loan *loan, int peer, const char *from);
 
 /* The two that follow, with a peer on another machine. */
 enum tutti_progress tutti_courier_put_afar(struct tutti_courier *courier, int peer, const char *from,

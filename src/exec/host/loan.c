@@ -43,24 +43,30 @@ void tutti_lender_recall(struct tutti_lender *lender)
     atomic_thread_fence(memory_order_seq_cst);
 }
 
-enum tutti_progress tutti_loan_advance(struct tutti_lender *lender, enum tutti_loan *loan,
+enum tutti_progress tutti_loan_advance(struct tutti_lender *lender, struct tutti_loan *loan,
                                        struct tutti_channels *channels, int peer, const char *from,
                                        uint64_t *label)
 {
     uint64_t expected = *label += TUTTI_LOAN_LABEL;
-    if (*loan == TUTTI_LOAN_TO_OFFER) {
+    if (loan->state == TUTTI_LOAN_TO_OFFER) {
         struct offer offer = { from, &lender->witness, lender->witness };
         if (tutti_channel_put(channels, peer, (const char *)&offer, sizeof offer, expected) != TUTTI_DONE)
             return TUTTI_STUCK;
-        *loan = TUTTI_LOAN_OFFERED;
+        loan->state = TUTTI_LOAN_OFFERED;
         return TUTTI_MOVED;
     }
     enum answer answer;
     enum tutti_progress progress =
         tutti_channel_take(channels, peer, (char *)&answer, sizeof answer, SIZE_MAX, label, 0);
+    if (progress == TUTTI_STUCK) {
+        uint64_t seen = loan->seen_fetches;
+        loan->seen_fetches =
+            atomic_load_explicit(&channels->peers[peer].out.report->fetches, memory_order_relaxed);
+        return loan->seen_fetches == seen ? TUTTI_STUCK : TUTTI_MOVED;
+    }
     if (progress != TUTTI_DONE)
         return progress;
-    *loan = TUTTI_LOAN_NONE;
+    loan->state = TUTTI_LOAN_NONE;
     if (answer == BARRED && lender->least_bytes != SIZE_MAX) {
         tutti_info(TUTTI_SUBSYS_SHM,
                    "rank %d: its long scatters will be staged, since rank %d may not read its memory",
@@ -86,17 +92,20 @@ static bool is_on_offer(int pid, const struct offer *offer)
     return fetch(pid, &witness, offer->witness_place, sizeof witness) && witness == offer->witness;
 }
 
-static enum answer fetch_block(const struct tutti_team *team, int peer, const struct offer *offer, char *to,
-                               size_t bytes)
+static enum answer fetch_block(const struct tutti_channels *channels, int peer, const struct offer *offer,
+                               char *to, size_t bytes)
 {
+    const struct tutti_team *team = channels->team;
     int pid = tutti_team_member(team, peer)->pid;
     /* A filter may answer the call by killing the process. */
     if (prctl(PR_GET_SECCOMP) > 0 || !is_on_offer(pid, offer))
         return BARRED;
-    for (size_t done = 0; done < bytes; done += PIECE_BYTES)
+    for (size_t done = 0; done < bytes; done += PIECE_BYTES) {
         if (tutti_team_is_interrupted(team) ||
             !fetch(pid, to + done, offer->block + done, tutti_min(bytes - done, PIECE_BYTES)))
             return DECLINED;
+        channels->peers[peer].in.report->fetches++;
+    }
     return is_on_offer(pid, offer) ? FETCHED : DECLINED;
 }
 
@@ -106,7 +115,7 @@ enum tutti_progress tutti_loan_borrow(struct tutti_channels *channels, int peer,
     struct offer offer;
     label += TUTTI_LOAN_LABEL;
     tutti_channel_take(channels, peer, (char *)&offer, sizeof offer, SIZE_MAX, &label, 0);
-    enum answer answer = channels->packer ? DECLINED : fetch_block(channels->team, peer, &offer, to, bytes);
+    enum answer answer = channels->packer ? DECLINED : fetch_block(channels, peer, &offer, to, bytes);
     /* There is room, since the root has taken all earlier messages. */
     tutti_channel_put(channels, peer, (const char *)&answer, sizeof answer, label);
     return answer == FETCHED ? TUTTI_DONE : TUTTI_MOVED;

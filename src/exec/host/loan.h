@@ -18,7 +18,10 @@ struct tutti_lender {
     _Atomic uint64_t witness; /* of the call under way: borrowers read it before and after a block */
 };
 
-enum tutti_loan { TUTTI_LOAN_NONE, TUTTI_LOAN_TO_OFFER, TUTTI_LOAN_OFFERED };
+struct tutti_loan {
+    enum { TUTTI_LOAN_NONE, TUTTI_LOAN_TO_OFFER, TUTTI_LOAN_OFFERED } state;
+    uint64_t seen_fetches; /* each new one is progress, so that a long block cannot time out */
+};
 
 void tutti_lender_init(struct tutti_lender *lender, const struct tutti_team *team);
 
@@ -42,7 +45,7 @@ void tutti_lender_recall(struct tutti_lender *lender);
 
 /* Advances the loan of a block with this label. It is done once the block is fetched. A declined
  * one becomes TUTTI_LOAN_NONE. It fails, and gives the label, if the peer's message is not an answer. */
-enum tutti_progress tutti_loan_advance(struct tutti_lender *lender, enum tutti_loan *loan,
+enum tutti_progress tutti_loan_advance(struct tutti_lender *lender, struct tutti_loan *loan,
                                        struct tutti_channels *channels, int peer, const char *from,
                                        uint64_t *label);
 

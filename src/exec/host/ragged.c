@@ -83,7 +83,7 @@ static void plan_loans(struct tutti_ragged *ragged, const struct tutti_call *cal
     tutti_lender_begin(&ragged->courier.lender, ragged->courier.stamp);
     for (int i = 0; i < ragged->put_count; i++)
         if (tutti_loan_suits(call->extents[ragged->puts[i]].bytes, bytes))
-            ragged->debts[ragged->puts[i]].loan = TUTTI_LOAN_TO_OFFER;
+            ragged->debts[ragged->puts[i]].loan.state = TUTTI_LOAN_TO_OFFER;
 }
 
 bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *call, uint64_t stamp)
@@ -165,11 +165,11 @@ static enum tutti_progress put_blocks(struct tutti_ragged *ragged, const struct 
         struct tutti_extent sent = call->extents[peer];
         bool detours = needs_detour(ragged, call, peer), waits = detours && peer != ragged->detoured;
         const char *from = block_at(call->send, sent);
-        enum tutti_loan *loan = &ragged->debts[peer].loan;
+        struct tutti_loan *loan = &ragged->debts[peer].loan;
         enum tutti_progress progress =
-            waits   ? TUTTI_STUCK
-            : *loan ? tutti_courier_lend(&ragged->courier, call, loan, peer, from)
-                    : tutti_courier_put(&ragged->courier, peer, from, sent.bytes, detours);
+            waits         ? TUTTI_STUCK
+            : loan->state ? tutti_courier_lend(&ragged->courier, call, loan, peer, from)
+                          : tutti_courier_put(&ragged->courier, peer, from, sent.bytes, detours);
         if (progress == TUTTI_FAILED)
             return progress;
         moved |= progress != TUTTI_STUCK;

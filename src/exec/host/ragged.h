@@ -9,7 +9,7 @@
 
 struct tutti_debt {
     bool is_owed; /* the peer has its block still to get, as of the latest put */
-    enum tutti_loan loan;
+    struct tutti_loan loan;
 };
 
 struct tutti_ragged {
