@@ -81,8 +81,14 @@ static ncclResult_t mirror_side(struct tutti_mpi_mirror *mirror, struct tutti_mp
     return ncclSuccess;
 }
 
-static ncclResult_t mirror(struct tutti_mpi_operation *operation, struct devices devices,
-                           struct tutti_mpi_place place)
+/* After its side has moved. */
+static void follow(struct tutti_mpi_view *view)
+{
+    if (view->bytes && !view->is_copy)
+        view->data = tutti_mpi_view_address(view, view->hull.first);
+}
+
+static ncclResult_t mirror(struct tutti_mpi_operation *operation, struct devices devices)
 {
     static const struct tutti_mpi_view none;
     struct tutti_mpi_call *call = &operation->call;
@@ -98,7 +104,9 @@ static ncclResult_t mirror(struct tutti_mpi_operation *operation, struct devices
         TUTTI_TRY(
             mirror_side(&operation->recv_mirror, &call->recv, devices.output, &none, &operation->output));
     }
-    return tutti_mpi_open(operation, call->kind, place);
+    follow(&operation->input);
+    follow(&operation->output);
+    return ncclSuccess;
 }
 
 ncclResult_t tutti_mpi_unmirror(struct tutti_mpi_operation *operation, bool has_result)
@@ -109,7 +117,7 @@ ncclResult_t tutti_mpi_unmirror(struct tutti_mpi_operation *operation, bool has_
     tutti_mpi_mirror_close(&operation->send_mirror);
     tutti_mpi_mirror_close(&operation->recv_mirror);
     operation->is_mirrored = false;
-    tutti_mpi_release_type(operation);
+    tutti_mpi_release_types(operation);
     return result;
 }
 
@@ -135,14 +143,13 @@ ncclResult_t tutti_mpi_stage(struct tutti_mpi_operation *operation)
 {
     if (tutti_mpi_is_gpu_aware || operation->call.handle == MPI_COMM_NULL || !tutti_guest_is_started())
         return ncclSuccess;
-    struct tutti_mpi_place place = place_in_mpi(&operation->call);
-    if (tutti_mpi_open(operation, operation->call.kind, place) != ncclSuccess)
+    if (tutti_mpi_open(operation, operation->call.kind, place_in_mpi(&operation->call)) != ncclSuccess)
         return ncclSuccess; /* MPI reports that in its own words */
-    ncclResult_t result = mirror(operation, devices_of(operation), place);
+    ncclResult_t result = mirror(operation, devices_of(operation));
     if (result != ncclSuccess)
         tutti_mpi_unmirror(operation, false);
     else if (operation->is_mirrored)
-        tutti_mpi_hold_type(operation);
+        tutti_mpi_hold_types(operation);
     return result;
 }
 
@@ -193,6 +200,7 @@ static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi
     bool on_gpus = served->may_use_gpus && (is_ragged ? ragged_call_votes(served) : bytes >= GPU_BYTES);
     if (!on_packing && !on_gpus)
         return ncclSuccess;
+    tutti_mpi_hold_types(operation);
     uint32_t votes = (operation->input.is_copy || operation->output.is_copy ? PACKS : 0) |
                      (bytes >= GPU_BYTES ? IS_LONG : 0) |
                      (can_use_twin(operation, served, devices) ? 0 : NEEDS_HOST) |
@@ -228,8 +236,11 @@ ncclResult_t tutti_mpi_route(struct tutti_mpi_operation *operation, struct tutti
         (bytes < APART_ROOTED_BYTES || team->machines.most_ranks == 1))
         return TUTTI_MPI_DECLINED;
     struct devices devices = devices_of(operation);
-    if (blocks)
-        TUTTI_TRY(vote(operation, served, devices, bytes));
-    ncclResult_t result = mirror(operation, devices, tutti_mpi_place_in(served, operation->call.root));
+    ncclResult_t result = blocks ? vote(operation, served, devices, bytes) : ncclSuccess;
+    if (result != ncclSuccess) {
+        tutti_mpi_release_types(operation);
+        return result;
+    }
+    result = mirror(operation, devices);
     return result == ncclSuccess ? result : tutti_mpi_refuse(served, kind, result);
 }

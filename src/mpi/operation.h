@@ -28,7 +28,7 @@ struct tutti_mpi_operation {
     ncclRedOp_t op;
     struct tutti_mpi_view input, output;
     bool is_mirrored, has_packer;
-    struct tutti_mpi_layout *held_layout; /* the output's, or NULL */
+    bool holds_types; /* the layouts of its views that have bytes */
     struct tutti_mpi_packer packer;
     struct tutti_mpi_mirror send_mirror, recv_mirror;
 };
@@ -70,8 +70,7 @@ ncclResult_t tutti_mpi_unmirror(struct tutti_mpi_operation *operation, bool has_
 
 TUTTI_INLINE void tutti_mpi_begin(struct tutti_mpi_operation *operation)
 {
-    operation->is_mirrored = operation->has_packer = false;
-    operation->held_layout = NULL;
+    operation->is_mirrored = operation->has_packer = operation->holds_types = false;
 }
 
 /* Whether the result has to be moved to the program's buffer after the call. */
@@ -81,18 +80,26 @@ TUTTI_INLINE bool tutti_mpi_stores_result(const struct tutti_mpi_operation *oper
            operation->output.bytes;
 }
 
-/* A program may free a type while a call has it, and on another thread even if the call blocks. */
-TUTTI_INLINE void tutti_mpi_hold_type(struct tutti_mpi_operation *operation)
+/* Before a wait after which the call needs its types. A program may free them meanwhile, on another thread
+ * even if the call blocks. */
+TUTTI_INLINE void tutti_mpi_hold_types(struct tutti_mpi_operation *operation)
 {
-    if (tutti_mpi_stores_result(operation))
-        operation->held_layout = tutti_mpi_layout_hold(operation->output.type.layout);
+    if (operation->holds_types)
+        return;
+    operation->holds_types = true;
+    if (operation->input.bytes)
+        tutti_mpi_layout_hold(operation->input.type.layout);
+    if (operation->output.bytes)
+        tutti_mpi_layout_hold(operation->output.type.layout);
 }
 
-TUTTI_INLINE void tutti_mpi_release_type(struct tutti_mpi_operation *operation)
+TUTTI_INLINE void tutti_mpi_release_types(struct tutti_mpi_operation *operation)
 {
-    if (TUTTI_UNLIKELY(operation->held_layout))
-        tutti_mpi_layout_release(operation->held_layout);
-    operation->held_layout = NULL;
+    if (TUTTI_LIKELY(!operation->holds_types))
+        return;
+    operation->holds_types = false;
+    tutti_mpi_layout_release(operation->input.bytes ? operation->input.type.layout : NULL);
+    tutti_mpi_layout_release(operation->output.bytes ? operation->output.type.layout : NULL);
 }
 
 TUTTI_INLINE bool tutti_mpi_is_counted(struct tutti_shape shape, enum tutti_side other)
@@ -258,13 +265,14 @@ TUTTI_INLINE ncclResult_t tutti_mpi_issue(struct tutti_mpi_operation *operation,
     }
 }
 
-/* Between machines, MPI's own scans and uneven calls send less. */
+/* Between machines, MPI's own ragged calls can send less, since they skip empty blocks, and its scans are as
+ * fast. */
 TUTTI_INLINE bool tutti_mpi_admits(struct tutti_mpi_operation *operation, enum tutti_kind kind,
                                    const struct tutti_mpi_served *served)
 {
     struct tutti_shape shape = tutti_shape_of(kind);
     const struct tutti_mpi_call *call = &operation->call;
-    return served && !(served->is_apart && (tutti_shape_is_uneven(shape) || tutti_shape_scans(shape))) &&
+    return served && !(served->is_apart && (shape.form == TUTTI_FORM_RAGGED || tutti_shape_scans(shape))) &&
            /* MPI reports a bad root in its own words. */
            (!tutti_shape_has_root(shape) || (unsigned)call->root < (unsigned)served->comm->team.size) &&
            (!tutti_shape_reduces(shape) ||
@@ -291,7 +299,8 @@ TUTTI_INLINE ncclResult_t tutti_mpi_prepare(struct tutti_mpi_operation *operatio
                                           : tutti_mpi_load(operation, kind, place.rank);
     if (TUTTI_UNLIKELY(result != ncclSuccess))
         return tutti_mpi_refuse(served, kind, result);
-    tutti_mpi_hold_type(operation);
+    if (tutti_mpi_stores_result(operation))
+        tutti_mpi_hold_types(operation);
     return ncclSuccess;
 }
 
@@ -306,7 +315,7 @@ TUTTI_INLINE ncclResult_t tutti_mpi_conclude(struct tutti_mpi_operation *operati
         ncclResult_t stored = tutti_mpi_unmirror(operation, result == ncclSuccess);
         result = result == ncclSuccess ? stored : result;
     }
-    tutti_mpi_release_type(operation);
+    tutti_mpi_release_types(operation);
     tutti_mpi_view_close(&operation->input);
     tutti_mpi_view_close(&operation->output);
     return result;

@@ -228,7 +228,7 @@ static void free_a_type_early(void)
 
 struct receiver {
     MPI_Datatype type;
-    int values[3];
+    int *values;
 };
 
 static void *receive_broadcast(void *argument)
@@ -239,16 +239,19 @@ static void *receive_broadcast(void *argument)
 }
 
 /* A rank polls while it waits, so its thread's time shows that it is in the call. */
-static void free_a_type_in_use(void)
+static void free_a_type_in_use(int count)
 {
-    struct receiver receiver = { .values = { rank, rank, rank } };
-    MPI_Type_vector(2, 1, 2, MPI_INT, &receiver.type);
+    struct receiver receiver = { .values = malloc(2 * (size_t)count * sizeof(int)) };
+    for (int i = 0; i < 2 * count; i++)
+        receiver.values[i] = rank;
+    MPI_Type_vector(count, 1, 2, MPI_INT, &receiver.type);
     MPI_Type_commit(&receiver.type);
     MPI_Datatype type = receiver.type;
     if (rank == 1) {
         MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         receive_broadcast(&receiver);
         MPI_Type_free(&type);
+        free(receiver.values);
         return;
     }
     pthread_t thread;
@@ -260,8 +263,9 @@ static void free_a_type_in_use(void)
     MPI_Type_free(&type);
     MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
     pthread_join(thread, NULL);
-    REQUIRE(receiver.values[0] == 1 && receiver.values[1] == 0 && receiver.values[2] == 1, "%d, %d and %d",
-            receiver.values[0], receiver.values[1], receiver.values[2]);
+    for (int i = 0; i < 2 * count; i++)
+        REQUIRE(receiver.values[i] == 1 - i % 2, "value %d is %d", i, receiver.values[i]);
+    free(receiver.values);
 }
 
 static void scatter_with_halos(void)
@@ -289,7 +293,8 @@ static void use_rare_types(void)
     REQUIRE(values[0] == 0, "%g", values[0]);
     use_large_counts();
     free_a_type_early();
-    free_a_type_in_use();
+    free_a_type_in_use(2);
+    free_a_type_in_use(200000); /* where there is a driver, ranks first vote on that much */
     scatter_with_halos();
     MPI_Type_free(&absolute);
     MPI_Type_free(&repeated);

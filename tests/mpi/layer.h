@@ -30,7 +30,7 @@ struct random_calls {
     bool is_foreign;   /* reductions have an operator of the program's own, which the layer passes on */
     int gpu_percent;   /* of the buffers, if there is a GPU */
     bool are_plain;    /* no type needs packing */
-    bool is_apart;     /* MPI gets MPI_Allgatherv, and fails in it if the ranks have different types */
+    bool is_apart;     /* MPI may get MPI_Allgatherv, and fails in it if the ranks have different types */
     bool always_block; /* or else half of the calls do */
 };
 

@@ -359,7 +359,7 @@ static void call_draw(struct call *call, MPI_Op own_op, unsigned *state)
     int rule = call->kind < REDUCE || call->given.is_foreign ? 0 : draw(state, sizeof rules / sizeof *rules);
     call->value_type = rules[rule].type;
     call->op = call->given.is_foreign ? own_op : rules[rule].op;
-    if (call->given.is_foreign && call->is_in_place)
+    if ((call->given.is_foreign || call->given.is_apart) && call->is_in_place)
         call->root = 0; /* MPICH 4.0 crashes in a long MPI_Reduce in place at any other */
 }
 

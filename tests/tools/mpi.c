@@ -7,6 +7,9 @@
     .env = { "ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0", "NCCL_DEBUG=INFO", \
              "NCCL_DEBUG_SUBSYS=INIT", "UCX_TLS=sm,self" }
 
+/* So that a use of freed memory shows. */
+#define SPOILING "GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=165"
+
 static const struct {
     const char *abi, *flags;
 } mpis[] = { { "openmpi", "--allow-run-as-root --oversubscribe --bind-to none" }, { "mpich", "-iface lo" } };
@@ -69,8 +72,7 @@ TUTTI_TEST_ISOLATED(MpiLayer, LeavesTheProgramItsDescriptors, LAYER)
 
 TUTTI_TEST_ISOLATED(MpiLayer, TakesAbsoluteAddressesAndFortranKinds, LAYER)
 {
-    /* Freed memory is spoiled. */
-    layer_check(2, "env GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=165", "types", 7, 0);
+    layer_check(2, "env " SPOILING, "types", 8, 0);
 }
 
 TUTTI_TEST_ISOLATED(MpiLayer, PacksAsMpiDoes, LAYER)
@@ -129,12 +131,13 @@ TUTTI_TEST_ISOLATED(MpiLayer, StartsWithoutWaitingForSetUp, LAYER)
 /* tests/gpu/run.py runs these cases on a real GPU. */
 TUTTI_TEST_ISOLATED(MpiLayer, StagesGpuMemory, LAYER)
 {
-    const char *driver = "env LD_LIBRARY_PATH=$BUILD/test/stand_in";
+    const char *driver = "env LD_LIBRARY_PATH=$BUILD/test/stand_in " SPOILING;
     if (shell_run("ls \"$BUILD/test/stand_in/libcuda.so.1\"").status != 0)
         TUTTI_TEST_SKIP("needs a build with CUDA");
     layer_check(2, driver, "memories", 400, 0);
     layer_run(2, driver, "foreign", BOTH_WAYS, "2 300 1\n");
     layer_check(2, driver, "gpus", 60, 0);
+    layer_check(2, driver, "types", 8, 0);
     layer_check(3, driver, "others", 0, 5);
     layer_check(2, driver, "untouched", 100, 0);
 }
