@@ -265,14 +265,13 @@ TUTTI_INLINE ncclResult_t tutti_mpi_issue(struct tutti_mpi_operation *operation,
     }
 }
 
-/* Between machines, MPI's own ragged calls can send less, since they skip empty blocks, and its scans are as
- * fast. */
+/* Between machines, MPI's own ragged calls can send less, since they skip empty blocks. */
 TUTTI_INLINE bool tutti_mpi_admits(struct tutti_mpi_operation *operation, enum tutti_kind kind,
                                    const struct tutti_mpi_served *served)
 {
     struct tutti_shape shape = tutti_shape_of(kind);
     const struct tutti_mpi_call *call = &operation->call;
-    return served && !(served->is_apart && (shape.form == TUTTI_FORM_RAGGED || tutti_shape_scans(shape))) &&
+    return served && !(served->is_apart && shape.form == TUTTI_FORM_RAGGED) &&
            /* MPI reports a bad root in its own words. */
            (!tutti_shape_has_root(shape) || (unsigned)call->root < (unsigned)served->comm->team.size) &&
            (!tutti_shape_reduces(shape) ||
