@@ -134,7 +134,7 @@ bool tutti_task_visit(struct tutti_task *task, int spins, const struct tutti_sto
     /* A call that is under way when its team fails may still finish, unless it has to wait. */
     if (task->started ? host->team->aborted : tutti_team_is_interrupted(host->team))
         task->progress = TUTTI_FAILED;
-    if (task->progress != TUTTI_FAILED && advance(task, spins) == TUTTI_STUCK && overdue && task->started)
+    if (task->progress < TUTTI_DONE && advance(task, spins) == TUTTI_STUCK && overdue && task->started)
         result = examine(task, overdue->ns);
     if (task->progress == TUTTI_FAILED)
         result = tutti_team_interruption(host->team);
@@ -213,11 +213,23 @@ static uint32_t rings_of(const struct tutti_task *tasks, size_t count)
     return rings;
 }
 
+/* A socket takes a long message in one system call, and its peer could not send meanwhile without a request.
+ */
+static void request_distant_messages(struct tutti_task *tasks, size_t count)
+{
+    for (struct tutti_task *task = tasks; task < tasks + count; task++)
+        if (task->call->signature.kind == TUTTI_RECV && is_distant(task->call) &&
+            !tutti_call_is_short(task->call) && !task->started &&
+            !tutti_team_is_interrupted(task->call->team))
+            advance(task, 0);
+}
+
 ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
 {
     ncclResult_t result = ncclSuccess;
     struct tutti_idle idle = { 0 };
     tutti_streams_hurry();
+    request_distant_messages(tasks, count);
     for (bool overdue = false;;) {
         /* Spinning on one task would hold up the others, which may be what it waits for. */
         int spins = count == 1 && !idle.pauses ? tasks[0].call->host->spins : 0;
