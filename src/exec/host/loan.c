@@ -39,8 +39,7 @@ void tutti_lender_begin(struct tutti_lender *lender, uint64_t stamp)
 
 void tutti_lender_recall(struct tutti_lender *lender)
 {
-    lender->witness = 0;
-    atomic_thread_fence(memory_order_seq_cst);
+    atomic_exchange(&lender->witness, 0); /* which also keeps the program's later stores behind it */
 }
 
 enum tutti_progress tutti_loan_advance(struct tutti_lender *lender, struct tutti_loan *loan,
@@ -88,7 +87,6 @@ static bool fetch(int pid, void *to, const void *from, size_t bytes)
 static bool is_on_offer(int pid, const struct offer *offer)
 {
     uint64_t witness;
-    atomic_thread_fence(memory_order_acquire);
     return fetch(pid, &witness, offer->witness_place, sizeof witness) && witness == offer->witness;
 }
 
@@ -104,7 +102,7 @@ static enum answer fetch_block(const struct tutti_channels *channels, int peer, 
         if (tutti_team_is_interrupted(team) ||
             !fetch(pid, to + done, offer->block + done, tutti_min(bytes - done, PIECE_BYTES)))
             return DECLINED;
-        channels->peers[peer].in.report->fetches++;
+        channels->peers[peer].in.report->fetches++; /* and so the witness is read after the piece */
     }
     return is_on_offer(pid, offer) ? FETCHED : DECLINED;
 }
