@@ -184,6 +184,7 @@ TUTTI_TEST_RANKS(Init, TheFirstRankIsKilledBeforeItAnswers, EXACTLY(2), PROCESSE
     ncclUniqueId id = shared_id_create(self);
     if (self->rank == 0) {
         /* A forked child stands in for the rank, since it has to be stopped and then killed. */
+        other_threads_await_sleep();
         pid_t first = fork();
         if (first == 0)
             _exit(ncclCommInitRank(&self->comm, 2, id, 0));

@@ -1,5 +1,6 @@
 #include "failures/process.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -82,6 +83,20 @@ void task_await_sleep(pid_t task)
 {
     while (!task_is(task, "sleeping"))
         sleep_us(1000);
+}
+
+void other_threads_await_sleep(void)
+{
+    uint64_t end_ns = tutti_now_ns() + TUTTI_SECOND_NS;
+    DIR *tasks = opendir("/proc/self/task");
+    for (const struct dirent *entry; tasks && (entry = readdir(tasks));) {
+        pid_t task = (pid_t)strtol(entry->d_name, NULL, 10);
+        while (task && task != gettid() && tgkill(getpid(), task, 0) == 0 && !task_is(task, "sleeping") &&
+               tutti_now_ns() < end_ns)
+            sleep_us(100);
+    }
+    if (tasks)
+        closedir(tasks);
 }
 
 void process_await_stop(pid_t process)

@@ -21,6 +21,10 @@ pid_t pid_of(int rank);
 bool task_is(pid_t task, const char *state);
 /* A task that is only waiting for a core is not asleep. */
 void task_await_sleep(pid_t task);
+/* For a fork soon after a thread has started, as one does for an id. AddressSanitizer does not guard its
+ * allocator, so the child would find that locked for good if the thread had been in there. It gives up after
+ * a second. */
+void other_threads_await_sleep(void);
 void process_await_stop(pid_t process);
 /* Returns once its last thread has gone, and with that its descriptors. */
 void process_await_end(pid_t process);

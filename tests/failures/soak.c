@@ -86,6 +86,7 @@ static void epoch_run(struct tutti_test_rank *self)
 {
     ncclComm_t small = self->comm;
     TUTTI_ASSERT_OK(ncclCommGetUniqueId(small, &epoch.id));
+    other_threads_await_sleep();
     pid_t newcomer = self->rank == 0 ? child_start(newcomer_run, self) : 0;
     TUTTI_ASSERT_OK(ncclCommGrow(small, self->ranks + 1, newcomer ? &epoch.id : NULL, -1, &self->comm, NULL));
     TUTTI_ASSERT_OK(ncclCommDestroy(small));
