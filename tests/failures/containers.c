@@ -68,6 +68,7 @@ static void staging_check(const char *log, const struct tutti_test_rank *self, b
     static void name##_run(struct tutti_test_rank *self);              \
     TUTTI_TEST_RANKS(Containers, name, CONFINED)                       \
     {                                                                  \
+        other_threads_await_sleep();                                   \
         TUTTI_ASSERT_EQ(child_wait(child_start(name##_run, self)), 0); \
     }                                                                  \
     static void name##_run(struct tutti_test_rank *self)
