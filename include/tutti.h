@@ -199,7 +199,7 @@ struct tutti_platform {
 /* Fails if a setting has a bad value. */
 ncclResult_t tutti_platform_get(struct tutti_platform *platform);
 
-/* libfabric's version, or why ranks on several machines would fail. It loads that library. */
+/* libfabric's version, or why ranks on several machines have only plain TCP. It loads that library. */
 const char *tutti_network_status(void);
 
 struct tutti_gpu {

@@ -67,8 +67,7 @@ target_link_libraries(tutti-LevelTests PRIVATE tutti_test_stage)
 tutti_test_program(tutti-FailureTests failures)
 target_sources(tutti-FailureTests PRIVATE ${PROJECT_SOURCE_DIR}/src/link/greeting.c) # to play a stranger
 target_link_libraries(tutti-FailureTests PRIVATE tutti_test_stage)
-if(TUTTI_HAVE_FABRIC AND NOT TUTTI_SANITIZE MATCHES thread)
-    set_source_files_properties(failures/splits.c PROPERTIES COMPILE_DEFINITIONS TESTS_HAVE_FABRIC)
+if(NOT TUTTI_SANITIZE MATCHES thread)
     # Its other cases go beside those on several machines. scripts/run_tests.py says what the labels mean.
     set(busy Endurance.*:Soak.*:Containers.*)
     add_test(NAME tutti-FailureTests-busy COMMAND tutti-FailureTests --gtest_filter=${busy})
@@ -78,10 +77,13 @@ else()
     add_test(NAME tutti-FailureTests COMMAND tutti-FailureTests)
 endif()
 
+tutti_test_program(tutti-WireTests wire)
+target_link_libraries(tutti-WireTests PRIVATE tutti_core tutti_cuda tutti_plan tutti_reduce)
+add_test(NAME tutti-WireTests COMMAND tutti-WireTests --gtest_filter=-Fabric.*)
+set(on_fabric FI_PROVIDER=tcp,net)
 if(TUTTI_HAVE_FABRIC)
-    tutti_test_program(tutti-WireTests wire)
-    target_link_libraries(tutti-WireTests PRIVATE tutti_core tutti_cuda tutti_plan tutti_reduce)
-    add_test(NAME tutti-WireTests COMMAND env ${foreign_leaks} $<TARGET_FILE:tutti-WireTests>)
+    add_test(NAME tutti-WireTests-on-fabric
+        COMMAND env ${foreign_leaks} ${on_fabric} $<TARGET_FILE:tutti-WireTests> --gtest_filter=-Tcp.*)
 endif()
 
 # Runs a program's cases again, with a process for each rank and the ranks placed on several machines.
@@ -100,20 +102,22 @@ function(tutti_test_apart program placement)
     set_tests_properties(${name} PROPERTIES LABELS "${given_LABEL}")
 endfunction()
 
-if(TUTTI_HAVE_FABRIC)
-    tutti_test_apart(rccl-UnitTests 0,0,1,2,1,2,0,1 UT_MIN_GPUS=3)
-    tutti_test_apart(rccl-UnitTestsFixtures 0,1,0 GTEST_FILTER=GinDeviceTest.*-*Caught:*Pointers*)
-    set(endings Abort.*:Death.*)
-    tutti_test_apart(tutti-FailureTests 0,1,2,0 GTEST_FILTER=${endings} SUFFIX -endings LABEL sleeps)
-    tutti_test_apart(tutti-FailureTests 0,1,2,0,1,3,0,4 GTEST_FILTER=Split* SUFFIX -splits LABEL sleeps)
-    if(NOT TUTTI_SANITIZE)
-        # Left out: cases about one machine's kernel, and those that would count what libfabric 1.17 leaks.
-        tutti_test_apart(tutti-FailureTests 0,1,2,0 LABEL sleeps
-            GTEST_FILTER=-${endings}:Split*:Containers.*:Loans.*:Strangers.*:Endurance.*:Soak.*:*LeftBehind)
-        tutti_test_apart(rccl-UnitTests 0,1,1,0 UT_MIN_GPUS=2)
-        tutti_test_apart(rccl-UnitTests 0,1,2,3,4,5,6,7 UT_MIN_GPUS=8)
-        tutti_test_apart(tutti-ApiTests 0,1,0,2,2,1,0,2 GTEST_FILTER=-Scale.*)
-    endif()
+tutti_test_apart(rccl-UnitTests 0,0,1,2,1,2,0,1 UT_MIN_GPUS=3)
+tutti_test_apart(rccl-UnitTestsFixtures 0,1,0 GTEST_FILTER=GinDeviceTest.*-*Caught:*Pointers*)
+set(endings Abort.*:Death.*)
+tutti_test_apart(tutti-FailureTests 0,1,2,0 GTEST_FILTER=${endings} SUFFIX -endings LABEL sleeps)
+tutti_test_apart(tutti-FailureTests 0,1,2,0,1,3,0,4 GTEST_FILTER=Split* SUFFIX -splits LABEL sleeps)
+if(NOT TUTTI_SANITIZE)
+    # Left out: cases about one machine's kernel, and the long ones.
+    tutti_test_apart(tutti-FailureTests 0,1,2,0 LABEL sleeps
+        GTEST_FILTER=-${endings}:Split*:Containers.*:Loans.*:Strangers.*:Endurance.*:Soak.*)
+    tutti_test_apart(rccl-UnitTests 0,1,1,0 UT_MIN_GPUS=2)
+    tutti_test_apart(rccl-UnitTests 0,1,2,3,4,5,6,7 UT_MIN_GPUS=8)
+    tutti_test_apart(tutti-ApiTests 0,1,0,2,2,1,0,2 GTEST_FILTER=-Scale.*)
+endif()
+if(TUTTI_HAVE_FABRIC AND NOT TUTTI_SANITIZE)
+    tutti_test_apart(rccl-UnitTests 0,1,2,0 UT_MIN_GPUS=4 ${on_fabric} SUFFIX -on-fabric)
+    tutti_test_apart(tutti-FailureTests 0,1,2,0 GTEST_FILTER=${endings} ${on_fabric} SUFFIX -on-fabric LABEL sleeps)
 endif()
 
 # `make fuzz` links it with libFuzzer. Here it is only compiled, for the linters.

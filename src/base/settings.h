@@ -25,6 +25,7 @@
     X(JOB, "TUTTI_JOB", text, "", NULL, "The job's name and secret; set by the launcher")                   \
     X(INTERFACES, "NCCL_SOCKET_IFNAME", text, "", NULL,                                                     \
       "Network interfaces to use, by prefix; = first asks for whole names, and ^ first inverts the list")   \
+    X(NETWORK, "NCCL_NET", text, "", NULL, "Socket keeps to plain TCP where libfabric would be used")       \
     X(COMM_ID, "NCCL_COMM_ID", text, "", NULL,                                                              \
       "HOST:PORT at which rank 0 lets the machines meet, in place of an id")                                \
     X(HOST_ID, "NCCL_HOSTID", text, "", NULL,                                                               \

@@ -33,7 +33,7 @@ static void print_machine(void)
     printf("GPUs        %d (%s)\n", platform.gpu_count, platform.gpu_status);
     for (int device = 0; device < platform.gpu_count; device++)
         print_gpu(device);
-    printf("Transports  shared memory%s\n", platform.gpu_count ? ", CUDA IPC" : "");
+    printf("Transports  shared memory, TCP%s\n", platform.gpu_count ? ", CUDA IPC" : "");
     printf("Network     %s\n", tutti_network_status());
 }
 

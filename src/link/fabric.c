@@ -14,17 +14,14 @@
 #include "base/process.h"
 #include "base/thread.h"
 
-_Static_assert(sizeof(struct fi_context2) <= sizeof((struct tutti_fabric_op *)0)->context, "for FI_CONTEXT2");
+_Static_assert(sizeof(struct fi_context2) <= sizeof((struct tutti_network_op *)0)->context,
+               "for FI_CONTEXT2");
 
 /* The oldest release with all that is used here. Structures are laid out as its symbols have them. */
 #define API_VERSION FI_VERSION(1, 11)
 #define SYMBOL_VERSION "FABRIC_1.3"
 
 enum { QUEUE_ENTRIES = 1024 };
-/* Linux copies a message to the start of a page, and AMD's Zen 3 takes ten times as long if that puts the
- * data up to 31 bytes further into its page than it was. The provider's header of 24 bytes would do so for a
- * long buffer from malloc(). With this much more, the data starts on the fourth cache line. */
-enum { PADDING_BYTES = 168 };
 
 static struct {
     __typeof__(fi_getinfo) *getinfo;
@@ -36,7 +33,7 @@ static struct {
     char status[300];
 } library;
 
-struct tutti_fabric {
+struct tutti_endpoint {
     struct fi_info *info;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
@@ -46,12 +43,10 @@ struct tutti_fabric {
     uint64_t tag_mask, next_key;
     fi_addr_t *addresses;
     tutti_ip ip;
-    bool pads; /* its tagged messages, as all endpoints of its provider do */
-    char padding[PADDING_BYTES];
-    struct tutti_fabric *next;
+    struct tutti_endpoint *next;
 };
 
-static struct tutti_fabric *open_fabrics; /* guarded by TUTTI_LOCK_FABRICS */
+static struct tutti_endpoint *open_fabrics; /* guarded by TUTTI_LOCK_FABRICS */
 
 /* ---- The library ---- */
 
@@ -94,7 +89,7 @@ const char *tutti_fabric_status(void)
     return library.status;
 }
 
-const char *tutti_fabric_explain(int error)
+static const char *explain(int error)
 {
     return library.strerror(error);
 }
@@ -127,7 +122,7 @@ static const struct fi_info *best_of(const struct fi_info *list)
         /* A region that is bound to an endpoint cannot be closed before it. */
         bool keeps_regions = !(~info->domain_attr->mr_mode & (FI_MR_LOCAL | FI_MR_ENDPOINT));
         if (keeps_regions || is_named(info, "shm") || is_named(info, "sm2") ||
-            info->ep_attr->max_msg_size < TUTTI_FABRIC_MESSAGE_BYTES)
+            info->ep_attr->max_msg_size < TUTTI_NETWORK_MESSAGE_BYTES)
             continue;
         if (is_bare_tcp(info) && (!best || runs_on_sockets(best)))
             return info;
@@ -159,11 +154,19 @@ static struct fi_info *find(const char *host)
     return found;
 }
 
+bool tutti_fabric_drives_adapter(void)
+{
+    struct fi_info *info = find(NULL);
+    bool drives = info && !runs_on_sockets(info);
+    library.freeinfo(info);
+    return drives;
+}
+
 /* Probing the providers takes milliseconds, so an endpoint that is open at the same address settles it. */
 static struct fi_info *choose(tutti_ip ip)
 {
     tutti_lock(TUTTI_LOCK_FABRICS);
-    const struct tutti_fabric *other = open_fabrics;
+    const struct tutti_endpoint *other = open_fabrics;
     while (other && !IN6_ARE_ADDR_EQUAL(&other->ip, &ip))
         other = other->next;
     struct fi_info *info = other ? library.dupinfo(other->info) : NULL;
@@ -174,7 +177,7 @@ static struct fi_info *choose(tutti_ip ip)
     return find(tutti_ip_describe(ip).text);
 }
 
-static void enrol(struct tutti_fabric *fabric)
+static void enrol(struct tutti_endpoint *fabric)
 {
     tutti_lock(TUTTI_LOCK_FABRICS);
     fabric->next = open_fabrics;
@@ -182,10 +185,10 @@ static void enrol(struct tutti_fabric *fabric)
     tutti_unlock(TUTTI_LOCK_FABRICS);
 }
 
-static void withdraw(const struct tutti_fabric *fabric)
+static void withdraw(const struct tutti_endpoint *fabric)
 {
     tutti_lock(TUTTI_LOCK_FABRICS);
-    struct tutti_fabric **link = &open_fabrics;
+    struct tutti_endpoint **link = &open_fabrics;
     while (*link && *link != fabric)
         link = &(*link)->next;
     if (*link)
@@ -196,7 +199,7 @@ static void withdraw(const struct tutti_fabric *fabric)
 /* ---- The endpoint ---- */
 
 /* Returns the error, which it reports. */
-static int check(const struct tutti_fabric *fabric, int result, const char *call)
+static int check(const struct tutti_endpoint *fabric, int result, const char *call)
 {
     if (result)
         tutti_error_report("libfabric's %s failed with the provider %s: %s", call,
@@ -211,7 +214,7 @@ static int check(const struct tutti_fabric *fabric, int result, const char *call
             return error_;                                            \
     } while (0)
 
-static int build(struct tutti_fabric *fabric, tutti_ip ip, struct tutti_fabric_card *own)
+static int build(struct tutti_endpoint *fabric, tutti_ip ip, struct tutti_endpoint_card *own)
 {
     struct fi_info *info = fabric->info = choose(fabric->ip = ip);
     if (!info) {
@@ -220,7 +223,6 @@ static int build(struct tutti_fabric *fabric, tutti_ip ip, struct tutti_fabric_c
             tutti_ip_describe(ip).text);
         return ENODEV;
     }
-    fabric->pads = is_bare_tcp(info);
     uint64_t format = info->ep_attr->mem_tag_format;
     fabric->tag_mask = format ? UINT64_MAX >> __builtin_clzll(format) : UINT64_MAX;
 
@@ -242,44 +244,17 @@ static int build(struct tutti_fabric *fabric, tutti_ip ip, struct tutti_fabric_c
     return 0;
 }
 
-int tutti_fabric_open(tutti_ip ip, int peers, struct tutti_fabric_card *own, struct tutti_fabric **opened)
-{
-    const char *status = tutti_fabric_status();
-    if (!library.is_loaded) {
-        tutti_error_report("the ranks are on several machines, but %s", status);
-        return ENOSYS;
-    }
-    struct tutti_fabric *fabric = calloc(1, sizeof *fabric + (size_t)peers * sizeof *fabric->addresses);
-    if (!fabric) {
-        tutti_error_report_errno(ENOMEM, "open an endpoint");
-        return ENOMEM;
-    }
-    fabric->addresses = (fi_addr_t *)(fabric + 1);
-    for (int peer = 0; peer < peers; peer++)
-        fabric->addresses[peer] = FI_ADDR_NOTAVAIL;
-
-    /* A provider's own threads must not take the program's signals. */
-    sigset_t previous = tutti_signals_block();
-    int error = build(fabric, ip, own);
-    tutti_signals_restore(&previous);
-    if (error)
-        tutti_fabric_close(fabric);
-    else
-        enrol(*opened = fabric);
-    return error;
-}
-
-void tutti_fabric_halt(struct tutti_fabric *fabric)
+static void halt(struct tutti_endpoint *fabric)
 {
     if (fabric->endpoint)
         fi_close(&fabric->endpoint->fid);
     fabric->endpoint = NULL;
 }
 
-void tutti_fabric_close(struct tutti_fabric *fabric)
+static void close_endpoint(struct tutti_endpoint *fabric)
 {
     withdraw(fabric);
-    tutti_fabric_halt(fabric);
+    halt(fabric);
     if (fabric->table)
         fi_close(&fabric->table->fid);
     if (fabric->queue)
@@ -292,7 +267,31 @@ void tutti_fabric_close(struct tutti_fabric *fabric)
     free(fabric);
 }
 
-int tutti_fabric_introduce(struct tutti_fabric *fabric, int peer, const struct tutti_fabric_card *card)
+static int open_endpoint(struct tutti_endpoint_place place, struct tutti_endpoint_card *own,
+                         struct tutti_endpoint **opened)
+{
+    struct tutti_endpoint *fabric =
+        calloc(1, sizeof *fabric + (size_t)place.peers * sizeof *fabric->addresses);
+    if (!fabric) {
+        tutti_error_report_errno(ENOMEM, "open an endpoint");
+        return ENOMEM;
+    }
+    fabric->addresses = (fi_addr_t *)(fabric + 1);
+    for (int peer = 0; peer < place.peers; peer++)
+        fabric->addresses[peer] = FI_ADDR_NOTAVAIL;
+
+    /* A provider's own threads must not take the program's signals. */
+    sigset_t previous = tutti_signals_block();
+    int error = build(fabric, place.ip, own);
+    tutti_signals_restore(&previous);
+    if (error)
+        close_endpoint(fabric);
+    else
+        enrol(*opened = fabric);
+    return error;
+}
+
+static int introduce(struct tutti_endpoint *fabric, int peer, const struct tutti_endpoint_card *card)
 {
     if (fabric->addresses[peer] != FI_ADDR_NOTAVAIL)
         return 0;
@@ -306,9 +305,9 @@ int tutti_fabric_introduce(struct tutti_fabric *fabric, int peer, const struct t
 
 /* ---- Operations ---- */
 
-int tutti_fabric_register(struct tutti_fabric *fabric, void *buffer, size_t bytes, void **region)
+static int add_region(struct tutti_endpoint *fabric, void *buffer, size_t bytes, void **region)
 {
-    struct fid_mr *made = *region = NULL;
+    struct fid_mr *made = NULL;
     if (!(fabric->info->domain_attr->mr_mode & FI_MR_LOCAL))
         return 0;
     int result =
@@ -318,31 +317,26 @@ int tutti_fabric_register(struct tutti_fabric *fabric, void *buffer, size_t byte
     return -result;
 }
 
-void tutti_fabric_release(void *region)
+static void release_region(void *region)
 {
-    if (region)
-        fi_close(&((struct fid_mr *)region)->fid);
+    fi_close(&((struct fid_mr *)region)->fid);
 }
 
-int tutti_fabric_start(struct tutti_fabric *fabric, struct tutti_fabric_op *op)
+static int start(struct tutti_endpoint *fabric, struct tutti_network_op *op)
 {
     struct fid_ep *endpoint = fabric->endpoint;
     void *description = op->region ? fi_mr_desc(op->region) : NULL;
     fi_addr_t peer = op->sends ? fabric->addresses[op->peer] : FI_ADDR_UNSPEC;
     uint64_t tag = op->tag & fabric->tag_mask;
-    if (op->is_tagged) {
-        struct iovec both[] = { { fabric->padding, PADDING_BYTES }, { op->buffer, op->bytes } };
-        const struct iovec *parts = both + !fabric->pads;
-        size_t count = 1 + (size_t)fabric->pads;
-        void *descriptions[] = { description, description };
-        return (int)-(op->sends ? fi_tsendv(endpoint, parts, descriptions, count, peer, tag, op)
-                                : fi_trecvv(endpoint, parts, descriptions, count, peer, tag, 0, op));
-    }
+    tutti_network_op_gather(op);
+    if (op->is_tagged)
+        return (int)-(op->sends ? fi_tsend(endpoint, op->buffer, op->bytes, description, peer, tag, op)
+                                : fi_trecv(endpoint, op->buffer, op->bytes, description, peer, tag, 0, op));
     return (int)-(op->sends ? fi_send(endpoint, op->buffer, op->bytes, description, peer, op)
                             : fi_recv(endpoint, op->buffer, op->bytes, description, peer, op));
 }
 
-int tutti_fabric_poll(struct tutti_fabric *fabric, struct tutti_fabric_op **done, int most)
+static int poll_endpoint(struct tutti_endpoint *fabric, struct tutti_network_op **done, int most)
 {
     struct fi_cq_msg_entry entries[most];
     ssize_t count = fi_cq_read(fabric->queue, entries, (size_t)most);
@@ -350,7 +344,7 @@ int tutti_fabric_poll(struct tutti_fabric *fabric, struct tutti_fabric_op **done
         done[i] = entries[i].op_context;
         done[i]->error = 0;
         if (!done[i]->sends)
-            done[i]->bytes = entries[i].len - (done[i]->is_tagged && fabric->pads ? PADDING_BYTES : 0);
+            done[i]->bytes = entries[i].len;
     }
     if (count != -FI_EAVAIL)
         return count > 0 ? (int)count : 0;
@@ -359,4 +353,12 @@ int tutti_fabric_poll(struct tutti_fabric *fabric, struct tutti_fabric_op **done
         return 0;
     (*done)->error = failure.err ? abs(failure.err) : FI_EOTHER;
     return 1;
+}
+
+const struct tutti_network *tutti_fabric_load(void)
+{
+    static const struct tutti_network calls = { open_endpoint, halt,    close_endpoint, introduce,     start,
+                                                poll_endpoint, explain, add_region,     release_region };
+    tutti_fabric_status();
+    return library.is_loaded ? &calls : NULL;
 }

@@ -1,7 +1,7 @@
 /* farewell.c: how a wire makes sure, before it ends, that what it has sent has arrived. */
 #include "link/wire_parts.h"
 
-/* How long an answer is offered to a provider that has no room for it. */
+/* How long an answer is offered to an endpoint that has no room for it. */
 static const uint64_t ANSWER_NS = 5 * TUTTI_SECOND_NS;
 
 /* One that has had this rank's own farewell needs no answer. */

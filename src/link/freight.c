@@ -14,7 +14,8 @@ static bool has_freight_endpoint(struct tutti_wire *wire, int peer)
 {
     if (wire->freight || wire->drawer.errors[peer])
         return wire->freight;
-    int error = tutti_fabric_open(wire->owner.ip, wire->owner.ranks, &wire->freight_card, &wire->freight);
+    struct tutti_endpoint_place place = { wire->owner.ip, wire->owner.rank, wire->owner.ranks };
+    int error = wire->owner.network->open(place, &wire->freight_card, &wire->freight);
     if (error)
         tutti_drawer_note_error(&wire->drawer, peer, error);
     return !error;
@@ -26,21 +27,21 @@ bool tutti_freight_start(struct tutti_wire *wire, struct tutti_parcel *parcel)
     if (parcel->sends ? !peer->takes_freight : !has_freight_endpoint(wire, parcel->peer))
         return false;
     wire->freight_due_ns = 0;
-    struct tutti_fabric_op *op = &parcel->op;
-    *op = (struct tutti_fabric_op){ .buffer = parcel->data,
-                                    parcel->sends ? parcel->bytes : parcel->room_bytes,
-                                    parcel->tag,
-                                    parcel->peer,
-                                    parcel->sends,
-                                    .is_tagged = true };
-    int error = op->bytes ? tutti_fabric_register(wire->freight, op->buffer, op->bytes, &op->region) : 0;
-    if (!error && !(error = tutti_fabric_start(wire->freight, op)))
+    struct tutti_network_op *op = &parcel->op;
+    *op = (struct tutti_network_op){ .buffer = parcel->data,
+                                     parcel->sends ? parcel->bytes : parcel->room_bytes,
+                                     parcel->tag,
+                                     parcel->peer,
+                                     parcel->sends,
+                                     .is_tagged = true };
+    int error = tutti_region_add(wire->owner.network, wire->freight, op->buffer, op->bytes, &op->region);
+    if (!error && !(error = wire->owner.network->start(wire->freight, op)))
         return true;
     if (error != EAGAIN)
         tutti_drawer_note_error(&wire->drawer, parcel->peer, error);
     else if (!parcel->started_ns)
         parcel->started_ns = tutti_now_ns();
-    tutti_fabric_release(op->region);
+    tutti_region_release(wire->owner.network, op->region);
     op->region = NULL;
     return false;
 }
@@ -49,12 +50,12 @@ void tutti_freight_hear_request(struct tutti_wire *wire, const struct tutti_enve
                                 const char *text)
 {
     struct tutti_correspondent *peer = &wire->peers[envelope->sender];
-    struct tutti_fabric_card card;
+    struct tutti_endpoint_card card;
     if (peer->takes_freight || envelope->bytes != sizeof card ||
         !has_freight_endpoint(wire, envelope->sender))
         return;
     memcpy(&card, text, sizeof card);
-    int error = tutti_fabric_introduce(wire->freight, envelope->sender, &card);
+    int error = wire->owner.network->introduce(wire->freight, envelope->sender, &card);
     if (!(peer->takes_freight = !error))
         tutti_drawer_note_error(&wire->drawer, envelope->sender, error);
 }
@@ -78,15 +79,15 @@ bool tutti_freight_poll(struct tutti_wire *wire)
 {
     if (tutti_now_ns() < wire->freight_due_ns)
         return false;
-    struct tutti_fabric_op *done[POLLED_AT_ONCE];
-    int count = tutti_fabric_poll(wire->freight, done, POLLED_AT_ONCE);
+    struct tutti_network_op *done[POLLED_AT_ONCE];
+    int count = wire->owner.network->poll(wire->freight, done, POLLED_AT_ONCE);
     for (int i = 0; i < count; i++) {
         struct tutti_parcel *parcel =
             (struct tutti_parcel *)((char *)done[i] - offsetof(struct tutti_parcel, op));
         struct tutti_correspondent *peer = &wire->peers[parcel->peer];
         if (!tutti_parcels_remove(&wire->moving, parcel))
             tutti_parcels_remove(&wire->stalled, parcel);
-        tutti_fabric_release(parcel->op.region);
+        tutti_region_release(wire->owner.network, parcel->op.region);
         parcel->bytes = parcel->op.bytes;
         if (parcel->op.error) {
             tutti_drawer_note_error(&wire->drawer, parcel->peer, parcel->op.error);

@@ -7,7 +7,7 @@
 
 #include "link/key.h"
 
-/* Letters take inboxes in turn, so long ones stay in the cache only if there are few. But a provider that
+/* Letters take inboxes in turn, so long ones stay in the cache only if there are few. But an endpoint that
  * runs out of them stops reading, which costs more than a short letter does. */
 enum { LEAST_INBOXES = 16, MOST_INBOXES = 128, SHORT_LETTER_BYTES = 4 << 10 };
 enum { POLLED_AT_ONCE = MOST_INBOXES + TUTTI_MOST_OUTBOXES };
@@ -18,7 +18,7 @@ struct head {
 };
 
 struct box {
-    struct tutti_fabric_op op;
+    struct tutti_network_op op;
     void *region;
     struct box *next, *next_made;
     /* Of a letter that is on its way out, until its drawer is detached. */
@@ -41,9 +41,10 @@ struct tutti_post {
     pthread_mutex_t mutex;
     atomic_int users;
     uint64_t secret[2];
-    struct tutti_fabric *fabric;
+    const struct tutti_network *network;
+    struct tutti_endpoint *endpoint;
     struct box *boxes, *free_outboxes, *idle_inboxes;
-    int inboxes, open_inboxes, wanted_inboxes; /* in all, at the provider, and to be there */
+    int inboxes, open_inboxes, wanted_inboxes; /* in all, at the endpoint, and to be there */
     struct tutti_drawer *drawers;
 };
 
@@ -53,11 +54,12 @@ static void shelve(struct box **list, struct box *box)
     *list = box;
 }
 
-/* Gives an error of libfabric. */
+/* Gives an error of the network. */
 static int add_box(struct tutti_post *post, struct box **list)
 {
     struct box *box = malloc(sizeof *box);
-    int error = box ? tutti_fabric_register(post->fabric, box, sizeof *box, &box->region) : ENOMEM;
+    int error =
+        box ? tutti_region_add(post->network, post->endpoint, box, sizeof *box, &box->region) : ENOMEM;
     if (error) {
         free(box);
         return error;
@@ -74,19 +76,19 @@ static int add_box(struct tutti_post *post, struct box **list)
 static int send_locked(struct tutti_post *post, const struct tutti_postal_address *address, struct head head,
                        const void *text)
 {
-    int error = tutti_fabric_introduce(post->fabric, address->number, &address->card);
+    int error = post->network->introduce(post->endpoint, address->number, &address->card);
     if (error || (!post->free_outboxes && (error = add_box(post, &post->free_outboxes))))
         return error;
     struct box *box = post->free_outboxes;
     box->head = head;
-    if (head.envelope.bytes)
-        memcpy(box->text, text, head.envelope.bytes);
-    box->op = (struct tutti_fabric_op){ .region = box->region,
-                                        &box->head,
-                                        sizeof head + head.envelope.bytes,
-                                        .peer = address->number,
-                                        .sends = true };
-    return tutti_fabric_start(post->fabric, &box->op);
+    box->op = (struct tutti_network_op){ .region = box->region,
+                                         &box->head,
+                                         sizeof head + head.envelope.bytes,
+                                         .peer = address->number,
+                                         .sends = true,
+                                         .tail = text,
+                                         head.envelope.bytes };
+    return post->network->start(post->endpoint, &box->op);
 }
 
 bool tutti_drawer_send(struct tutti_drawer *drawer, int peer, const struct tutti_postal_address *address,
@@ -127,16 +129,16 @@ static void post_inboxes(struct tutti_post *post)
 {
     for (struct box *box; post->open_inboxes < post->wanted_inboxes && (box = post->idle_inboxes);
          post->open_inboxes++) {
-        box->op = (struct tutti_fabric_op){ .region = box->region,
-                                            &box->head,
-                                            sizeof box->head + sizeof box->text };
-        if (tutti_fabric_start(post->fabric, &box->op))
+        box->op = (struct tutti_network_op){ .region = box->region,
+                                             &box->head,
+                                             sizeof box->head + sizeof box->text };
+        if (post->network->start(post->endpoint, &box->op))
             return;
         post->idle_inboxes = box->next;
     }
 }
 
-/* Gives an error of libfabric. */
+/* Gives an error of the network. */
 static int want_inboxes(struct tutti_post *post, int count)
 {
     post->wanted_inboxes = count;
@@ -188,7 +190,8 @@ static void hold(struct tutti_drawer *drawer, const struct box *box)
 }
 
 /* Leaves the inboxes that are for `drawer` in `own`, and counts them. */
-static int sort(struct tutti_drawer *drawer, struct tutti_fabric_op *const *done, int count, struct box **own)
+static int sort(struct tutti_drawer *drawer, struct tutti_network_op *const *done, int count,
+                struct box **own)
 {
     struct tutti_post *post = drawer->post;
     int owned = 0;
@@ -218,10 +221,11 @@ bool tutti_drawer_poll(struct tutti_drawer *drawer, bool insists)
         pthread_mutex_lock(&post->mutex);
     else if (pthread_mutex_trylock(&post->mutex) != 0)
         return false;
-    struct tutti_fabric_op *done[POLLED_AT_ONCE];
+    struct tutti_network_op *done[POLLED_AT_ONCE];
     struct box *own[POLLED_AT_ONCE];
     post_inboxes(post);
-    int count = tutti_fabric_poll(post->fabric, done, POLLED_AT_ONCE), owned = sort(drawer, done, count, own);
+    int count = post->network->poll(post->endpoint, done, POLLED_AT_ONCE),
+        owned = sort(drawer, done, count, own);
     struct tutti_held_letter *held = drawer->held ? atomic_exchange(&drawer->held, NULL) : NULL;
     pthread_mutex_unlock(&post->mutex);
 
@@ -249,20 +253,21 @@ static ncclResult_t furnish(struct tutti_post *post)
 {
     int error = want_inboxes(post, LEAST_INBOXES);
     if (error)
-        return TUTTI_FAIL(ncclSystemError, "libfabric could not register memory: %s",
-                          tutti_fabric_explain(error));
+        return TUTTI_FAIL(ncclSystemError, "could not make room for messages from other machines: %s",
+                          post->network->explain(error));
     post_inboxes(post);
     return ncclSuccess;
 }
 
-ncclResult_t tutti_post_open(tutti_ip ip, int posts, const uint64_t secret[2], struct tutti_fabric_card *own,
+ncclResult_t tutti_post_open(const struct tutti_network *network, struct tutti_endpoint_place place,
+                             const uint64_t secret[2], struct tutti_endpoint_card *own,
                              struct tutti_post **opened)
 {
     struct tutti_post *post = malloc(sizeof *post);
     if (!post)
         return TUTTI_FAIL_ERRNO(ENOMEM, "open an endpoint");
-    *post = (struct tutti_post){ PTHREAD_MUTEX_INITIALIZER, 1, .secret = { secret[0], secret[1] } };
-    ncclResult_t result = tutti_fabric_open(ip, posts, own, &post->fabric) ? ncclSystemError : furnish(post);
+    *post = (struct tutti_post){ PTHREAD_MUTEX_INITIALIZER, 1, .secret = { secret[0], secret[1] }, network };
+    ncclResult_t result = network->open(place, own, &post->endpoint) ? ncclSystemError : furnish(post);
     if (result == ncclSuccess)
         *opened = post;
     else
@@ -279,15 +284,15 @@ void tutti_post_release(struct tutti_post *post)
 {
     if (--post->users)
         return;
-    if (post->fabric)
-        tutti_fabric_halt(post->fabric);
+    if (post->endpoint)
+        post->network->halt(post->endpoint);
     for (struct box *box = post->boxes, *next; box; box = next) {
         next = box->next_made;
-        tutti_fabric_release(box->region);
+        tutti_region_release(post->network, box->region);
         free(box);
     }
-    if (post->fabric)
-        tutti_fabric_close(post->fabric);
+    if (post->endpoint)
+        post->network->close(post->endpoint);
     free(post);
 }
 

@@ -2,12 +2,12 @@
  *
  * A communicator shares it with all that are split from it, so those need no endpoint or connection of their
  * own for short messages. Letters are copies, so a user that ends has no buffer to take back from the
- * provider. A letter goes to the drawer of its name at the other end. Without the post's secret it is
+ * endpoint. A letter goes to the drawer of its name at the other end. Without the post's secret it is
  * dropped. */
 #ifndef TUTTI_LINK_POST_H
 #define TUTTI_LINK_POST_H
 
-#include "link/fabric.h"
+#include "link/network.h"
 
 enum { TUTTI_LETTER_BYTES = 64 << 10 };
 /* For each drawer, so that one with a stopped peer holds up no other. */
@@ -15,10 +15,10 @@ enum { TUTTI_MOST_OUTBOXES = 16 };
 
 struct tutti_post;
 
-/* Where another post is. Its number is below the `posts` that this one was opened with. */
+/* Where another post is. Its number is the one that it was opened with. */
 struct tutti_postal_address {
     int number;
-    struct tutti_fabric_card card;
+    struct tutti_endpoint_card card;
 };
 
 struct tutti_envelope {
@@ -32,7 +32,7 @@ struct tutti_drawer {
     /* Its owner's. */
     uint64_t name;
     int peers;
-    atomic_int *errors; /* by peer: the first of libfabric's, or 0 */
+    atomic_int *errors; /* by peer: the network's first, or 0 */
     /* It may not call the post. */
     void (*open_letter)(struct tutti_drawer *drawer, const struct tutti_envelope *envelope, const char *text);
 
@@ -43,7 +43,8 @@ struct tutti_drawer {
 };
 
 /* A post closes with its last user. The caller is one, and so is each drawer that is attached. */
-ncclResult_t tutti_post_open(tutti_ip ip, int posts, const uint64_t secret[2], struct tutti_fabric_card *own,
+ncclResult_t tutti_post_open(const struct tutti_network *network, struct tutti_endpoint_place place,
+                             const uint64_t secret[2], struct tutti_endpoint_card *own,
                              struct tutti_post **opened);
 void tutti_post_retain(struct tutti_post *post);
 void tutti_post_release(struct tutti_post *post);
@@ -54,10 +55,10 @@ void tutti_drawer_attach(struct tutti_drawer *drawer, struct tutti_post *post);
 void tutti_drawer_detach(struct tutti_drawer *drawer);
 
 /* Returns false if the letter has to wait, or cannot go. `has_gone`, unless it is NULL, is set once the
- * provider has finished with the letter. */
+ * endpoint has finished with the letter. */
 bool tutti_drawer_send(struct tutti_drawer *drawer, int peer, const struct tutti_postal_address *address,
                        struct tutti_envelope envelope, const void *text, atomic_bool *has_gone);
-/* Drives the provider, and opens the drawer's letters in order. Returns whether anything has completed.
+/* Drives the endpoint, and opens the drawer's letters in order. Returns whether anything has completed.
  * Unless it `insists`, it may leave that to another thread that is using the post. */
 bool tutti_drawer_poll(struct tutti_drawer *drawer, bool insists);
 

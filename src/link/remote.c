@@ -159,8 +159,10 @@ static ncclResult_t connect_to(struct tutti_remote *remote, struct tutti_post *p
 {
     const struct tutti_team *team = remote->team;
     struct tutti_contact *own = &remote->contacts[team->rank];
-    struct tutti_wire_owner owner = { team->rank,    team->size, tutti_team_key_label(&team->key),
-                                      own->agent.ip, remote,     .address_of = address_of };
+    struct tutti_wire_owner owner = {
+        team->rank,    team->size, tutti_team_key_label(&team->key), remote->network,
+        own->agent.ip, remote,     .address_of = address_of
+    };
     owner.is_gone = is_gone, owner.is_worth_awaiting = is_worth_awaiting_for_meetings;
     remote->meetings = tutti_wire_open(owner, post);
     owner.name = ~owner.name;
@@ -189,7 +191,10 @@ static ncclResult_t open_own_post(struct tutti_team *team)
     const struct tutti_member *first = tutti_team_member(team, 0);
     uint64_t secret[2] = { team->key.secret[0] ^ first->process, team->key.secret[1] ^ first->machine };
     struct tutti_post *post;
-    TUTTI_TRY(tutti_post_open(own->agent.ip, team->size, secret, &own->post.card, &post));
+    TUTTI_TRY(tutti_network_choose(&team->remote->network));
+    TUTTI_TRY(tutti_post_open(team->remote->network,
+                              (struct tutti_endpoint_place){ own->agent.ip, team->rank, team->size }, secret,
+                              &own->post.card, &post));
     return connect_to(team->remote, post);
 }
 
@@ -197,6 +202,7 @@ static ncclResult_t share_parents_post(struct tutti_team *team)
 {
     const struct tutti_remote *parent = team->lineage->parent->remote;
     TUTTI_TRY(create(team));
+    team->remote->network = parent->network;
     for (int rank = 0; rank < team->size; rank++)
         team->remote->contacts[rank] = parent->contacts[team->lineage->ranks[rank]];
     struct tutti_post *post = tutti_wire_share_post(parent->meetings);
@@ -209,9 +215,9 @@ static void announce_ready(struct tutti_team *team)
     const struct tutti_contact *own = &team->remote->contacts[team->rank];
     team->remote->is_ready = true;
     if (tutti_info_enabled(TUTTI_SUBSYS_INIT))
-        tutti_info(TUTTI_SUBSYS_INIT, "rank %d is on one of %d machines, at %s, with the provider %s of %s",
-                   team->rank, team->machines.count, tutti_ip_describe(own->agent.ip).text,
-                   own->post.card.provider, tutti_fabric_status());
+        tutti_info(TUTTI_SUBSYS_INIT, "rank %d is on one of %d machines, at %s, over %s", team->rank,
+                   team->machines.count, tutti_ip_describe(own->agent.ip).text,
+                   tutti_network_describe(&own->post.card).text);
 }
 
 ncclResult_t tutti_remote_open(struct tutti_team *team)
@@ -221,14 +227,15 @@ ncclResult_t tutti_remote_open(struct tutti_team *team)
         return tutti_team_agree(team, result);
     struct tutti_contact *contacts = team->remote->contacts;
     TUTTI_TRY(tutti_team_gather(team, &contacts[team->rank], sizeof *contacts, contacts));
-    const struct tutti_fabric_card *own = &contacts[team->rank].post.card;
+    const struct tutti_endpoint_card *own = &contacts[team->rank].post.card;
     for (int rank = 0; rank < team->size; rank++) {
         contacts[rank].post.number = rank;
         if (strncmp(contacts[rank].post.card.provider, own->provider, sizeof own->provider) != 0)
             return tutti_team_fail(
                 team, ncclSystemError,
-                "rank %d has libfabric's provider %.31s, but rank %d has %s. FI_PROVIDER chooses one", rank,
-                contacts[rank].post.card.provider, team->rank, own->provider);
+                "rank %d has %s, but rank %d has %s. FI_PROVIDER or NCCL_NET=Socket chooses one", rank,
+                tutti_network_describe(&contacts[rank].post.card).text, team->rank,
+                tutti_network_describe(own).text);
     }
     announce_ready(team);
     return ncclSuccess;
@@ -316,10 +323,11 @@ bool tutti_remote_explain_trouble(const struct tutti_awaited *awaited, struct tu
     if (!trouble ||
         (tutti_team_is_remote(team, peer) ? !tutti_watch_has_answered(team, peer) : trouble == EAGAIN))
         return false;
-    snprintf(text, TUTTI_MESSAGE_BYTES, "libfabric could not carry %s between rank %d and rank %d at %s: %s",
+    snprintf(text, TUTTI_MESSAGE_BYTES, "%s could not carry %s between rank %d and rank %d at %s: %s",
+             tutti_network_describe(&team->remote->contacts[peer].post.card).text,
              tutti_signature_describe(awaited->call).text, team->rank, peer,
              tutti_ip_describe(team->remote->contacts[peer].agent.ip).text,
-             trouble == EAGAIN ? "no connection has opened" : tutti_fabric_explain(trouble));
+             trouble == EAGAIN ? "no connection has opened" : team->remote->network->explain(trouble));
     return true;
 }
 

@@ -28,6 +28,7 @@ struct tutti_remote_peer {
 struct tutti_remote {
     struct tutti_service service;
     struct tutti_team *team;
+    const struct tutti_network *network;
     struct tutti_wire *wire;
     struct tutti_wire *meetings;     /* for circles, which outlast the first wire's halt */
     struct tutti_contact *contacts;  /* by rank */
@@ -58,7 +59,7 @@ enum tutti_seat_state tutti_remote_state(const struct tutti_remote *remote);
 /* Of a rank that has vacated its seat. */
 void tutti_remote_close(struct tutti_remote *remote);
 
-/* The same on all ranks, which have one provider. */
+/* The same on all ranks, which have one network. */
 static inline bool tutti_remote_runs_on_sockets(const struct tutti_remote *remote)
 {
     return remote->contacts[remote->team->rank].post.card.runs_on_sockets;
@@ -71,11 +72,11 @@ void tutti_remote_note_settled(struct tutti_remote *remote);
  * their histories no longer showed where a peer disagreed. All ranks that agree get the same answer. */
 bool tutti_remote_must_settle(const struct tutti_remote *remote);
 
-/* Whether libfabric has failed a parcel whose peer is still there, and if so how. */
+/* Whether the network has failed a parcel whose peer is still there, and if so how. */
 bool tutti_remote_explain_trouble(const struct tutti_awaited *awaited, struct tutti_wire *wire,
                                   const struct tutti_parcel *parcel, uint64_t waited_ns,
                                   char text[TUTTI_MESSAGE_BYTES]);
-/* As tutti_team_require(), for the peer of a parcel that is not done, and also fails if libfabric has. */
+/* As tutti_team_require(), for the peer of a parcel that is not done, and also fails if the network has. */
 ncclResult_t tutti_remote_require(const struct tutti_awaited *awaited, const struct tutti_parcel *parcel,
                                   uint64_t waited_ns, bool (*ended)(void *), void *context);
 /* The same for one of several parcels, which may arrive without ending the wait. Says whether that has ended.

@@ -5,7 +5,7 @@
 
 #include "link/wire_parts.h"
 
-/* A peer that has died shows as an error of libfabric too, and the watch needs a moment to say so. */
+/* A peer that has died shows as an error of the network too, and the watch needs a moment to say so. */
 static const uint64_t ERROR_NS = 3 * TUTTI_SECOND_NS, CONNECTING_NS = 20 * TUTTI_SECOND_NS;
 
 void tutti_wire_finish(struct tutti_wire *wire, struct tutti_parcel *parcel)
@@ -52,7 +52,7 @@ bool tutti_wire_post(struct tutti_wire *wire, int peer, struct tutti_envelope en
     return is_taken;
 }
 
-/* Of a letter that the provider has refused. */
+/* Of a letter that the endpoint has refused. */
 static bool is_dispatched_in_vain(const struct tutti_wire *wire, const struct tutti_parcel *parcel)
 {
     return parcel->is_copy && parcel->step == TUTTI_TO_POST_LETTER &&
@@ -301,12 +301,12 @@ void tutti_wire_halt(struct tutti_wire *wire)
 {
     pthread_mutex_lock(&wire->mutex);
     if (wire->freight)
-        tutti_fabric_halt(wire->freight);
+        wire->owner.network->halt(wire->freight);
     struct tutti_parcel *const lists[] = { wire->stalled, wire->moving, wire->bundles };
     for (size_t i = 0; i < TUTTI_COUNT_OF(lists); i++) {
         for (struct tutti_parcel *parcel = lists[i], *next; parcel; parcel = next) {
             next = parcel->next;
-            tutti_fabric_release(parcel->op.region);
+            tutti_region_release(wire->owner.network, parcel->op.region);
             if (parcel->is_copy)
                 free(parcel);
         }
@@ -321,7 +321,7 @@ void tutti_wire_close(struct tutti_wire *wire)
 {
     tutti_wire_halt(wire);
     if (wire->freight)
-        tutti_fabric_close(wire->freight);
+        wire->owner.network->close(wire->freight);
     tutti_wire_discard(wire, UINT64_MAX);
     free(wire);
 }

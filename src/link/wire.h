@@ -1,7 +1,7 @@
-/* wire.h: parcels between the ranks of a team, over libfabric. Any thread may call.
+/* wire.h: parcels between the ranks of a team, over the network. Any thread may call.
  *
  * A short parcel is copied into a letter, which goes by the post. A long one goes from buffer to buffer once
- * its receiver has asked for it. So the provider never meets a message that it has no buffer for, and no
+ * its receiver has asked for it. So an endpoint never meets a message that it has no buffer for, and no
  * parcel can hold up another. Only closing an endpoint takes buffers back from it, so a wire opens one of its
  * own for its first long parcel. */
 #ifndef TUTTI_LINK_WIRE_H
@@ -9,15 +9,15 @@
 
 #include "link/post.h"
 
-/* What a socket has no room for stays with the provider until the next poll, which is the agent's if the
- * sender has gone back to computing. So a longer letter than this is done only when the provider is. */
+/* What a socket has no room for stays with the endpoint until the next poll, which is the agent's if the
+ * sender has gone back to computing. So a longer letter than this is done only when the endpoint is. */
 enum { TUTTI_NOTE_BYTES = TUTTI_LETTER_BYTES / 2 };
 
 struct tutti_parcel {
     /* The caller's, and the same at both ends but for `peer`. */
     int peer;
     uint64_t tag;      /* no other parcel between the two in this direction has it */
-    size_t room_bytes; /* at most TUTTI_FABRIC_MESSAGE_BYTES */
+    size_t room_bytes; /* at most TUTTI_NETWORK_MESSAGE_BYTES */
     /* The sender's. A receiver gets the label only with a short parcel, and its data only if that fits. */
     size_t bytes;
     uint64_t label;
@@ -26,7 +26,7 @@ struct tutti_parcel {
     char *data;
     atomic_bool is_done;
 
-    struct tutti_fabric_op op;
+    struct tutti_network_op op;
     int step;
     bool is_copy;        /* made by the wire, which frees it */
     uint64_t started_ns; /* its first attempt to leave as freight, or 0 */
@@ -37,7 +37,8 @@ enum { TUTTI_FAREWELL_BYTES = 1024 };
 
 struct tutti_wire_owner {
     int rank, ranks;
-    uint64_t name; /* the same at all its ends, and no other wire's on their posts */
+    uint64_t name;                       /* the same at all its ends, and no other wire's on their posts */
+    const struct tutti_network *network; /* its post's */
     tutti_ip ip;
     void *context;
     /* None of these may call the wire. */
@@ -64,7 +65,7 @@ void tutti_wire_close(struct tutti_wire *wire);
 
 /* A parcel and its data are the wire's until it is done. One that cannot be delivered never is. */
 void tutti_wire_start(struct tutti_wire *wire, struct tutti_parcel *parcel);
-/* Sends a copy of at most TUTTI_NOTE_BYTES, for which nobody waits. Returns false if the provider has yet
+/* Sends a copy of at most TUTTI_NOTE_BYTES, for which nobody waits. Returns false if the endpoint has yet
  * to take it. It is then offered until the peer is gone. */
 bool tutti_wire_dispatch(struct tutti_wire *wire, const struct tutti_parcel *parcel);
 /* Drops the letters that have come without a parcel to take them, with labels up to this one. */
@@ -78,7 +79,8 @@ void tutti_wire_release(struct tutti_wire *wire);
 /* Moves parcels on, unless another thread is doing so. Returns whether anything has completed. */
 bool tutti_wire_poll(struct tutti_wire *wire);
 
-/* The error of libfabric that has kept a parcel waiting this long, or 0. EAGAIN if no connection has opened.
+/* The error of the network that has kept a parcel waiting this long, or 0. EAGAIN if no connection has
+ * opened.
  */
 int tutti_wire_trouble(struct tutti_wire *wire, const struct tutti_parcel *parcel, uint64_t waited_ns);
 

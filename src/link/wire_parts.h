@@ -51,10 +51,10 @@ struct tutti_wire {
     struct tutti_drawer drawer;
     pthread_mutex_t mutex;
     struct tutti_wire_owner owner;
-    struct tutti_fabric *freight; /* the endpoint for long parcels, or NULL */
-    struct tutti_fabric_card freight_card;
+    struct tutti_endpoint *freight; /* the endpoint for long parcels, or NULL */
+    struct tutti_endpoint_card freight_card;
     uint64_t freight_due_ns; /* for its next poll */
-    /* Those that the provider had no room for, and that are the provider's. */
+    /* Those that the endpoint had no room for, and that are the endpoint's. */
     struct tutti_parcel *stalled, *moving;
     struct tutti_parcel *bundles; /* that are being filled */
     int answers_owed;
@@ -91,7 +91,7 @@ static inline bool tutti_wire_is_halted(const struct tutti_wire *wire)
 struct tutti_parcel *tutti_wire_make_copy(struct tutti_wire *wire, int peer, size_t room_bytes,
                                           enum tutti_parcel_step step);
 void tutti_wire_finish(struct tutti_wire *wire, struct tutti_parcel *parcel);
-/* Returns whether the provider has taken the letter. */
+/* Returns whether the endpoint has taken the letter. */
 bool tutti_wire_post(struct tutti_wire *wire, int peer, struct tutti_envelope envelope, const void *text,
                      atomic_bool *has_gone);
 /* Takes the stalled parcels, or the bundles, as far as they can go. */
@@ -102,7 +102,7 @@ bool tutti_wire_poll_locked(struct tutti_wire *wire);
 
 /* ---- freight.c ---- */
 
-/* Returns whether the provider has taken it. A connection opens with the first to a peer. */
+/* Returns whether the endpoint has taken it. A connection opens with the first to a peer. */
 bool tutti_freight_start(struct tutti_wire *wire, struct tutti_parcel *parcel);
 void tutti_freight_hear_request(struct tutti_wire *wire, const struct tutti_envelope *envelope,
                                 const char *text);

@@ -1,7 +1,5 @@
 #include "mpi/founding.h"
 
-#include <glob.h>
-
 #include "base/process.h"
 #include "comm/group.h"
 #include "comm/id.h"
@@ -20,15 +18,10 @@ static bool all_agree(MPI_Comm handle, struct tutti_mpi_ballot *ballot)
            !ballot->objects;
 }
 
-/* The MPI underneath would use an adapter that libfabric does not. */
+/* The MPI underneath would use an adapter that Tutti does not. */
 static bool wastes_adapters(const struct tutti_team *team)
 {
-    glob_t adapters;
-    if (!team->remote || !tutti_remote_runs_on_sockets(team->remote) ||
-        glob("/sys/class/infiniband/*", 0, NULL, &adapters) != 0)
-        return false;
-    globfree(&adapters);
-    return true;
+    return team->remote && tutti_remote_runs_on_sockets(team->remote) && tutti_network_has_adapter();
 }
 
 static bool share_root(MPI_Comm handle, struct tutti_comm_request *request)

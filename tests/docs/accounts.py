@@ -20,7 +20,7 @@ NEEDS = {
     "Open MPI": "test -e build/lib/libtutti_openmpi.so && mpirun --version | grep 'Open MPI'",
     "MPICH": "test -e build/lib/libtutti_mpich.so && hash mpiexec.mpich",
     "Open MPI's OpenSHMEM": "hash oshcc oshrun",
-    "machines": "tutti info | grep 'libfabric [0-9.]*$' && scripts/with_machines.sh 0 test -e /run/netns/m0",
+    "machines": "scripts/with_machines.sh 0 test -e /run/netns/m0",
     "nvcc": "hash nvcc",
     "GPU": "TUTTI_DEVICE=auto tutti info | grep '^GPUs  *[1-9]'",
     "PyTorch": "hash torchrun",

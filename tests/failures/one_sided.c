@@ -220,8 +220,6 @@ TUTTI_TEST_RANKS(OneSided, ABadPutIsNamedAndWritesNothing, PAIR, BOTH_BACK_ENDS,
 TUTTI_TEST_RANKS(OneSided, NothingIsLeftBehind, PAIR, HOST, BOTH_BACK_ENDS, .env = { UNCACHED_HEAP })
 {
     struct holdings before = { 0 };
-    if (ranks_are_apart())
-        TUTTI_TEST_SKIP("libfabric leaks");
     for (int turn = 0; turn < 100; turn++) {
         before = turn == 70 ? holdings_get() : before; /* dead handles are kept for a while */
         struct tutti_test_rank *rank = ranks_join_again(self, NULL);

@@ -146,7 +146,6 @@ TUTTI_TEST_RANKS(Split, RefusalsHoldNothing, EXACTLY(2), PROCESSES, HOST, .isola
     holdings_check_flat(before);
 }
 
-#ifdef TESTS_HAVE_FABRIC
 /* Only the parent then knows that the ranks are on two machines. */
 TUTTI_TEST_RANKS(Split, KeepsMachinesOfOneHostApart, EXACTLY(4), PROCESSES, HOST, .isolated = true,
                  .env = { "TUTTI_TEST_MACHINES=0,1,0,1", "NCCL_SOCKET_IFNAME=lo", "TUTTI_TIMEOUT=10s" })
@@ -160,7 +159,6 @@ TUTTI_TEST_RANKS(Split, KeepsMachinesOfOneHostApart, EXACTLY(4), PROCESSES, HOST
     for (size_t i = 0; i < TUTTI_COUNT_OF(children); i++)
         TUTTI_ASSERT_OK(ncclCommDestroy(children[i]));
 }
-#endif
 
 TUTTI_TEST_RANKS(Split, AChildWithShortCallsTakesOneDescriptor, EXACTLY(2), PROCESSES, HOST)
 {

@@ -65,6 +65,6 @@ def test_ranks_on_two_machines():
         gloo = dist.new_group(backend="gloo")
         for operation in REDUCTIONS + COPIES:
             compare_with_gloo(operation, gloo, types=[torch.bfloat16, torch.int64])
-        assert "libfabric" in Path("/proc/self/maps").read_text()
+        assert "tutti-agent\n" in (name.read_text() for name in Path("/proc/self/task").glob("*/comm"))
 
     fork_ranks(3, body)

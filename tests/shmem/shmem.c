@@ -36,8 +36,6 @@ TUTTI_TEST(Shmem, RunsThroughTheProxy, CLEAN)
 
 TUTTI_TEST(Shmem, RunsOnTwoMachines, CLEAN)
 {
-    if (shell_run("tutti info | grep 'libfabric [0-9.]*$'").status != 0)
-        TUTTI_TEST_SKIP("needs libfabric");
     ASSERT_MENTIONS(
         0, "2 share\n3 PEs passed\n",
         "cat >place <<'END'\n"

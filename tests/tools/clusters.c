@@ -13,14 +13,19 @@
     "\"$SOURCE/scripts/with_machines.sh\" " placement " bash script"
 
 #define NAMED "NCCL_COMM_ID=10.1.0.1:7000"
-#define CLUSTER .env = { "NCCL_SOCKET_IFNAME", "NCCL_COMM_ID", "NCCL_HOSTID", "FI_PROVIDER" }
+#define CLUSTER .env = { "NCCL_SOCKET_IFNAME", "NCCL_COMM_ID", "NCCL_HOSTID", "NCCL_NET", "FI_PROVIDER" }
 
 static void need_machines(void)
 {
-    if (shell_run("tutti info | grep 'libfabric [0-9.]*$'").status != 0)
-        TUTTI_TEST_SKIP("needs libfabric");
     if (shell_run(ON("0", "on 0 true")).status != 0)
         TUTTI_TEST_SKIP("needs to make network namespaces");
+}
+
+static void need_fabric(void)
+{
+    need_machines();
+    if (shell_run("tutti info | grep 'libfabric [0-9.]*$'").status != 0)
+        TUTTI_TEST_SKIP("needs libfabric");
 }
 
 TUTTI_TEST(Cluster, MeetsByAnIdDespiteADecoyBridge, CLUSTER)
@@ -148,18 +153,35 @@ TUTTI_TEST(Cluster, KeepsStrangersOutAndThenStopsListening, CLUSTER)
                      "    { echo closed; break; }; sleep 0.01; done; kill $(<1.pid); wait") " 2>/dev/null");
 }
 
-TUTTI_TEST(Cluster, SaysWhatToInstallWithoutLibfabric, CLUSTER)
+/* Runs the rest of its command on a machine that seems to have an RDMA adapter. */
+#define WITH_ADAPTER \
+    " unshare -m sh -c 'mount -t tmpfs none /sys/class && mkdir -p /sys/class/infiniband/hca0 && exec $0'"
+
+TUTTI_TEST(Cluster, NeedsLibfabricOnlyIfAskedForIt, CLUSTER)
 {
     need_machines();
+    ASSERT_PRINTS(
+        0, "machines 0 1\n2\n2\nmachines 0 1\n",
+        ON("0,1",
+           "touch libfabric.so.1; export LD_LIBRARY_PATH=$PWD NCCL_DEBUG=WARN " NAMED "\n"
+           "job 2>&1 | grep -v version\n"
+           "NCCL_DEBUG=NONE job FI_PROVIDER=tcp | grep -c 'FI_PROVIDER is set, but .*install libfabric'\n"
+           "job" WITH_ADAPTER " 2>&1 | grep -c 'uses TCP since .*install libfabric'\n"
+           "job NCCL_NET=Socket FI_PROVIDER=tcp" WITH_ADAPTER " 2>&1 | grep -v version"));
+}
+
+TUTTI_TEST(Cluster, KeepsToTcpIfLibfabricDrivesNoAdapter, CLUSTER)
+{
+    need_fabric();
     ASSERT_PRINTS(0, "2\n",
-                  ON("0,1", "touch libfabric.so.1\n"
-                            "{ rank 0 ID_FILE=id & rank 1 ID_FILE=id LD_LIBRARY_PATH=$PWD; wait; } |\n"
-                            "    grep -c 'install libfabric1'"));
+                  ON("0,1", "job NCCL_DEBUG=INFO " NAMED WITH_ADAPTER " 2>&1 | grep -c 'over plain TCP'"));
+    ASSERT_MENTIONS(0, "rank 1 has libfabric's provider tcp",
+                    ON("0,1", "export " NAMED "; rank 0 & rank 1 FI_PROVIDER=tcp; wait"));
 }
 
 TUTTI_TEST(Cluster, RunsOnALayeredProvider, CLUSTER)
 {
-    need_machines();
+    need_fabric();
     ASSERT_PRINTS(0, "machines 0 1 2\n", ON("0,1,2", "job ID_FILE=id 'FI_PROVIDER=tcp;ofi_rxm'"));
     ASSERT_MENTIONS(0, "see FI_PROVIDER", ON("0,1", "job ID_FILE=id FI_PROVIDER=absent"));
 }

@@ -110,8 +110,6 @@ TUTTI_TEST_ISOLATED(MpiLayer, PassesTheRestOn, LAYER)
 
 TUTTI_TEST_ISOLATED(MpiLayer, ServesSeveralMachines, LAYER)
 {
-    if (shell_run("tutti info | grep -i 'libfabric [0-9]'").status != 0)
-        TUTTI_TEST_SKIP("needs libfabric");
     layer_run(
         3,
         "sh -c 'NCCL_HOSTID=$(((OMPI_COMM_WORLD_RANK + PMI_RANK) / 2)) NCCL_SOCKET_IFNAME=lo exec \"$@\"' sh",

@@ -11,6 +11,7 @@ enum { SHORT = 1, LONG = 2 * TUTTI_LETTER_BYTES };
 static const uint64_t SURE_NS = 10 * TUTTI_SECOND_NS, BRIEF_NS = 300 * TUTTI_MS_NS;
 
 struct posts {
+    const struct tutti_network *network;
     struct tutti_post *ends[2];
     struct tutti_postal_address addresses[2];
     bool are_gone;
@@ -47,10 +48,12 @@ static bool is_worth_awaiting(void *posts, int peer, uint64_t waited_ns)
 static void posts_open(struct posts *posts, uint64_t wrong_bits)
 {
     posts->are_gone = false;
+    TUTTI_ASSERT_OK(tutti_network_choose(&posts->network));
     for (int rank = 0; rank < 2; rank++) {
         posts->addresses[rank].number = rank;
-        TUTTI_ASSERT_OK(tutti_post_open(tutti_ip_loopback(), 2, (uint64_t[]){ 5, rank ? 7 : 7 ^ wrong_bits },
-                                        &posts->addresses[rank].card, &posts->ends[rank]));
+        TUTTI_ASSERT_OK(tutti_post_open(
+            posts->network, (struct tutti_endpoint_place){ tutti_ip_loopback(), rank, 2 },
+            (uint64_t[]){ 5, rank ? 7 : 7 ^ wrong_bits }, &posts->addresses[rank].card, &posts->ends[rank]));
     }
 }
 
@@ -64,10 +67,15 @@ static struct wires wires_open(struct posts *posts, uint64_t name)
 {
     struct wires wires;
     for (int rank = 0; rank < 2; rank++) {
-        struct tutti_wire_owner owner = {
-            rank,  2,          name,    tutti_ip_loopback(),
-            posts, address_of, is_gone, .is_worth_awaiting = is_worth_awaiting
-        };
+        struct tutti_wire_owner owner = { rank,
+                                          2,
+                                          name,
+                                          posts->network,
+                                          tutti_ip_loopback(),
+                                          posts,
+                                          address_of,
+                                          is_gone,
+                                          .is_worth_awaiting = is_worth_awaiting };
         TUTTI_ASSERT((wires.ends[rank] = tutti_wire_open(owner, posts->ends[rank])));
     }
     return wires;
@@ -250,7 +258,7 @@ TUTTI_TEST(Wire, ThatHaltsGivesItsBuffersBackAndLeavesAnotherAlone)
 }
 
 /* This provider then fetches a long letter from its sender, and completes the farewell behind it first. */
-TUTTI_TEST_ISOLATED(Wire, DepartsOnlyOnceItsLettersHaveArrived,
+TUTTI_TEST_ISOLATED(Fabric, DepartsOnlyOnceItsLettersHaveArrived,
                     .env = { "FI_PROVIDER=tcp;ofi_rxm", "FI_OFI_RXM_SAR_LIMIT=1024" })
 {
     struct posts posts;

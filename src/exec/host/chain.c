@@ -2,7 +2,7 @@
 
 /* With its envelope, that fits in the 64 KiB that Linux passes through TCP at a time. */
 enum { SHORT_PIECE_BYTES = 60 << 10 };
-enum { LEAST_LONG_BYTES = 4 * TUTTI_LETTER_BYTES, MOST_PIECE_BYTES = TUTTI_FABRIC_MESSAGE_BYTES / 4 };
+enum { LEAST_LONG_BYTES = 4 * TUTTI_LETTER_BYTES, MOST_PIECE_BYTES = TUTTI_NETWORK_MESSAGE_BYTES / 4 };
 
 struct piece {
     size_t count;

@@ -14,7 +14,7 @@ bool tutti_courier_init(struct tutti_courier *courier, struct tutti_team *team, 
     tutti_lender_init(&courier->lender, team);
     if (team->remote) {
         courier->lanes = calloc(2 * (size_t)team->size, sizeof *courier->lanes);
-        courier->scratch = aligned_alloc(TUTTI_LINE_BYTES, TUTTI_FABRIC_MESSAGE_BYTES);
+        courier->scratch = aligned_alloc(TUTTI_LINE_BYTES, TUTTI_NETWORK_MESSAGE_BYTES);
         if (!courier->lanes || !courier->scratch)
             return false;
         for (int i = 0; i < 2 * team->size; i++)

@@ -16,7 +16,7 @@ struct tutti_courier {
 
     /* On several machines. For each peer: outward, then inward. */
     struct tutti_distant_lane *lanes;
-    char *scratch; /* the call's, of TUTTI_FABRIC_MESSAGE_BYTES */
+    char *scratch; /* the call's, of TUTTI_NETWORK_MESSAGE_BYTES */
     bool awaits_wire, has_waited_long;
 };
 

@@ -7,7 +7,7 @@
  * them. */
 enum { WINDOW_BYTES = 16 * TUTTI_LETTER_BYTES, ENVELOPE_BYTES = 4 << 10 };
 /* One piece is asked for while another moves. Each request costs a message, so they are long. */
-enum { UNDER_WAY_BYTES = TUTTI_FABRIC_MESSAGE_BYTES, PIECE_BYTES = UNDER_WAY_BYTES / TUTTI_LANE_PIECES };
+enum { UNDER_WAY_BYTES = TUTTI_NETWORK_MESSAGE_BYTES, PIECE_BYTES = UNDER_WAY_BYTES / TUTTI_LANE_PIECES };
 enum part { FIRST, RECEIPT, PIECES };
 
 static void start(const struct tutti_distant_lane *lane, const struct tutti_distant_message *message,

@@ -28,7 +28,7 @@ struct tutti_distant_message {
     char *data;
     size_t bytes;
     uint64_t label;
-    char *detour; /* NULL, or TUTTI_FABRIC_MESSAGE_BYTES. A long send copies each piece there, and it leaves
+    char *detour; /* NULL, or TUTTI_NETWORK_MESSAGE_BYTES. A long send copies each piece there, and it leaves
                      from there */
     size_t barred_bytes; /* at the end of a receive, which may not be written yet */
 };
