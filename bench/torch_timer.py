@@ -27,9 +27,10 @@ def time_all_reduce(values: torch.Tensor, calls: int) -> float:
 
 def enter_machine(rank: int, ranks: int) -> None:
     machines, cpus = os.environ["TUTTI_TEST_MACHINES"].split(","), sorted(os.sched_getaffinity(0))
-    with Path(machines[rank * len(machines) // ranks]).open() as network:
+    machine, own_cpus = rank * len(machines) // ranks, max(len(cpus) // len(machines), 1)
+    with Path(machines[machine]).open() as network:
         ctypes.CDLL(None).setns(network.fileno(), 0)
-    os.sched_setaffinity(0, {cpus[rank % len(cpus)]})
+    os.sched_setaffinity(0, {cpus[(machine * own_cpus + rank % own_cpus) % len(cpus)]})
     torch.set_num_threads(1)
 
 

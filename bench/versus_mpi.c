@@ -10,8 +10,9 @@
 #include "cli/args.h"
 #include "cli/cores.h"
 
-/* Puts rank r on core r modulo the cores, before either library looks at the machine or touches memory. */
-static void pin_before_init(void)
+/* Puts rank r on core r modulo the cores, before either library looks at the machine or touches memory.
+ * Several machines divide the cores, since real ones share none. */
+static void pin_before_init(int machines)
 {
     static const char *const names[] = { "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK" };
     for (size_t i = 0; i < TUTTI_COUNT_OF(names); i++) {
@@ -21,7 +22,13 @@ static void pin_before_init(void)
         struct tutti_cores cores;
         tutti_cores_read(&cores);
         int rank = (int)tutti_args_integer(names[i], text, 0, TUTTI_MAX_RANKS - 1);
-        tutti_cores_pin(&cores, rank % cores.count, cores.count);
+        int machine = 0, own_cores = (int)tutti_max((size_t)(cores.count / machines), 1);
+        if (machines > 1) {
+            static const char name[] = "OMPI_COMM_WORLD_SIZE";
+            int ranks = (int)tutti_args_integer(name, tutti_variable_get(name, ""), 1, TUTTI_MAX_RANKS);
+            machine = rank / ((ranks + machines - 1) / machines);
+        }
+        tutti_cores_pin(&cores, (machine * own_cores + rank % own_cores) % cores.count, cores.count);
         return;
     }
 }
@@ -233,7 +240,7 @@ static void run_cells(const struct versus_options *options, struct versus_call t
 int main(int argc, char **argv)
 {
     struct versus_options options = versus_options_parse(argc, argv);
-    pin_before_init();
+    pin_before_init(options.wire_address ? 2 : 1);
 
     struct versus_call call = { .comm = NULL };
     uint64_t start_ns = tutti_now_ns();

@@ -130,7 +130,7 @@ def mpi_programs():
 def programs():
     preload = {"LD_PRELOAD": str(BUILD / "lib" / "libnccl.so.2")}
     expandable = {"PYTORCH_ALLOC_CONF": "expandable_segments:True"}
-    added = "Added.*-*Widened*"  # that case has host ranks
+    added = "Added.*-*Widened*:*SeveralRounds"  # those have host ranks, or need several machines
     return [
         sanitized("sanitizer", "*.OutOfPlace:DoneEventOrdering.*-AllToAll*"),
         sanitized("sanitizer-graphs", "*.InPlaceGraph:AllReduce.BiasOf*:AllReduce.PreMult*:SendRecv.Ring*"),
