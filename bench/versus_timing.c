@@ -9,6 +9,7 @@
 
 #include "cli/args.h"
 #include "cli/samples.h"
+#include "link/cores.h"
 
 enum { MOST_ROUNDS = 2048, FEW_ROUNDS = 5, STALL_RATIO = 20 };
 #define TURN_NS TUTTI_MS_NS
@@ -18,7 +19,6 @@ enum { MOST_ROUNDS = 2048, FEW_ROUNDS = 5, STALL_RATIO = 20 };
 #define LARGE_BYTES (256 * TUTTI_KIB)
 /* From here on one call fills a turn. */
 #define HUGE_BYTES (16 * TUTTI_MIB)
-#define CACHE_BYTES (32 * TUTTI_MIB)
 
 struct contestant {
     versus_function *function;
@@ -213,7 +213,8 @@ static double calls_in_one(const struct versus_call *call)
 double versus_floor_us(const struct versus_call *call, size_t bytes)
 {
     struct contestant *who = tutti_allocate(1, sizeof *who);
-    *who = (struct contestant){ versus_floor, call, .large = bytes >= LARGE_BYTES, bytes < CACHE_BYTES };
+    *who =
+        (struct contestant){ versus_floor, call, .large = bytes >= LARGE_BYTES, bytes < TUTTI_CACHE_BYTES };
     size_turns(who, 1, TURN_NS);
     for (int round = 0; round < FEW_ROUNDS; round++)
         take_turn(who, round);
@@ -232,7 +233,7 @@ struct versus_result versus_measure(const struct versus_operation *operation, co
         who->function = function;
         who->call = count == 0 ? tutti : mpi;
         who->large = bytes >= LARGE_BYTES;
-        who->fits_cache = bytes < CACHE_BYTES;
+        who->fits_cache = bytes < TUTTI_CACHE_BYTES;
         who->too_slow = bytes >= HUGE_BYTES;
         who->calls = who->too_slow ? 1 : 0;
         size_t wrong = versus_call_check(who->call, operation, function);

@@ -13,7 +13,8 @@ target_link_libraries(tutti_plan PUBLIC tutti_internal)
 add_library(tutti_core OBJECT
     api/arguments.c api/communicator.c api/configured.c api/creation.c api/device_api.c api/dump.c api/library.c
     api/memory.c api/one_sided.c api/operations.c api/parameters.c api/tickets.c api/uneven.c api/windows.c
-    base/array.c base/error.c base/json.c base/log.c base/process.c base/ranges.c base/settings.c base/thread.c base/yield.c
+    base/arena.c base/array.c base/error.c base/json.c base/log.c base/process.c base/ranges.c base/settings.c
+    base/thread.c base/yield.c
     comm/comm.c comm/create.c comm/derive.c comm/ending.c comm/estimate.c comm/group.c comm/handles.c comm/id.c
     comm/launcher.c comm/placement.c comm/pmi.c comm/pmix.c comm/windows.c
     exec/call.c exec/host/batch.c exec/host/chain.c exec/host/channel.c exec/host/cluster.c exec/host/collective.c

@@ -152,10 +152,12 @@ int tutti_log_enabled(tutti_log_level level)
 void tutti_log_banner(void)
 {
     char text[64];
-    snprintf(text, sizeof text, "%d.%d.%d, by Tutti %s", NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH, TUTTI_VERSION);
     lock_state();
-    if (state.banner_due)
+    if (state.banner_due) {
+        snprintf(text, sizeof text, "%d.%d.%d, by Tutti %s", NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH,
+                 TUTTI_VERSION);
         write_line("version", text);
+    }
     state.banner_due = false;
     unlock_state();
 }

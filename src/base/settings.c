@@ -184,13 +184,18 @@ static void warn_of_unknown_names(void)
 }
 
 static struct tutti_settings defaults;
-static bool starts_a_name[UCHAR_MAX + 1];
+static uint32_t second_letters[UCHAR_MAX + 1]; /* of the names, by their first: a bit each */
+
+static uint32_t bit_of(char letter)
+{
+    return UINT32_C(1) << (unsigned char)letter % 32;
+}
 
 static void study_rows(void)
 {
     for (int id = 0; id < TUTTI_SETTING_COUNT; id++) {
         rows[id].parse(&rows[id], rows[id].setting.initial, &defaults.values[id]);
-        starts_a_name[(unsigned char)*rows[id].setting.name] = true;
+        second_letters[(unsigned char)*rows[id].setting.name] |= bit_of(rows[id].setting.name[1]);
     }
 }
 
@@ -198,7 +203,8 @@ static void study_rows(void)
 static void find_texts(const char *texts[TUTTI_SETTING_COUNT])
 {
     for (char **entry = environ; entry && *entry; entry++) {
-        const char *end = starts_a_name[(unsigned char)**entry] ? strchr(*entry, '=') : NULL;
+        uint32_t letters = second_letters[(unsigned char)**entry];
+        const char *end = letters && letters & bit_of((*entry)[1]) ? strchr(*entry, '=') : NULL;
         int id = end ? find_row(*entry, (size_t)(end - *entry)) : -1;
         if (id >= 0 && !texts[id])
             texts[id] = end + 1;

@@ -123,14 +123,6 @@ static void log_created(ncclComm_t comm, enum tutti_gpu_path path, uint64_t star
                        tutti_setting_text(id));
 }
 
-static bool has_only_hosts(const struct tutti_team *team)
-{
-    int rank = 0;
-    while (rank < team->size && tutti_team_member(team, rank)->device == TUTTI_HOST_DEVICE)
-        rank++;
-    return rank == team->size;
-}
-
 static ncclResult_t build(struct birth *birth)
 {
     uint64_t started_ns = tutti_now_ns();
@@ -148,7 +140,7 @@ static ncclResult_t build(struct birth *birth)
         result = tutti_team_agree(team, create_executor(birth->comm, path));
     tutti_team_settle(team, result);
     TUTTI_TRY(result);
-    if (has_only_hosts(team) && (request->parent || !team->remote))
+    if (!tutti_team_has_gpu_ranks(team) && (request->parent || !team->remote))
         birth->comm->lease = request->lease;
     log_created(birth->comm, path, started_ns);
     return ncclSuccess;

@@ -154,7 +154,7 @@ static ncclResult_t grow_extents(struct group *group, size_t count)
 static ncclResult_t hold_call(struct group *group, ncclComm_t comm, const struct tutti_call *call)
 {
     struct calls *calls = comm->host ? &group->host : &group->cuda;
-    size_t extent_count = call->extents ? 2 * (size_t)comm->team.size : 0;
+    size_t extent_count = tutti_call_extent_count(call);
     TUTTI_TRY(TUTTI_ARRAY_RESERVE(calls->entries, calls->capacity, calls->count + 1));
     if (group->extent_count + extent_count > group->extent_capacity)
         TUTTI_TRY(grow_extents(group, group->extent_count + extent_count));
@@ -164,11 +164,8 @@ static ncclResult_t hold_call(struct group *group, ncclComm_t comm, const struct
                                       group->own_transfer_count + 1));
         group->own_transfers[group->own_transfer_count++] = (struct own_transfer){ comm, call->signature };
     }
-    struct tutti_call *held = &calls->entries[calls->count++];
-    *held = *call;
-    if (extent_count)
-        held->extents =
-            memcpy(group->extents + group->extent_count, call->extents, extent_count * sizeof *call->extents);
+    struct tutti_extent *room = extent_count ? group->extents + group->extent_count : NULL;
+    tutti_call_keep(call, &calls->entries[calls->count++], &room);
     group->extent_count += extent_count;
     return ncclSuccess;
 }

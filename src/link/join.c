@@ -73,7 +73,7 @@ static ncclResult_t take_seat(const struct tutti_team_request *request, struct t
     team->seat->member.process = tutti_process_id();
     team->seat->member.machine = team->segment->id;
     team->seat->member.kernel = tutti_kernel_id();
-    team->seat->member.pid = getpid();
+    team->seat->member.pid = request->lineage ? request->lineage->parent->seat->member.pid : getpid();
     atomic_store(&team->seat->calls, team->control->call_origin);
     atomic_store(&team->seat->state, TUTTI_SEAT_TAKEN);
     return ncclSuccess;

@@ -25,6 +25,7 @@ static void withdraw(struct tutti_team *team)
     if (team->remote)
         tutti_remote_close(team->remote);
     tutti_machines_free(&team->machines);
+    tutti_arena_empty(&team->arena);
     team->seat = NULL, team->remote = NULL;
 }
 

@@ -5,6 +5,14 @@
 #include "link/idle.h"
 #include "link/mesh.h"
 
+bool tutti_team_has_gpu_ranks(const struct tutti_team *team)
+{
+    int rank = 0;
+    while (rank < team->size && tutti_team_member(team, rank)->device < 0)
+        rank++;
+    return rank < team->size;
+}
+
 bool tutti_team_is_first_on_gpu(const struct tutti_team *team, int rank)
 {
     const struct tutti_member *member = tutti_team_member(team, rank);

@@ -4,6 +4,7 @@
 #ifndef TUTTI_LINK_TEAM_H
 #define TUTTI_LINK_TEAM_H
 
+#include "base/arena.h"
 #include "base/settings.h"
 #include "link/cores.h"
 #include "link/key.h"
@@ -26,6 +27,7 @@ struct tutti_team {
     void (*while_waiting)(void);
     /* The executor's: page aligned, zero at first, and backed by memory only where it is touched. */
     void *area;
+    struct tutti_arena arena; /* for its tables, until the rank leaves */
     struct tutti_team_key key;
     struct tutti_segment *segment;
     struct tutti_machines machines;
@@ -130,6 +132,7 @@ static inline bool tutti_team_expects(const struct tutti_team *team, int rank)
            (!team->has_envoys || machines[rank] == machines[team->rank]);
 }
 
+bool tutti_team_has_gpu_ranks(const struct tutti_team *team);
 /* Whether a rank has a GPU that no lower rank has. */
 bool tutti_team_is_first_on_gpu(const struct tutti_team *team, int rank);
 

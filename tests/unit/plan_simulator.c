@@ -279,7 +279,7 @@ enum simulation_outcome simulation_run(struct simulation simulation)
         free(rank->buffers);
         free(rank->schedule.moves);
         free(rank->schedule.operands);
-        tutti_runner_free(&rank->runner);
+        tutti_arena_empty(&rank->team.arena);
     }
     free(world.ranks);
     munmap(area, area_bytes);

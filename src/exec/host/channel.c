@@ -1,7 +1,5 @@
 #include "exec/host/channel.h"
 
-#include <stdlib.h>
-
 #include "plan/ring.h"
 
 /* What one rank's rings and batons may take, were it to talk to everyone. */
@@ -102,10 +100,11 @@ bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *tea
                                     capacity / TUTTI_RING_RECORD_SHARE - TUTTI_LINE_BYTES),
         .blocks = 2,
         .cached_bytes = cached_bytes,
-        .peers = calloc((size_t)team->size, sizeof *channels->peers),
     };
+    if (!TUTTI_ARENA_ZEROS(&team->arena, channels->peers, team->size))
+        return false;
     channels->short_fragment_bytes = channels->fragment_bytes / 2;
-    for (int peer = 0; channels->peers && peer < team->size; peer++) {
+    for (int peer = 0; peer < team->size; peer++) {
         struct tutti_channel *channel = &channels->peers[peer];
         /* Both ends number the batons alike. A rank has only one with itself. */
         int own = team->rank > peer;
@@ -115,12 +114,7 @@ bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *tea
         channel->granted_bytes[0] = channel->granted_bytes[1] = granted_bytes;
         channel->in.peers_ring = channel->out.peers_ring = is_for_collectives ? 0 : tutti_ring_for_rank(peer);
     }
-    return channels->peers != NULL;
-}
-
-void tutti_channels_free(struct tutti_channels *channels)
-{
-    free(channels->peers);
+    return true;
 }
 
 /* ---- Fragments ---- */
@@ -140,10 +134,10 @@ static size_t next_payload_bytes(const struct tutti_channels *channels, const st
 /* In a baton the fragments lie end to end, each but the last with a line for its header. */
 static size_t baton_offset(const struct tutti_channels *channels, size_t done_bytes)
 {
+    if (done_bytes < channels->short_fragment_bytes)
+        return done_bytes;
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a fragment has at least a line */
-    return done_bytes < channels->short_fragment_bytes
-               ? done_bytes
-               : done_bytes + done_bytes / channels->short_fragment_bytes * TUTTI_LINE_BYTES;
+    return done_bytes + done_bytes / channels->short_fragment_bytes * TUTTI_LINE_BYTES;
 }
 
 /* A fragment starts on a new line, so that the receiver knows where to look whatever its length. */

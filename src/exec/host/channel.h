@@ -78,11 +78,10 @@ enum tutti_progress tutti_message_refuse(struct tutti_team *team, struct tutti_s
                                          uint64_t label);
 
 size_t tutti_channels_area_bytes(int ranks, bool is_for_collectives);
-/* Returns false if memory runs out. tutti_channels_free() is due either way. With `is_for_collectives`, the
+/* Returns false if memory runs out. With `is_for_collectives`, the
  * caller rings the doorbell. */
 bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *team, char *area,
                          tutti_fold_fn copy, size_t cached_bytes, bool is_for_collectives);
-void tutti_channels_free(struct tutti_channels *channels);
 
 /* These start or continue a message, once the previous one of its direction is done. A take stops short of
  * byte `limit`. It fails, and gives the message's label, if that is not `*label`. */

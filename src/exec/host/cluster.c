@@ -1,7 +1,5 @@
 #include "exec/host/cluster.h"
 
-#include <stdlib.h>
-
 #include "exec/host/flow.h"
 #include "exec/host/round.h"
 
@@ -81,8 +79,9 @@ struct tutti_round_header *tutti_round_cell(const struct tutti_cluster *cluster,
 struct tutti_cluster *tutti_cluster_create(struct tutti_team *team, char *area,
                                            const struct tutti_fold_kernels *kernels)
 {
-    struct tutti_cluster *cluster = calloc(1, sizeof *cluster);
-    if (!cluster)
+    struct tutti_arena *arena = &team->arena;
+    struct tutti_cluster *cluster;
+    if (!TUTTI_ARENA_ZEROS(arena, cluster, 1))
         return NULL;
     const struct tutti_machines *machines = cluster->machines = &team->machines;
     cluster->team = team, cluster->kernels = kernels, cluster->area = area;
@@ -92,39 +91,19 @@ struct tutti_cluster *tutti_cluster_create(struct tutti_team *team, char *area,
     cluster->carriers = (int)tutti_min((size_t)cluster->neighbours, TUTTI_MOST_CARRIERS);
     cluster->ranks = machines->roster + machines->starts[cluster->machine];
     cluster->shelving = shelving_of(machines);
-    cluster->sources = calloc((size_t)team->size, sizeof *cluster->sources);
-    cluster->starts = calloc((size_t)team->size + 1, sizeof *cluster->starts);
-    cluster->scalars = calloc((size_t)cluster->neighbours, sizeof *cluster->scalars);
-    for (int rank = 0; rank < team->size; rank++)
-        cluster->has_gpu_ranks |= tutti_team_member(team, rank)->device >= 0;
-    bool is_whole = cluster->sources && cluster->starts && cluster->scalars;
-    size_t vector_bytes = tutti_round_up(cluster->shelving.vector_bytes, TUTTI_LINE_BYTES);
+    cluster->has_gpu_ranks = tutti_team_has_gpu_ranks(team);
     for (size_t depth = 0; depth < cluster->shelving.long_rounds && cluster->place < cluster->carriers;
          depth++) {
         struct tutti_trip *trip = &cluster->trips[depth];
-        trip->spare = aligned_alloc(TUTTI_LINE_BYTES, vector_bytes);
-        trip->arrivals = aligned_alloc(TUTTI_LINE_BYTES, vector_bytes);
-        trip->packed_bytes = calloc((size_t)machines->count, sizeof *trip->packed_bytes);
-        is_whole = is_whole && trip->spare && trip->arrivals && trip->packed_bytes;
+        if (!TUTTI_ARENA_ROOM(arena, trip->spare, cluster->shelving.vector_bytes) ||
+            !TUTTI_ARENA_ROOM(arena, trip->arrivals, cluster->shelving.vector_bytes) ||
+            !TUTTI_ARENA_ZEROS(arena, trip->packed_bytes, machines->count))
+            return NULL;
     }
-    if (!is_whole) {
-        tutti_cluster_destroy(cluster);
-        return NULL;
-    }
-    return cluster;
-}
-
-void tutti_cluster_destroy(struct tutti_cluster *cluster)
-{
-    for (struct tutti_trip *trip = cluster->trips; trip < cluster->trips + TUTTI_ROUNDS_AT_ONCE; trip++) {
-        free(trip->spare);
-        free(trip->arrivals);
-        free(trip->packed_bytes);
-    }
-    free((void *)cluster->sources);
-    free(cluster->starts);
-    free(cluster->scalars);
-    free(cluster);
+    bool is_whole = TUTTI_ARENA_ZEROS(arena, cluster->sources, team->size) &&
+                    TUTTI_ARENA_ZEROS(arena, cluster->starts, team->size + 1) &&
+                    TUTTI_ARENA_ZEROS(arena, cluster->scalars, cluster->neighbours);
+    return is_whole ? cluster : NULL;
 }
 
 /* ---- A call ---- */

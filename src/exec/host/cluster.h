@@ -10,10 +10,9 @@ struct tutti_cluster;
 
 /* Enough for any placement. */
 size_t tutti_cluster_area_bytes(int ranks);
-/* NULL if memory runs out. */
+/* NULL if memory runs out. It lasts as long as the team's arena. */
 struct tutti_cluster *tutti_cluster_create(struct tutti_team *team, char *area,
                                            const struct tutti_fold_kernels *kernels);
-void tutti_cluster_destroy(struct tutti_cluster *cluster);
 
 /* Whether a call's blocks do better going straight from rank to rank, as ragged ones. */
 bool tutti_cluster_leaves_to_pairs(const struct tutti_cluster *cluster, struct tutti_signature call);

@@ -1,7 +1,5 @@
 #include "exec/host/collective.h"
 
-#include <stdlib.h>
-
 #include "exec/host/flow.h"
 #include "plan/tour.h"
 
@@ -39,15 +37,13 @@ static size_t cached_bytes(const struct tutti_team *team)
 bool tutti_collective_init(struct tutti_collective *collective, struct tutti_team *team, char *area,
                            const struct tutti_fold_kernels *kernels)
 {
-    size_t ranks = (size_t)team->size;
     *collective = (struct tutti_collective){
         .kernels = kernels,
         .cached_bytes = cached_bytes(team),
         .direct_bytes = direct_bytes(team),
-        .notes = calloc(ranks, sizeof *collective->notes),
-        .mapped = calloc(ranks, sizeof *collective->mapped),
     };
-    if (!collective->notes || !collective->mapped ||
+    if (!TUTTI_ARENA_ZEROS(&team->arena, collective->notes, team->size) ||
+        !TUTTI_ARENA_ZEROS(&team->arena, collective->mapped, team->size) ||
         !tutti_ragged_init(&collective->ragged, team, area + ragged_offset(team->size), kernels->copy,
                            collective->cached_bytes))
         return false;
@@ -62,14 +58,7 @@ bool tutti_collective_init(struct tutti_collective *collective, struct tutti_tea
 
 void tutti_collective_free(struct tutti_collective *collective)
 {
-    if (collective->cluster)
-        tutti_cluster_destroy(collective->cluster);
-    tutti_ragged_free(&collective->ragged);
     tutti_reach_free(&collective->reach);
-    tutti_schedule_cache_free(&collective->schedules);
-    tutti_runner_free(&collective->runner);
-    free(collective->notes);
-    free(collective->mapped);
 }
 
 /* ---- Starting schedules ---- */
@@ -221,7 +210,6 @@ static bool work_directly(struct tutti_collective *collective, const struct tutt
 
 static bool work_staged(struct tutti_collective *collective, const struct tutti_call *call)
 {
-    collective->offered = false;
     start_call_data(collective, call, false);
     return !call->flow || start_column(collective, call->flow);
 }
@@ -262,6 +250,7 @@ static bool after_mapping(struct tutti_collective *collective, const struct tutt
                        "rank %d: ncclMemAlloc buffers will be staged, since rank %d cannot map them",
                        team->rank, rank);
             collective->reach.denied = true;
+            collective->offered = false;
             return work_staged(collective, call);
         }
     }

@@ -1,7 +1,5 @@
 #include "exec/host/courier.h"
 
-#include <stdlib.h>
-
 /* A label that is further than this from the call's stamp is taken to belong to another call. */
 #define MOST_BYTES TUTTI_LOAN_LABEL
 
@@ -13,21 +11,13 @@ bool tutti_courier_init(struct tutti_courier *courier, struct tutti_team *team, 
 {
     tutti_lender_init(&courier->lender, team);
     if (team->remote) {
-        courier->lanes = calloc(2 * (size_t)team->size, sizeof *courier->lanes);
-        courier->scratch = aligned_alloc(TUTTI_LINE_BYTES, TUTTI_NETWORK_MESSAGE_BYTES);
-        if (!courier->lanes || !courier->scratch)
+        if (!TUTTI_ARENA_ZEROS(&team->arena, courier->lanes, 2 * team->size) ||
+            !TUTTI_ARENA_ROOM(&team->arena, courier->scratch, TUTTI_NETWORK_MESSAGE_BYTES))
             return false;
         for (int i = 0; i < 2 * team->size; i++)
             courier->lanes[i].purpose = TUTTI_LANE_FOR_COLLECTIVES;
     }
     return tutti_channels_init(&courier->channels, team, area, copy, cached_bytes, true);
-}
-
-void tutti_courier_free(struct tutti_courier *courier)
-{
-    tutti_channels_free(&courier->channels);
-    free(courier->lanes);
-    free(courier->scratch);
 }
 
 static bool differs_only_in_length(const struct tutti_courier *courier, const struct tutti_call *call,

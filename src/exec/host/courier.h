@@ -20,10 +20,9 @@ struct tutti_courier {
     bool awaits_wire, has_waited_long;
 };
 
-/* Returns false if memory runs out. tutti_courier_free() is due either way. */
+/* Returns false if memory runs out. */
 bool tutti_courier_init(struct tutti_courier *courier, struct tutti_team *team, char *area,
                         tutti_fold_fn copy, size_t cached_bytes);
-void tutti_courier_free(struct tutti_courier *courier);
 
 /* This rank has that many `messages` in the call. */
 static inline void tutti_courier_begin_call(struct tutti_courier *courier, const struct tutti_call *call,

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <stdlib.h>
 
 #include "exec/host/desk.h"
 #include "exec/host/host.h"
@@ -15,15 +14,14 @@ size_t tutti_host_area_bytes(int ranks)
 ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_kernels *kernels,
                                struct tutti_host **created)
 {
-    struct tutti_host *host = calloc(1, sizeof *host);
-    if (host) {
+    struct tutti_host *host;
+    if (TUTTI_ARENA_ZEROS(&team->arena, host, 1)) {
         char *area = team->area, *channels = area + tutti_collective_area_bytes(team->size);
         host->team = team;
         host->own_ring = tutti_ring_for_rank(team->rank);
         host->spins = team->cores.crowded ? 0 : SPINS;
-        host->transfers = calloc(2 * (size_t)team->size, sizeof *host->transfers);
-        host->distant = team->remote ? calloc(2 * (size_t)team->size, sizeof *host->distant) : NULL;
-        if (host->transfers && (host->distant || !team->remote) &&
+        if (TUTTI_ARENA_ZEROS(&team->arena, host->transfers, 2 * team->size) &&
+            (!team->remote || TUTTI_ARENA_ZEROS(&team->arena, host->distant, 2 * team->size)) &&
             tutti_collective_init(&host->collective, team, area, kernels) &&
             tutti_channels_init(&host->channels, team, channels, kernels->copy, host->collective.cached_bytes,
                                 false) &&
@@ -70,9 +68,5 @@ void tutti_host_destroy(struct tutti_host *host)
         tutti_team_vacate(host->team);
     if (host->desk)
         tutti_desk_close(host->desk);
-    free(host->distant);
-    tutti_channels_free(&host->channels);
     tutti_collective_free(&host->collective);
-    free(host->transfers);
-    free(host);
 }

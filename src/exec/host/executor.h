@@ -6,6 +6,22 @@
 #include "link/team.h"
 #include "reduce/fold.h"
 
+static inline size_t tutti_call_extent_count(const struct tutti_call *call)
+{
+    return call->extents ? 2 * (size_t)call->team->size : 0;
+}
+
+/* Copies a call to `kept`, and its extents to `*room`, which moves on. */
+static inline void tutti_call_keep(const struct tutti_call *call, struct tutti_call *kept,
+                                   struct tutti_extent **room)
+{
+    *kept = *call;
+    if (call->extents) {
+        kept->extents = memcpy(*room, call->extents, tutti_call_extent_count(call) * sizeof **room);
+        *room += tutti_call_extent_count(call);
+    }
+}
+
 size_t tutti_host_area_bytes(int ranks);
 ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_kernels *kernels,
                                struct tutti_host **created);

@@ -21,9 +21,7 @@ enum answer { FETCHED, DECLINED, BARRED };
 void tutti_lender_init(struct tutti_lender *lender, const struct tutti_team *team)
 {
     enum { MANY_CORES = 4, BLOCK_BYTES = 512 << 10 };
-    bool is_fit = team->size > 2 && !team->remote;
-    for (int rank = 0; rank < team->size && is_fit; rank++)
-        is_fit = tutti_team_member(team, rank)->device < 0;
+    bool is_fit = team->size > 2 && !team->remote && !tutti_team_has_gpu_ranks(team);
     bool has_many_cores = team->size >= MANY_CORES * (1 + team->cores.sharers) && !team->cores.rationed;
     size_t blocks_bytes = (size_t)team->size * (has_many_cores ? BLOCK_BYTES : TUTTI_LOAN_LEAST_BYTES);
     lender->least_bytes =
@@ -46,10 +44,10 @@ enum tutti_progress tutti_loan_advance(struct tutti_lender *lender, struct tutti
                                        struct tutti_channels *channels, int peer, const char *from,
                                        uint64_t *label)
 {
-    uint64_t expected = *label += TUTTI_LOAN_LABEL;
+    *label += TUTTI_LOAN_LABEL;
     if (loan->state == TUTTI_LOAN_TO_OFFER) {
         struct offer offer = { from, &lender->witness, lender->witness };
-        if (tutti_channel_put(channels, peer, (const char *)&offer, sizeof offer, expected) != TUTTI_DONE)
+        if (tutti_channel_put(channels, peer, (const char *)&offer, sizeof offer, *label) != TUTTI_DONE)
             return TUTTI_STUCK;
         loan->state = TUTTI_LOAN_OFFERED;
         return TUTTI_MOVED;

@@ -1,23 +1,15 @@
 #include "exec/host/mail.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 bool tutti_mail_init(struct tutti_mail *mail, struct tutti_team *team, char *area, tutti_fold_fn copy,
                      size_t cached_bytes)
 {
-    size_t lanes = team->remote ? 2 * (size_t)team->size : 0;
-    mail->distant = lanes ? calloc(lanes, sizeof *mail->distant) : NULL;
-    for (size_t i = 0; mail->distant && i < lanes; i++)
+    if (team->remote && !TUTTI_ARENA_ZEROS(&team->arena, mail->distant, 2 * team->size))
+        return false;
+    for (int i = 0; team->remote && i < 2 * team->size; i++)
         mail->distant[i].lane.purpose = TUTTI_LANE_FOR_MAIL;
-    return (mail->distant || !lanes) &&
-           tutti_channels_init(&mail->channels, team, area, copy, cached_bytes, false);
-}
-
-void tutti_mail_free(struct tutti_mail *mail)
-{
-    tutti_channels_free(&mail->channels);
-    free(mail->distant);
+    return tutti_channels_init(&mail->channels, team, area, copy, cached_bytes, false);
 }
 
 /* NULL for a peer on this machine. */

@@ -18,11 +18,9 @@ struct tutti_mail {
     struct tutti_mail_lane *distant; /* for each peer: outward, then inward. NULL on one machine */
 };
 
-/* Its area is as large as a set of channels'. Returns false if memory runs out, and tutti_mail_free() is due
- * either way. */
+/* Its area is as large as a set of channels'. Returns false if memory runs out. */
 bool tutti_mail_init(struct tutti_mail *mail, struct tutti_team *team, char *area, tutti_fold_fn copy,
                      size_t cached_bytes);
-void tutti_mail_free(struct tutti_mail *mail);
 
 /* Starts or continues a message, once the previous one to that peer is done. A label is not 0. */
 enum tutti_progress tutti_mail_put(struct tutti_mail *mail, int peer, uint64_t label, const void *from,

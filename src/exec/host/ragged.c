@@ -1,7 +1,5 @@
 #include "exec/host/ragged.h"
 
-#include <stdlib.h>
-
 /* A rank's copy to itself goes in pieces, between which it serves its peers. */
 #define OWN_PIECE_BYTES (128 * TUTTI_KIB)
 /* After each few of those it wakes the peers too. */
@@ -10,22 +8,11 @@
 bool tutti_ragged_init(struct tutti_ragged *ragged, struct tutti_team *team, char *area, tutti_fold_fn copy,
                        size_t cached_bytes)
 {
-    size_t ranks = (size_t)team->size;
-    ragged->takes = calloc(ranks, sizeof *ragged->takes);
-    ragged->puts = calloc(ranks, sizeof *ragged->puts);
-    ragged->debts = calloc(ranks, sizeof *ragged->debts);
-    ragged->even_extents = calloc(2 * ranks, sizeof *ragged->even_extents);
-    return ragged->takes && ragged->puts && ragged->debts && ragged->even_extents &&
+    return TUTTI_ARENA_ZEROS(&team->arena, ragged->takes, team->size) &&
+           TUTTI_ARENA_ZEROS(&team->arena, ragged->puts, team->size) &&
+           TUTTI_ARENA_ZEROS(&team->arena, ragged->debts, team->size) &&
+           TUTTI_ARENA_ZEROS(&team->arena, ragged->even_extents, 2 * team->size) &&
            tutti_courier_init(&ragged->courier, team, area, copy, cached_bytes);
-}
-
-void tutti_ragged_free(struct tutti_ragged *ragged)
-{
-    tutti_courier_free(&ragged->courier);
-    free(ragged->takes);
-    free(ragged->puts);
-    free(ragged->debts);
-    free(ragged->even_extents);
 }
 
 static char *block_at(const void *buffer, struct tutti_extent extent)

@@ -23,10 +23,9 @@ struct tutti_ragged {
     struct tutti_extent *even_extents;
 };
 
-/* Returns false if memory runs out. tutti_ragged_free() is due either way. */
+/* Returns false if memory runs out. */
 bool tutti_ragged_init(struct tutti_ragged *ragged, struct tutti_team *team, char *area, tutti_fold_fn copy,
                        size_t cached_bytes);
-void tutti_ragged_free(struct tutti_ragged *ragged);
 
 /* Returns false if the team has failed. */
 bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *call, uint64_t stamp);

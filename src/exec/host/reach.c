@@ -6,10 +6,8 @@
 
 bool tutti_reach_init(struct tutti_reach *reach, struct tutti_team *team, void *area)
 {
-    *reach = (struct tutti_reach){ .team = team,
-                                   .views = calloc((size_t)team->size, sizeof *reach->views),
-                                   .flags = area };
-    return reach->views != NULL;
+    *reach = (struct tutti_reach){ .team = team, .flags = area };
+    return TUTTI_ARENA_ZEROS(&team->arena, reach->views, team->size);
 }
 
 static void unmap(struct tutti_heap_view *view)
@@ -22,7 +20,6 @@ void tutti_reach_free(struct tutti_reach *reach)
 {
     for (int rank = 0; reach->views && rank < reach->team->size; rank++)
         unmap(&reach->views[rank]);
-    free(reach->views);
 }
 
 struct tutti_offer tutti_reach_offer(struct tutti_reach *reach, const struct tutti_call *call)

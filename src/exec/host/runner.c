@@ -1,37 +1,25 @@
 #include "exec/host/runner.h"
 
-#include <stdlib.h>
-
 /* Cells up to this length overwrite too little of a long one to take it from its holder. */
 enum { SHORT_CELL_BYTES = 256 };
 
 bool tutti_runner_init(struct tutti_runner *runner, struct tutti_team *team, char *area, tutti_fold_fn copy)
 {
-    size_t ranks = (size_t)team->size;
     *runner = (struct tutti_runner){
         .team = team,
         .copy = copy,
         .staging = area,
         .outbox.reports = (struct tutti_outbox_report *)(area + tutti_staging_bytes(team->size)),
-        .posters = calloc(2 * ranks, sizeof *runner->posters),
-        .bases = calloc((size_t)tutti_base_of_peer(team->size, 0), sizeof *runner->bases),
-        .pointers = calloc(3 * ranks, sizeof *runner->pointers),
-        .scalars = calloc(ranks, sizeof *runner->scalars),
     };
     struct tutti_outbox *outbox = &runner->outbox;
     struct tutti_outbox_report *report = &outbox->reports[team->rank];
     report->cursor = outbox->cursor = outbox->reported_cursor = outbox->cursor_limit =
         team->control->byte_origin;
     report->rounds = outbox->rounds = runner->exchange_rounds = team->control->call_origin;
-    return runner->posters && runner->bases && runner->pointers && runner->scalars;
-}
-
-void tutti_runner_free(struct tutti_runner *runner)
-{
-    free(runner->posters);
-    free(runner->bases);
-    free(runner->pointers);
-    free(runner->scalars);
+    return TUTTI_ARENA_ZEROS(&team->arena, runner->posters, 2 * team->size) &&
+           TUTTI_ARENA_ZEROS(&team->arena, runner->bases, tutti_base_of_peer(team->size, 0)) &&
+           TUTTI_ARENA_ZEROS(&team->arena, runner->pointers, 3 * team->size) &&
+           TUTTI_ARENA_ZEROS(&team->arena, runner->scalars, team->size);
 }
 
 /* ---- The outbox's flow control ---- */

@@ -56,9 +56,8 @@ static inline size_t tutti_runner_area_bytes(int ranks)
     return tutti_staging_bytes(ranks) + (size_t)ranks * sizeof(struct tutti_outbox_report);
 }
 
-/* Returns false if memory runs out. tutti_runner_free() is due either way. */
+/* Returns false if memory runs out. */
 bool tutti_runner_init(struct tutti_runner *runner, struct tutti_team *team, char *area, tutti_fold_fn copy);
-void tutti_runner_free(struct tutti_runner *runner);
 
 static inline void tutti_runner_start(struct tutti_runner *runner, const struct tutti_schedule *schedule,
                                       const void *send, void *recv, const void *bias)

@@ -1,7 +1,5 @@
 #include "exec/host/schedule_cache.h"
 
-#include <stdlib.h>
-
 enum { MOST_ENTRIES = TUTTI_SCHEDULE_SLOTS / 4 };
 
 /* Room for a few of the largest schedules, and for all entries of a small team. */
@@ -28,25 +26,17 @@ static void empty(struct tutti_schedule_cache *cache)
     cache->used_operands = tutti_schedule_max_operands(cache->team->size);
 }
 
-bool tutti_schedule_cache_init(struct tutti_schedule_cache *cache, const struct tutti_team *team)
+bool tutti_schedule_cache_init(struct tutti_schedule_cache *cache, struct tutti_team *team)
 {
     static const struct tutti_cached_schedule none = { .signature.kind = TUTTI_KIND_COUNT };
     *cache = (struct tutti_schedule_cache){ .team = team, .latest = &none, .listed = none };
-    cache->entries = malloc(MOST_ENTRIES * sizeof *cache->entries);
-    cache->listed.schedule.moves = cache->moves = malloc(move_room(team->size) * sizeof *cache->moves);
-    cache->listed.schedule.operands = cache->operands =
-        malloc(operand_room(team->size) * sizeof *cache->operands);
-    cache->listed_extents = malloc(2 * (size_t)team->size * sizeof *cache->listed_extents);
     empty(cache);
-    return cache->entries && cache->moves && cache->operands && cache->listed_extents;
-}
-
-void tutti_schedule_cache_free(struct tutti_schedule_cache *cache)
-{
-    free(cache->entries);
-    free(cache->moves);
-    free(cache->operands);
-    free(cache->listed_extents);
+    return TUTTI_ARENA_ROOM(&team->arena, cache->entries, MOST_ENTRIES) &&
+           (cache->listed.schedule.moves =
+                TUTTI_ARENA_ROOM(&team->arena, cache->moves, move_room(team->size))) &&
+           (cache->listed.schedule.operands =
+                TUTTI_ARENA_ROOM(&team->arena, cache->operands, operand_room(team->size))) &&
+           TUTTI_ARENA_ROOM(&team->arena, cache->listed_extents, 2 * team->size);
 }
 
 static const struct tutti_schedule *build(const struct tutti_team *team, struct tutti_cached_schedule *entry,

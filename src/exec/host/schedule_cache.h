@@ -27,9 +27,8 @@ struct tutti_schedule_cache {
     struct tutti_extent *listed_extents;
 };
 
-/* Returns false if memory runs out. tutti_schedule_cache_free() is due either way. */
-bool tutti_schedule_cache_init(struct tutti_schedule_cache *cache, const struct tutti_team *team);
-void tutti_schedule_cache_free(struct tutti_schedule_cache *cache);
+/* Returns false if memory runs out. */
+bool tutti_schedule_cache_init(struct tutti_schedule_cache *cache, struct tutti_team *team);
 
 /* Each of these gives a schedule that lasts until the next is asked for. */
 const struct tutti_schedule *tutti_schedule_cache_search(struct tutti_schedule_cache *cache,

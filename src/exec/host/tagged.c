@@ -49,7 +49,7 @@ bool tutti_tagged_init(struct tutti_tagged *tagged, struct tutti_team *team, cha
     TAILQ_INIT(&tagged->pending);
     TAILQ_INIT(&tagged->done);
     TAILQ_INIT(&tagged->early);
-    tagged->peers = calloc((size_t)team->size, sizeof *tagged->peers);
+    TUTTI_ARENA_ZEROS(&team->arena, tagged->peers, team->size);
     for (int peer = 0; tagged->peers && peer < team->size; peer++)
         STAILQ_INIT(&tagged->peers[peer].outgoing);
     return tagged->peers && tutti_mail_init(&tagged->mail, team, area, copy, cached_bytes);
@@ -63,8 +63,6 @@ void tutti_tagged_free(struct tutti_tagged *tagged)
     }
     for (int peer = 0; tagged->peers && peer < tagged->team->size; peer++)
         free(tagged->peers[peer].arrival);
-    free(tagged->peers);
-    tutti_mail_free(&tagged->mail);
 }
 
 /* ---- Steps ---- */

@@ -16,11 +16,7 @@ bool tutti_call_is_short(const struct tutti_call *call)
 void tutti_task_keep(struct tutti_task *task, const struct tutti_call *call, struct tutti_call *kept,
                      struct tutti_extent **room)
 {
-    *kept = *call;
-    if (call->extents) {
-        kept->extents = memcpy(*room, call->extents, tutti_call_extent_count(call) * sizeof **room);
-        *room += tutti_call_extent_count(call);
-    }
+    tutti_call_keep(call, kept, room);
     tutti_task_issue(task, kept);
 }
 

@@ -27,11 +27,6 @@ static inline void tutti_task_issue(struct tutti_task *task, const struct tutti_
     task->started = false, task->progress = TUTTI_STUCK, task->started_ns = 0, task->flight = NULL;
 }
 
-static inline size_t tutti_call_extent_count(const struct tutti_call *call)
-{
-    return call->extents ? 2 * (size_t)call->team->size : 0;
-}
-
 /* Whether it is over in about the time of a switch to another thread. */
 bool tutti_call_is_short(const struct tutti_call *call);
 
