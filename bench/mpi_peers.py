@@ -108,7 +108,8 @@ def across_machines(machines: int, ranks: int) -> Peer:
     )
     agent = {"OMPI_MCA_plm_rsh_agent": str(HERE.parent / "scripts" / "on_machine.sh")}
     wire = ("--wire", MACHINE_ADDRESS.format(1)) if machines == 2 else ()
-    return Peer("openmpi", Kind("openmpi", flags, agent, OPEN_MPI_YIELDS), arguments=wire)
+    kind = Kind("openmpi", flags, agent, OPEN_MPI_YIELDS)
+    return Peer("openmpi", kind, arguments=("--machines", str(machines), *wire))
 
 
 def parse_peer(text: str) -> Peer:

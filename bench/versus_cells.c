@@ -58,13 +58,18 @@ struct versus_cell versus_cell_parse(char *line)
         else
             cell.manner = tutti_args_choice(flag, trait, manners, VERSUS_MANNERS);
     }
-    size_t index = (size_t)(cell.operation - versus_operations);
-    if (cell.is_skewed &&
-        (cell.is_derived || index < VERSUS_EVEN_OPERATIONS || index >= VERSUS_DATA_OPERATIONS))
-        tutti_die_of_usage("%s: only an uneven call of a plain type can be skewed", flag);
-    if (cell.manner == VERSUS_VARIED && (cell.is_derived || cell.in_place || index >= VERSUS_EVEN_OPERATIONS))
-        tutti_die_of_usage("%s: only an even call of a plain type can be varied, and not in place", flag);
     return cell;
+}
+
+void versus_cell_check(const struct versus_cell *cell)
+{
+    size_t index = (size_t)(cell->operation - versus_operations);
+    if (cell->is_skewed &&
+        (cell->is_derived || index < VERSUS_EVEN_OPERATIONS || index >= VERSUS_DATA_OPERATIONS))
+        tutti_die_of_usage("only an uneven call of a plain type can be skewed");
+    if (cell->manner == VERSUS_VARIED &&
+        (cell->is_derived || cell->in_place || index >= VERSUS_EVEN_OPERATIONS))
+        tutti_die_of_usage("only an even call of a plain type can be varied, and not in place");
 }
 
 void versus_cell_print_traits(const struct versus_cell *cell)

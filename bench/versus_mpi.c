@@ -19,7 +19,7 @@ static void pin_before_init(int machines)
         const char *text = getenv(names[i]);
         if (!text)
             continue;
-        struct tutti_cores cores;
+        struct tutti_core_map cores;
         tutti_cores_read(&cores);
         int rank = (int)tutti_args_integer(names[i], text, 0, TUTTI_MAX_RANKS - 1);
         int machine = 0, own_cores = (int)tutti_max((size_t)(cores.count / machines), 1);
@@ -240,7 +240,7 @@ static void run_cells(const struct versus_options *options, struct versus_call t
 int main(int argc, char **argv)
 {
     struct versus_options options = versus_options_parse(argc, argv);
-    pin_before_init(options.wire_address ? 2 : 1);
+    pin_before_init(options.machines);
 
     struct versus_call call = { .comm = NULL };
     uint64_t start_ns = tutti_now_ns();

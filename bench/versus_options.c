@@ -24,6 +24,7 @@ static const char usage[] =
     "  -l, --layer            call Tutti through its MPI layer, which has to be preloaded\n"
     "  -n, --non-blocking     use MPI's non-blocking collectives, and wait for each\n"
     "  -d, --derived          give MPI's copying collectives a type that swaps a block's halves\n"
+    "  -a, --machines COUNT   that divide the ranks, in order, and the cores (1)\n"
     "  -w, --wire ADDRESS     rank 0's, if the later half of the ranks is on a second machine\n"
     "  -t, --seconds TIME     for each operation and size (0.2)\n"
     "  -c, --csv              print CSV\n";
@@ -88,12 +89,14 @@ struct versus_options versus_options_parse(int argc, char **argv)
         { "layer", no_argument, NULL, 'l' },
         { "derived", no_argument, NULL, 'd' },
         { "non-blocking", no_argument, NULL, 'n' },
+        { "machines", required_argument, NULL, 'a' },
         { "wire", required_argument, NULL, 'w' },
         { "csv", no_argument, NULL, 'c' },
         { "help", no_argument, NULL, 'h' },
         { 0 },
     };
-    struct versus_options options = { tutti_allocate(MOST_CELLS, sizeof *options.cells), .seconds = 0.2 };
+    struct versus_options options = { tutti_allocate(MOST_CELLS, sizeof *options.cells), .seconds = 0.2,
+                                      .machines = 1 };
     struct list operations = first_operations(VERSUS_NCCL_OPERATIONS);
     struct list sizes = { { 8, TUTTI_KIB, 32 * TUTTI_KIB, TUTTI_MIB, 64 * TUTTI_MIB }, 5 };
     bool is_derived = false, is_non_blocking = false;
@@ -126,6 +129,9 @@ struct versus_options versus_options_parse(int argc, char **argv)
         case 'n':
             is_non_blocking = true;
             break;
+        case 'a':
+            options.machines = (int)tutti_args_integer(flag, optarg, 1, TUTTI_MAX_RANKS);
+            break;
         case 'w':
             options.wire_address = optarg;
             break;
@@ -143,7 +149,9 @@ struct versus_options versus_options_parse(int argc, char **argv)
         tutti_die_of_usage("--layer needs the MPI layer in LD_PRELOAD");
     if (!options.cell_count)
         cross(&options, &operations, &sizes);
-    for (struct versus_cell *cell = options.cells; cell < options.cells + options.cell_count; cell++)
+    for (struct versus_cell *cell = options.cells; cell < options.cells + options.cell_count; cell++) {
         cell->is_derived |= is_derived, cell->is_non_blocking |= is_non_blocking;
+        versus_cell_check(cell);
+    }
     return options;
 }

@@ -24,7 +24,8 @@ add_library(tutti_core OBJECT
     exec/host/trip.c exec/host/vector.c exec/observer.c
     link/address.c link/agent.c link/bundle.c link/circle.c link/cores.c link/entry.c link/envoy.c link/farewell.c
     link/flight.c link/freight.c link/greeting.c link/health.c link/heap.c link/history.c link/hub.c link/idle.c
-    link/join.c link/lateness.c link/leave.c link/maker.c link/mesh.c link/mirror.c link/muster.c link/network.c link/post.c
+    link/join.c link/lateness.c link/leave.c link/machine.c link/maker.c link/mesh.c link/mirror.c link/muster.c
+    link/network.c link/post.c
     link/remote.c link/segment.c link/socket.c link/spare.c link/tcp.c link/tcp_calls.c link/team.c
     link/uplink.c link/watch.c link/wire.c
     rma/fault.c rma/host_memory.c rma/proxy.c rma/rma.c rma/vigil.c rma/window.c

@@ -24,13 +24,7 @@ static inline ncclResult_t tutti_check_visit(const char *function, ncclComm_t co
                                              enum tutti_comm_state least)
 {
     TUTTI_TRY(tutti_check_pointer(function, "comm", comm));
-    uint32_t state = tutti_comm_visit(comm);
-    if (state >= least)
-        return ncclSuccess;
-    if (state != TUTTI_COMM_CLOSED)
-        tutti_comm_depart(comm);
-    return tutti_comm_refuse(function, comm,
-                             comm->state == TUTTI_COMM_INHERITED ? TUTTI_COMM_INHERITED : state);
+    return tutti_comm_visit_from(function, comm, least);
 }
 
 /* Ends a visit, and gives the result of what was done in it. */

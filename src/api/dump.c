@@ -46,10 +46,11 @@ static ncclResult_t dump_comm(ncclComm_t comm)
     if (!out)
         return TUTTI_FAIL_ERRNO(errno, "write a report");
     tutti_report_write(out, comm->team.segment, CALLS);
-    fclose(out);
-    fwrite(text, 1, bytes, stderr);
+    ncclResult_t result = fclose(out) == 0 && text ? ncclSuccess : TUTTI_FAIL_ERRNO(ENOMEM, "write a report");
+    if (result == ncclSuccess)
+        fwrite(text, 1, bytes, stderr);
     free(text);
-    return ncclSuccess;
+    return result;
 }
 
 ncclResult_t ncclCommDump(ncclComm_t comm)

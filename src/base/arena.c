@@ -6,8 +6,10 @@
 
 /* A longer table has a block to itself. So has each under AddressSanitizer, which can then guard its end. */
 #ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
 #define SHARED_BYTES ((size_t)0)
 #else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)0)
 #define SHARED_BYTES (32 * TUTTI_KIB)
 #endif
 
@@ -24,7 +26,9 @@ static char *add_block(struct tutti_arena *arena, size_t bytes, bool clears)
         return NULL;
     block->next = arena->blocks;
     arena->blocks = block;
-    return (char *)block + (TUTTI_LINE_BYTES - (uintptr_t)block % TUTTI_LINE_BYTES);
+    size_t gap_bytes = TUTTI_LINE_BYTES - (uintptr_t)block % TUTTI_LINE_BYTES;
+    ASAN_POISON_MEMORY_REGION((char *)block + gap_bytes + bytes, TUTTI_LINE_BYTES - gap_bytes);
+    return (char *)block + gap_bytes;
 }
 
 static void *take(struct tutti_arena *arena, size_t bytes, bool clears)

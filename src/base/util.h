@@ -75,6 +75,15 @@ static inline uint64_t tutti_hash_text(uint64_t chain, const char *text)
     return chain;
 }
 
+/* Ends a text from outside after `length` bytes, and makes it printable. */
+static inline void tutti_text_end(char *text, size_t length)
+{
+    text[length] = '\0';
+    for (; *text; text++)
+        if ((unsigned char)*text < ' ' || *text == 0x7f)
+            *text = '?';
+}
+
 static inline struct timespec tutti_timespec_of(uint64_t ns)
 {
     struct timespec time = { (time_t)(ns / TUTTI_SECOND_NS), (long)(ns % TUTTI_SECOND_NS) };

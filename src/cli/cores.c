@@ -20,7 +20,7 @@ static int first_sibling(int cpu)
     return first >= 0 && first < cpu ? (int)first : cpu;
 }
 
-void tutti_cores_read(struct tutti_cores *cores)
+void tutti_cores_read(struct tutti_core_map *cores)
 {
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed))
@@ -39,7 +39,7 @@ void tutti_cores_read(struct tutti_cores *cores)
     }
 }
 
-static cpu_set_t cpus_of_cores(const struct tutti_cores *cores, int first, int count)
+static cpu_set_t cpus_of_cores(const struct tutti_core_map *cores, int first, int count)
 {
     cpu_set_t cpus;
     CPU_ZERO(&cpus);
@@ -49,7 +49,7 @@ static cpu_set_t cpus_of_cores(const struct tutti_cores *cores, int first, int c
     return cpus;
 }
 
-cpu_set_t tutti_cores_share(const struct tutti_cores *cores, int rank, int ranks)
+cpu_set_t tutti_cores_share(const struct tutti_core_map *cores, int rank, int ranks)
 {
     int each = cores->count / ranks;
     if (each > 0)
@@ -64,7 +64,7 @@ cpu_set_t tutti_cores_share(const struct tutti_cores *cores, int rank, int ranks
     return cpus;
 }
 
-void tutti_cores_pin(const struct tutti_cores *cores, int rank, int ranks)
+void tutti_cores_pin(const struct tutti_core_map *cores, int rank, int ranks)
 {
     cpu_set_t cpus = tutti_cores_share(cores, rank, ranks);
     if (sched_setaffinity(0, sizeof cpus, &cpus))

@@ -22,7 +22,7 @@ static void print_gpu(int device)
 static void print_machine(void)
 {
     struct tutti_platform platform;
-    struct tutti_cores cores;
+    struct tutti_core_map cores;
     tutti_require(tutti_platform_get(&platform), "describe this machine");
     tutti_cores_read(&cores);
 

@@ -27,7 +27,7 @@ enum { STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNALLED = 1
 
 struct job {
     const struct tutti_launch *launch;
-    struct tutti_cores cores;
+    struct tutti_core_map cores;
     sigset_t watched, callers_mask;
     pid_t launcher;
     pid_t group; /* the launcher's; 0 if it has no id in this PID namespace, and so cannot be rejoined */

@@ -118,3 +118,14 @@ ncclResult_t tutti_comm_refuse(const char *function, ncclComm_t comm, uint32_t s
                           (void *)comm);
     }
 }
+
+ncclResult_t tutti_comm_visit_from(const char *function, ncclComm_t comm, enum tutti_comm_state least)
+{
+    uint32_t state = tutti_comm_visit(comm);
+    if (state >= least)
+        return ncclSuccess;
+    if (state != TUTTI_COMM_CLOSED)
+        tutti_comm_depart(comm);
+    return tutti_comm_refuse(function, comm,
+                             comm->state == TUTTI_COMM_INHERITED ? TUTTI_COMM_INHERITED : state);
+}

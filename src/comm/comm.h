@@ -61,15 +61,17 @@ __attribute__((cold)) ncclResult_t tutti_comm_refuse(const char *function, ncclC
 
 /* Returns the state. Unless that is TUTTI_COMM_CLOSED, tutti_comm_depart() is due. */
 uint32_t tutti_comm_visit(ncclComm_t comm);
+/* Starts a visit only if the state is at least `least`, and otherwise refuses. */
+ncclResult_t tutti_comm_visit_from(const char *function, ncclComm_t comm, enum tutti_comm_state least);
 void tutti_comm_depart(ncclComm_t comm);
 
-/* The same for operations, which cannot afford a fence: the thread that aborts makes up for it.
- * Fails unless the communicator is open and its team is well. */
+/* The same for operations, which cannot afford a fence: the thread that aborts makes up for it. */
 static inline void tutti_comm_exit(ncclComm_t comm)
 {
     atomic_store_explicit(&comm->is_entered, false, memory_order_release);
 }
 
+/* Fails unless the communicator is open and its team is well. */
 static inline ncclResult_t tutti_comm_enter(const char *function, ncclComm_t comm)
 {
     uint32_t state = atomic_load_explicit(&comm->state, memory_order_relaxed);

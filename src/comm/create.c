@@ -213,12 +213,7 @@ static void *give_birth(void *argument)
 static ncclResult_t visit_parent(struct tutti_comm_request *request)
 {
     ncclComm_t parent = request->parent;
-    uint32_t state = tutti_comm_visit(parent);
-    if (state < TUTTI_COMM_OPEN) {
-        if (state != TUTTI_COMM_CLOSED)
-            tutti_comm_depart(parent);
-        return tutti_comm_refuse(request->function, parent, state);
-    }
+    TUTTI_TRY(tutti_comm_visit_from(request->function, parent, TUTTI_COMM_OPEN));
     parent->errands += !request->is_blocking;
     tutti_comm_note_birth(parent, ncclSuccess);
     return ncclSuccess;
@@ -261,6 +256,9 @@ static void call_off(struct birth *birth, ncclResult_t result)
         pthread_join(birth->thread, NULL);
         birth->comm = comm;
     }
+    if (birth->request.parent && birth->request.meeting)
+        tutti_comm_refuse_meeting(birth->request.parent, birth->request.meeting);
+    birth->request.meeting = 0;
     settle(birth, result);
     conclude(birth, false);
 }

@@ -84,7 +84,7 @@ static void *finish_in_background(void *argument)
     ncclComm_t comm = argument;
     ncclResult_t result = finish(comm);
     if (result != ncclSuccess && !comm->team.aborted)
-        tutti_team_fail(&comm->team, result, "rank %d: %s", comm->team.rank, tutti_error_last());
+        tutti_team_fail_for_last_error(&comm->team, result);
     comm->errands--;
     tutti_comm_depart(comm);
     return NULL;
@@ -92,8 +92,9 @@ static void *finish_in_background(void *argument)
 
 ncclResult_t tutti_comm_finalize(ncclComm_t comm)
 {
-    uint32_t open = TUTTI_COMM_OPEN;
-    atomic_compare_exchange_strong(&comm->state, &open, TUTTI_COMM_FINALIZED);
+    uint32_t state = comm->state;
+    if (state == TUTTI_COMM_OPEN || state == TUTTI_COMM_SUSPENDED)
+        atomic_compare_exchange_strong(&comm->state, &state, TUTTI_COMM_FINALIZED);
     ncclResult_t result;
     if (comm->is_blocking) {
         result = finish(comm);

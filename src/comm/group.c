@@ -176,7 +176,7 @@ static ncclResult_t add(ncclComm_t comm, const struct tutti_call *call, ncclResu
     if (started == ncclSuccess)
         held = tutti_group_remember(hold_call(current, comm, call));
     if (held != ncclSuccess) /* the call has lost its place in the order */
-        tutti_team_fail(&comm->team, held, "rank %d: %s", comm->team.rank, tutti_error_last());
+        tutti_team_fail_for_last_error(&comm->team, held);
     tutti_comm_exit(comm);
     TUTTI_TRY(started);
     tutti_group_remember(refusal);
@@ -365,9 +365,10 @@ static ncclResult_t run_registrations(struct group *group, ncclResult_t result)
 {
     size_t count = group->registration_count;
     clear(group);
-    for (size_t i = 0; i < count && result != ncclSuccess; i++)
+    for (size_t i = 0; i < count && result != ncclSuccess && result != ncclInProgress; i++)
         group->registrations[i].failure = result;
-    return tutti_windows_register(group->registrations, count);
+    TUTTI_TRY(tutti_windows_register(group->registrations, count));
+    return result;
 }
 
 ncclResult_t tutti_group_end(void)

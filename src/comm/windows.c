@@ -55,9 +55,7 @@ static ncclResult_t prepare(struct attempt *attempt)
             tutti_rma_create(&comm->team, (char *)comm->team.area + tutti_comm_rma_offset(comm->team.size),
                              comm->cuda ? tutti_cuda_rma_memory : &tutti_rma_host_memory, comm->cuda, &rma);
     comm->rma = rma;
-    return result == ncclSuccess
-               ? result
-               : tutti_team_fail(&comm->team, result, "rank %d: %s", comm->team.rank, tutti_error_last());
+    return result == ncclSuccess ? result : tutti_team_fail_for_last_error(&comm->team, result);
 }
 
 static ncclResult_t bid(struct attempt *attempt, struct tutti_window_bid *own)

@@ -40,9 +40,4 @@ ncclResult_t tutti_ips_list(tutti_ip *ips, int most, int *count);
 /* The same for the addresses of a host. */
 ncclResult_t tutti_ips_resolve(const char *host, tutti_ip *ips, int most, int *count);
 
-/* Hashes. Processes share the first if they run on the same cores, and the second if they can meet on a Unix
- * socket and NCCL_HOSTID lets them. */
-uint64_t tutti_kernel_id(void);
-uint64_t tutti_machine_id(void);
-
 #endif

@@ -1,7 +1,6 @@
 #include "link/circle.h"
 
 #include "base/yield.h"
-#include "link/greeting.h"
 #include "link/idle.h"
 #include "link/lateness.h"
 #include "link/watch.h"

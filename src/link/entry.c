@@ -1,7 +1,5 @@
 #include "link/entry.h"
 
-#include "link/greeting.h"
-
 #define HEAD_BYTES offsetof(struct tutti_entry, text)
 
 size_t tutti_entry_bytes(const struct tutti_entry *entry)

@@ -11,14 +11,6 @@ size_t tutti_greeting_bytes(const struct tutti_greeting *greeting)
     return HEAD_BYTES + strlen(greeting->text);
 }
 
-void tutti_text_end(char *text, size_t length)
-{
-    text[length] = '\0';
-    for (; *text; text++)
-        if ((unsigned char)*text < ' ' || *text == 0x7f)
-            *text = '?';
-}
-
 bool tutti_greeting_decode(struct tutti_greeting *greeting, size_t bytes, const uint64_t secret[2])
 {
     if (bytes < HEAD_BYTES || bytes >= HEAD_BYTES + sizeof greeting->text)

@@ -20,7 +20,4 @@ size_t tutti_greeting_bytes(const struct tutti_greeting *greeting);
  * returns true the sender knows the secret, every field is in range, and both texts are printable. */
 bool tutti_greeting_decode(struct tutti_greeting *greeting, size_t bytes, const uint64_t secret[2]);
 
-/* Ends a text from outside after `length` bytes, and makes it printable. */
-void tutti_text_end(char *text, size_t length);
-
 #endif

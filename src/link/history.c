@@ -169,30 +169,3 @@ ncclResult_t tutti_team_compare_calls(struct tutti_team *team)
             TUTTI_TRY(tutti_history_compare(team, witness_of(team, peer)));
     return ncclSuccess;
 }
-
-void tutti_team_fail_uneven(struct tutti_team *team, struct tutti_signature call, const int ranks[2],
-                            const size_t bytes[2])
-{
-    size_t element_bytes = tutti_type_bytes(call.type);
-    tutti_team_fail(
-        team, ncclInvalidUsage,
-        "ranks disagree on %s: rank %d has sendcounts[%d] = %zu, but rank %d has recvcounts[%d] = %zu",
-        tutti_signature_describe(call).text, ranks[0], ranks[1], bytes[0] / element_bytes, ranks[1], ranks[0],
-        bytes[1] / element_bytes);
-}
-
-void tutti_team_fail_transfer(struct tutti_team *team, struct tutti_signature one,
-                              struct tutti_signature other)
-{
-    struct tutti_signature calls[] = { one, other };
-    const int ranks[] = { other.root, one.root };
-    if (one.op != other.op) {
-        int refuser = other.op > one.op;
-        enum tutti_kind kind =
-            team->control->seats[ranks[refuser]].refused_kind; /* a remote seat may lack it */
-        calls[refuser] = tutti_signature_refused(tutti_kind_is_collective(kind) ? calls[refuser].kind : kind);
-    }
-    tutti_team_fail(
-        team, ncclInvalidUsage, "a send and its receive disagree: rank %d called %s, but rank %d called %s",
-        ranks[0], tutti_signature_describe(calls[0]).text, ranks[1], tutti_signature_describe(calls[1]).text);
-}

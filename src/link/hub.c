@@ -144,12 +144,6 @@ static void listen_once(struct hub *hub)
         accept_caller(hub);
 }
 
-static bool never(void *context)
-{
-    (void)context;
-    return false;
-}
-
 static int count_local_ranks(const struct tutti_team *team)
 {
     return team->has_envoys ? tutti_team_local_size(team) : team->size - (int)team->control->remote_seats;
@@ -162,7 +156,7 @@ static void examine(struct hub *hub, uint64_t waited_ns)
     for (int rank = team->size - 1; rank >= 0; rank--)
         if (tutti_team_expects(team, rank))
             awaited.peer = rank;
-    adopt(hub, tutti_team_examine(&awaited, waited_ns, never, NULL));
+    adopt(hub, tutti_team_examine(&awaited, waited_ns, tutti_never, NULL));
 }
 
 ncclResult_t tutti_hub_serve(struct tutti_team *team, int listener, struct tutti_greeting *own)

@@ -113,7 +113,7 @@ static void join_mesh(const struct joiner *joiner)
 {
     struct tutti_team *team = joiner->team;
     const struct tutti_root *root = &joiner->request->root;
-    bool is_beside_maker = root->kind == TUTTI_ROOT_MAKER && root->machine == tutti_machine_id();
+    bool is_beside_maker = tutti_root_is_maker_here(root);
     if (is_beside_maker && !root->ip_count)
         return;
     team->hub_node = tutti_mesh_join(team, root, is_beside_maker ? MAKER_DELAY_NS : 0);

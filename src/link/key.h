@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "link/address.h"
+#include "link/machine.h"
 
 /* Names a team and admits its ranks. */
 struct tutti_team_key {
@@ -38,6 +39,11 @@ struct tutti_root {
     uint8_t kind, ip_count;
     tutti_ip ips[TUTTI_ROOT_IPS];
 };
+
+static inline bool tutti_root_is_maker_here(const struct tutti_root *root)
+{
+    return root->kind == TUTTI_ROOT_MAKER && root->machine == tutti_machine_id();
+}
 
 /* What a team is called in reports and logs. It gives nothing away. */
 static inline uint64_t tutti_team_key_label(const struct tutti_team_key *key)

@@ -30,13 +30,6 @@ struct box {
     char text[TUTTI_LETTER_BYTES];
 };
 
-/* One that came while another drawer was polled. */
-struct tutti_held_letter {
-    struct tutti_held_letter *next;
-    struct tutti_envelope envelope;
-    char text[];
-};
-
 struct tutti_post {
     pthread_mutex_t mutex;
     atomic_int users;
@@ -172,16 +165,24 @@ static struct tutti_drawer *addressee_of(const struct tutti_post *post, const st
     return drawer && head->envelope.sender >= 0 && head->envelope.sender < drawer->peers ? drawer : NULL;
 }
 
-static void hold(struct tutti_drawer *drawer, const struct box *box)
+struct tutti_kept_letter *tutti_drawer_keep(const struct tutti_drawer *drawer,
+                                            const struct tutti_envelope *envelope, const char *text)
 {
-    const struct tutti_envelope *envelope = &box->head.envelope;
-    struct tutti_held_letter *letter = malloc(sizeof *letter + envelope->bytes);
+    struct tutti_kept_letter *letter = malloc(sizeof *letter + envelope->bytes);
     if (!letter) {
         tutti_drawer_note_error(drawer, envelope->sender, ENOMEM);
-        return;
+        return NULL;
     }
-    *letter = (struct tutti_held_letter){ NULL, *envelope };
-    memcpy(letter->text, box->text, envelope->bytes);
+    *letter = (struct tutti_kept_letter){ NULL, *envelope };
+    memcpy(letter->text, text, envelope->bytes);
+    return letter;
+}
+
+static void hold(struct tutti_drawer *drawer, const struct box *box)
+{
+    struct tutti_kept_letter *letter = tutti_drawer_keep(drawer, &box->head.envelope, box->text);
+    if (!letter)
+        return;
     if (drawer->held)
         drawer->last_held->next = letter;
     else
@@ -226,11 +227,11 @@ bool tutti_drawer_poll(struct tutti_drawer *drawer, bool insists)
     post_inboxes(post);
     int count = post->network->poll(post->endpoint, done, POLLED_AT_ONCE),
         owned = sort(drawer, done, count, own);
-    struct tutti_held_letter *held = drawer->held ? atomic_exchange(&drawer->held, NULL) : NULL;
+    struct tutti_kept_letter *held = drawer->held ? atomic_exchange(&drawer->held, NULL) : NULL;
     pthread_mutex_unlock(&post->mutex);
 
     bool has_moved = count || held;
-    for (struct tutti_held_letter *next; held; held = next) {
+    for (struct tutti_kept_letter *next; held; held = next) {
         next = held->next;
         drawer->open_letter(drawer, &held->envelope, held->text);
         free(held);
@@ -317,7 +318,7 @@ void tutti_drawer_detach(struct tutti_drawer *drawer)
         box->drawer = box->drawer == drawer ? NULL : box->drawer;
     pthread_mutex_unlock(&post->mutex);
 
-    for (struct tutti_held_letter *letter = drawer->held, *next; letter; letter = next) {
+    for (struct tutti_kept_letter *letter = drawer->held, *next; letter; letter = next) {
         next = letter->next;
         free(letter);
     }

@@ -28,6 +28,12 @@ struct tutti_envelope {
     uint64_t bytes;
 };
 
+struct tutti_kept_letter {
+    struct tutti_kept_letter *next;
+    struct tutti_envelope envelope;
+    char text[];
+};
+
 struct tutti_drawer {
     /* Its owner's. */
     uint64_t name;
@@ -36,9 +42,9 @@ struct tutti_drawer {
     /* It may not call the post. */
     void (*open_letter)(struct tutti_drawer *drawer, const struct tutti_envelope *envelope, const char *text);
 
-    struct tutti_post *post; /* NULL while it is detached */
-    int outboxes;            /* that hold its letters */
-    struct tutti_held_letter *_Atomic held, *last_held;
+    struct tutti_post *post;                            /* NULL while it is detached */
+    int outboxes;                                       /* that hold its letters */
+    struct tutti_kept_letter *_Atomic held, *last_held; /* that came while another was polled */
     struct tutti_drawer *next;
 };
 
@@ -61,6 +67,10 @@ bool tutti_drawer_send(struct tutti_drawer *drawer, int peer, const struct tutti
 /* Drives the endpoint, and opens the drawer's letters in order. Returns whether anything has completed.
  * Unless it `insists`, it may leave that to another thread that is using the post. */
 bool tutti_drawer_poll(struct tutti_drawer *drawer, bool insists);
+
+/* A copy for the caller to free. Without the memory it gives NULL, and notes that error. */
+struct tutti_kept_letter *tutti_drawer_keep(const struct tutti_drawer *drawer,
+                                            const struct tutti_envelope *envelope, const char *text);
 
 static inline void tutti_drawer_note_error(const struct tutti_drawer *drawer, int peer, int error)
 {

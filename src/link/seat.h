@@ -78,7 +78,8 @@ enum tutti_seat_state {
 /* What calls to a remote rank have shown. */
 enum tutti_absence { TUTTI_PRESENT, TUTTI_HAS_LEFT, TUTTI_HAS_ENDED, TUTTI_IS_UNREACHABLE };
 
-/* What one rank publishes. Only that rank writes it, but for `is_blamed`. */
+/* What one rank publishes. Others write only `is_blamed` and `is_claimed`, and the copy of a remote rank's.
+ */
 struct tutti_seat {
     _Alignas(TUTTI_APART_BYTES) _Atomic uint32_t state;
     atomic_bool is_blamed; /* for a failure: it was gone or late when it was needed */

@@ -97,5 +97,5 @@ ncclResult_t tutti_team_agree(struct tutti_team *team, ncclResult_t mine)
     if (mine == ncclSuccess)
         return gather_in_seats(team, NULL, 0);
     atomic_store(&team->failure_logged, true);
-    return tutti_team_fail(team, mine, "rank %d: %s", team->rank, tutti_error_last());
+    return tutti_team_fail_for_last_error(team, mine);
 }

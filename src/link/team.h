@@ -204,6 +204,9 @@ ncclResult_t tutti_team_await_calls(struct tutti_team *team);
 TUTTI_PRINTF(3)
 __attribute__((cold)) ncclResult_t tutti_team_fail(struct tutti_team *team, ncclResult_t result,
                                                    const char *format, ...);
+/* The same, with this rank's number and the calling thread's last error. */
+__attribute__((cold)) ncclResult_t tutti_team_fail_for_last_error(struct tutti_team *team,
+                                                                  ncclResult_t result);
 /* The same for a send and a receive that differ; each names the other's rank. */
 void tutti_team_fail_transfer(struct tutti_team *team, struct tutti_signature one,
                               struct tutti_signature other);
@@ -252,6 +255,9 @@ struct tutti_awaited {
     int peer;
     struct tutti_signature call; /* of kind TUTTI_KIND_COUNT outside the data path */
 };
+
+/* For a caller that knows that its wait has not ended. */
+bool tutti_never(void *context);
 
 /* Succeeds unless `rank` has left or died and the wait has not `ended(context)` after all. */
 ncclResult_t tutti_team_require(const struct tutti_awaited *awaited, int rank, bool (*ended)(void *),

@@ -10,9 +10,8 @@ static const uint64_t LEAST_PAUSE_NS = 50 * TUTTI_US_NS, MOST_PAUSE_NS = 200 * T
 struct tutti_uplink tutti_uplink_create(const struct tutti_root *root, uint64_t delay_ns)
 {
     uint64_t due_ns = tutti_now_ns() + delay_ns;
-    struct tutti_uplink uplink = { *root,
-                                   root->kind == TUTTI_ROOT_MAKER && root->machine == tutti_machine_id(),
-                                   .started_ns = due_ns, .due_ns = due_ns };
+    struct tutti_uplink uplink = { *root, tutti_root_is_maker_here(root), .started_ns = due_ns,
+                                   .due_ns = due_ns };
     if (uplink.is_beside_root && root->ip_count) {
         uplink.root.ips[0] = tutti_ip_loopback();
         uplink.root.ip_count = 1;

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "link/greeting.h"
 #include "link/history.h"
 
 static const uint64_t TICK_NS = 10 * TUTTI_MS_NS, ASK_NS = 100 * TUTTI_MS_NS, CALL_NS = 5 * TUTTI_SECOND_NS;

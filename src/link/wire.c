@@ -132,13 +132,9 @@ void tutti_wire_deliver(struct tutti_wire *wire, const struct tutti_envelope *en
         hand_over(wire, parcel, envelope, text);
         return;
     }
-    struct tutti_early_letter *letter = malloc(sizeof *letter + envelope->bytes);
-    if (!letter) {
-        tutti_drawer_note_error(&wire->drawer, envelope->sender, ENOMEM);
+    struct tutti_kept_letter *letter = tutti_drawer_keep(&wire->drawer, envelope, text);
+    if (!letter)
         return;
-    }
-    *letter = (struct tutti_early_letter){ NULL, *envelope };
-    memcpy(letter->text, text, envelope->bytes);
     *(peer->early ? &peer->last_early->next : &peer->early) = letter;
     peer->last_early = letter;
 }
@@ -146,7 +142,7 @@ void tutti_wire_deliver(struct tutti_wire *wire, const struct tutti_envelope *en
 static void await_letter(struct tutti_wire *wire, struct tutti_parcel *parcel)
 {
     struct tutti_correspondent *peer = &wire->peers[parcel->peer];
-    struct tutti_early_letter *letter = peer->early, *previous = NULL;
+    struct tutti_kept_letter *letter = peer->early, *previous = NULL;
     for (; letter && !matches(parcel, &letter->envelope); letter = letter->next)
         previous = letter;
     if (!letter) {
@@ -236,7 +232,7 @@ void tutti_wire_discard(struct tutti_wire *wire, uint64_t last_label)
 {
     pthread_mutex_lock(&wire->mutex);
     for (struct tutti_correspondent *peer = wire->peers; peer < wire->peers + wire->owner.ranks; peer++) {
-        for (struct tutti_early_letter **link = &peer->early, *letter; (letter = *link);) {
+        for (struct tutti_kept_letter **link = &peer->early, *letter; (letter = *link);) {
             if (letter->envelope.label > last_label) {
                 peer->last_early = letter;
                 link = &letter->next;

@@ -25,13 +25,6 @@ enum tutti_parcel_step {
     TUTTI_FOR_COMPLETION
 };
 
-/* One that came before its parcel was started. */
-struct tutti_early_letter {
-    struct tutti_early_letter *next;
-    struct tutti_envelope envelope;
-    char text[];
-};
-
 /* Farewells and their answers do not count. */
 struct tutti_tally {
     uint64_t letters, freight;
@@ -41,10 +34,10 @@ struct tutti_correspondent {
     bool is_known, takes_freight, has_left, is_owed_answer, is_told, has_answered;
     struct tutti_tally sent, received, due; /* the last as its farewell has announced */
     uint64_t answerable_ns;
-    int copies;                   /* for it, that have yet to be posted */
-    struct tutti_parcel *bundle;  /* one of those, which is being filled */
-    struct tutti_parcel *waiting; /* for a letter of its */
-    struct tutti_early_letter *early, *last_early;
+    int copies;                                   /* for it, that have yet to be posted */
+    struct tutti_parcel *bundle;                  /* one of those, which is being filled */
+    struct tutti_parcel *waiting;                 /* for a letter of its */
+    struct tutti_kept_letter *early, *last_early; /* that came before their parcels were started */
 };
 
 struct tutti_wire {

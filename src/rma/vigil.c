@@ -19,17 +19,13 @@ static bool has_given_up(const struct tutti_team *team, int rank)
     return state == TUTTI_SEAT_ABORTED || state == TUTTI_SEAT_REVOKED;
 }
 
-static bool never(void *unused)
-{
-    return (void)unused, false;
-}
-
 /* An abort withdraws a peer's windows, and is then the better message. */
 static void blame_abort(struct tutti_rma *rma, const struct tutti_gin_fault *fault)
 {
     if (rma->team && fault->verdict == TUTTI_GIN_STALE_THERE && !tutti_team_is_interrupted(rma->team) &&
         has_given_up(rma->team, fault->peer))
-        tutti_team_require(&(struct tutti_awaited){ rma->team, fault->peer, WAIT }, fault->peer, never, NULL);
+        tutti_team_require(&(struct tutti_awaited){ rma->team, fault->peer, WAIT }, fault->peer, tutti_never,
+                           NULL);
 }
 
 ncclResult_t tutti_host_gin_refuse(struct tutti_rma *owner, const struct tutti_gin_fault *fault)

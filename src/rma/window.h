@@ -23,9 +23,9 @@ struct tutti_window_outcome {
     uint32_t failure, needs_proxy;
 };
 
-/* Each fails alike on all ranks. The caller then frees any window that it has got. */
 ncclResult_t tutti_window_bid(struct tutti_rma *rma, void *buffer, size_t bytes,
                               struct tutti_window_bid *bid);
+/* These two fail alike on all ranks. The caller then frees any window that it has got. */
 ncclResult_t tutti_window_map(struct tutti_rma *rma, const struct tutti_window_bid *bids,
                               struct tutti_window **made, struct tutti_window_outcome *outcome);
 ncclResult_t tutti_window_commit(struct tutti_rma *rma, const struct tutti_window_outcome *outcomes);

@@ -4,7 +4,7 @@
 
 #include "trace/event.h"
 
-/* These three need TUTTI_LOCK_RECORDER. */
+/* The first two need TUTTI_LOCK_RECORDER. */
 
 /* Creates a new file, named after `pattern`, this process and `host`. Warns if it cannot. */
 bool tutti_log_file_open(const char *pattern, const char *host);

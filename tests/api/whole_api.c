@@ -125,6 +125,9 @@ TUTTI_TEST_RANKS(WholeApi, SuspendFreesStagingUntilTheResume, EXACTLY(2), .layou
         TUTTI_ASSERT_OK(ncclCommResume(self->comm));
         ASSERT_REFUSED(ncclCommResume(self->comm), ncclInvalidUsage, "suspended");
     }
+    TUTTI_ASSERT_OK(ncclCommSuspend(self->comm, NCCL_SUSPEND_MEM));
+    TUTTI_ASSERT_OK(ncclCommFinalize(self->comm));
+    ASSERT_REFUSED(ncclCommResume(self->comm), ncclInvalidUsage, "suspended");
 }
 
 TUTTI_TEST_ISOLATED(WholeApi, ParametersAreTheSettings, QUIET,

@@ -180,6 +180,24 @@ TUTTI_TEST_RANKS(Windows, AGraphTakesNewSignalsEachTime, EXACTLY(2), GPU, BOTH_B
     ring_destroy(ring);
 }
 
+TUTTI_TEST_RANKS(Windows, RegisterBesideAnInitThatDoesNotBlock, EXACTLY(2), .layouts = TUTTI_TEST_PROCESSES)
+{
+    struct window window = { .handle = NULL };
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    ncclUniqueId id;
+    ncclComm_t other;
+    config.blocking = 0;
+    ASSERT_KIT(tutti_kit_buffer_create(&window.buffer, rank_memory(self), 16, rank_is_gpu(self)));
+    TUTTI_ASSERT_OK(ncclGetUniqueId(&id));
+    TUTTI_ASSERT_OK(ncclGroupStart());
+    ncclCommInitRankConfig(&other, 1, id, 0, &config);
+    TUTTI_ASSERT_OK(ncclCommWindowRegister(self->comm, window.buffer.data, 16, &window.handle, 0));
+    TUTTI_ASSERT_EQ(ncclGroupEnd(), ncclInProgress);
+    TUTTI_ASSERT(window.handle);
+    TUTTI_ASSERT_OK(ncclCommAbort(other));
+    window_destroy(self, &window);
+}
+
 TUTTI_TEST_RANKS(Windows, OneThreadRegistersAndPutsForAllRanks, EXACTLY(3), .layouts = TUTTI_TEST_ONE_THREAD)
 {
     struct window windows[3];

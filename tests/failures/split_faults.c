@@ -57,6 +57,31 @@ TUTTI_TEST_RANKS(SplitFault, AllNameTheRankThatIsLate, FIVE_HOSTS)
     }
 }
 
+static void *abort_comm(void *comm)
+{
+    ncclCommAbort(comm);
+    return NULL;
+}
+
+/* Rank 2's group also splits a communicator that another thread aborts before the group's end. */
+TUTTI_TEST_RANKS(SplitFault, AllLearnOfASplitThatIsCalledOff, FIVE_HOSTS)
+{
+    ncclComm_t lone, children[2];
+    pthread_t aborter;
+    TUTTI_ASSERT_OK(ncclCommSplit(self->comm, self->rank, 0, &lone, NULL));
+    TUTTI_ASSERT_OK(ncclGroupStart());
+    TUTTI_ASSERT_OK(split_whole(self->comm, &children[0]));
+    if (self->rank == 2)
+        TUTTI_ASSERT_OK(split_whole(lone, &children[1]));
+    TUTTI_ASSERT_EQ(pthread_create(&aborter, NULL, abort_comm, lone), 0);
+    pthread_join(aborter, NULL);
+    if (self->rank == 2)
+        ASSERT_REFUSED(ncclGroupEnd(), ncclInvalidArgument, "not a live communicator");
+    else
+        ASSERT_REFUSED(ncclGroupEnd(), ncclInvalidUsage, "rank 2's part");
+    parent_check(self, self->comm);
+}
+
 TUTTI_TEST_RANKS(SplitFault, AllNameTheRankThatHasDied, FIVE_HOSTS)
 {
     int victim = (int)(tutti_kit_random(tutti_test_seed(), 0) % 5);

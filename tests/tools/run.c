@@ -118,7 +118,7 @@ TUTTI_TEST(Run, LeavesNothingBehindWhenKilled)
 
 TUTTI_TEST(Run, PinsWithinTheAllowedCpus)
 {
-    struct tutti_cores cores;
+    struct tutti_core_map cores;
     tutti_cores_read(&cores);
     if (cores.count < 2)
         TUTTI_TEST_SKIP("needs two cores");
@@ -128,7 +128,7 @@ TUTTI_TEST(Run, PinsWithinTheAllowedCpus)
     ASSERT_PRINTS(0, "1\n", "taskset -c %d tutti run -n 3 %s", sched_getcpu(), count_masks);
 }
 
-static unsigned share_mask(const struct tutti_cores *cores, int rank, int ranks)
+static unsigned share_mask(const struct tutti_core_map *cores, int rank, int ranks)
 {
     cpu_set_t cpus = tutti_cores_share(cores, rank, ranks);
     unsigned mask = 0;
@@ -140,7 +140,7 @@ static unsigned share_mask(const struct tutti_cores *cores, int rank, int ranks)
 TUTTI_TEST(Run, SharesOutWholeCoresThenHardwareThreads)
 {
     /* Four cores, with CPUs c and c + 4. */
-    struct tutti_cores cores = { .count = 4 };
+    struct tutti_core_map cores = { .count = 4 };
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
         cores.core_of_cpu[cpu] = cpu < 8 ? cpu % 4 : -1;
 

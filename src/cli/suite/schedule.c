@@ -42,7 +42,7 @@ void tutti_schedule_begin(struct tutti_run *run)
     sigprocmask(SIG_BLOCK, &machine.watched, NULL);
     tutti_children_adopt();
 
-    struct tutti_cores cores;
+    struct tutti_core_map cores;
     tutti_cores_read(&cores);
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
         machine.cores += cores.core_of_cpu[cpu] >= 0;

@@ -218,7 +218,7 @@ void *tutti_service_run(void *cuda)
     struct tutti_visit visit;
     ncclResult_t result = tutti_device_enter(service.cuda->device, &visit);
     if (result != ncclSuccess) {
-        tutti_team_fail(team, result, "rank %d: %s", team->rank, tutti_error_last());
+        tutti_team_fail_for_last_error(team, result);
         return NULL;
     }
     for (uint32_t answered = 0, heard; heard = desk->bell, !service.cuda->is_closing;) {

@@ -341,7 +341,7 @@ ncclResult_t tutti_cuda_finish(struct tutti_cuda *cuda)
     if (result == ncclSuccess)
         return result;
     if (!tutti_team_is_interrupted(cuda->team))
-        tutti_team_fail(cuda->team, result, "rank %d: %s", cuda->team->rank, tutti_error_last());
+        tutti_team_fail_for_last_error(cuda->team, result);
     tutti_cuda_abandon_host_memory(cuda);
     return result;
 }

@@ -254,7 +254,7 @@ static void hand_over(struct tutti_desk *desk)
     if (desk->waiters || desk->helper == DRIVING) { /* it may be asleep, and not listen for what is new */
         tutti_doorbell_ring(team, desk->host->own_ring);
     } else if (engage_helper(desk) != ncclSuccess) {
-        tutti_team_fail(team, ncclSystemError, "rank %d: %s", team->rank, tutti_error_last());
+        tutti_team_fail_for_last_error(team, ncclSystemError);
         drive(desk, NULL, 0);
     } else if (desk->helper == ASLEEP || desk->callbacks) {
         pthread_cond_signal(&desk->nudged);
