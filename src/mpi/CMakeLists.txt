@@ -3,7 +3,7 @@
 function(add_mpi_layer abi)
     if(${abi}_FOUND)
         add_library(tutti_${abi} SHARED collectives.c decode.c first_sums.c founding.c layout.c mirror.c operation.c
-            packer.c progress.c report.c requests.c served.c types.c view.c)
+            packer.c progress.c report.c requests.c served.c twin.c types.c view.c)
         target_link_libraries(tutti_${abi} PRIVATE tutti_core tutti_cuda tutti_plan tutti_reduce PkgConfig::${abi})
         set_target_properties(tutti_${abi} PROPERTIES C_VISIBILITY_PRESET default) # MPICH's header says nothing
         target_link_options(tutti_${abi} PRIVATE LINKER:-z,nodelete LINKER:--as-needed

@@ -36,7 +36,7 @@ TUTTI_INLINE int serve(struct tutti_mpi_operation *operation, enum tutti_kind ki
                                                        : tutti_mpi_issue(operation, kind, served->comm, NULL);
     else if (result == TUTTI_MPI_DECLINED)
         return pass(operation);
-    tutti_mpi_count(result == TUTTI_MPI_DONE ? TUTTI_MPI_SERVED_ON_GPUS : TUTTI_MPI_SERVED);
+    tutti_mpi_count(TUTTI_MPI_SERVED);
     return result == TUTTI_MPI_DONE
                ? MPI_SUCCESS
                : tutti_mpi_code(operation->call.handle, tutti_mpi_conclude(operation, result));
@@ -75,15 +75,20 @@ static ncclResult_t queue(struct tutti_mpi_request *request, struct tutti_mpi_se
     struct tutti_mpi_operation *operation = &request->operation;
     enum tutti_kind kind = operation->call.kind;
     TUTTI_TRY(tutti_mpi_prepare(operation, kind, served, false));
-    ncclResult_t result = keep_counts(request);
+    ncclResult_t result = TUTTI_UNLIKELY(operation->votes_later)
+                              ? tutti_mpi_take_vote(served, &request->vote, &request->objects)
+                              : keep_counts(request);
     if (result == ncclSuccess && tutti_shape_is_uneven(tutti_shape_of(kind)))
         result = TUTTI_ARRAY_RESERVE(request->extents, request->extent_capacity,
                                      2 * (size_t)served->comm->team.size);
     if (result != ncclSuccess)
         return tutti_mpi_refuse(served, kind, result);
-    struct tutti_call call;
-    TUTTI_TRY(tutti_mpi_take_call(operation, served, &call));
-    tutti_mpi_request_queue(request, &call, served);
+    if (TUTTI_LIKELY(!tutti_mpi_is_deferred(operation))) {
+        struct tutti_call call;
+        TUTTI_TRY(tutti_mpi_take_call(operation, served, &call));
+        tutti_call_keep(&call, &request->call, &(struct tutti_extent *){ request->extents });
+    }
+    tutti_mpi_request_queue(request, served);
     return ncclSuccess;
 }
 

@@ -43,7 +43,7 @@ static bool all_are_willing(MPI_Comm handle, struct tutti_comm_request *request,
 {
     request->lease = tutti_shelf_lease(&shelf);
     struct tutti_spare spare = tutti_shelf_take(&shelf);
-    bool fits = spare.ranks == request->size && request->device == TUTTI_HOST_DEVICE;
+    bool fits = spare.ranks == request->size;
     ballot->spare_ones = fits ? spare.segment->id : 0, ballot->spare_zeros = ~ballot->spare_ones;
     bool are_willing = all_agree(handle, ballot);
     if (are_willing && fits && !(ballot->spare_ones & ballot->spare_zeros) &&
@@ -59,11 +59,19 @@ void tutti_mpi_spare_release(void)
     tutti_shelf_empty(&shelf);
 }
 
-ncclComm_t tutti_mpi_comm_found(MPI_Comm handle, int device, struct tutti_mpi_ballot *ballot)
+void tutti_mpi_comm_make_patient(ncclComm_t comm)
+{
+    if (!comm->team.timeout_is_chosen) {
+        comm->team.timeout_ns = 0;
+        comm->team.lateness_logged = true;
+    }
+}
+
+ncclComm_t tutti_mpi_comm_found(MPI_Comm handle, struct tutti_mpi_ballot *ballot)
 {
     ncclComm_t comm = NULL;
     struct tutti_comm_request request = { "the MPI layer", &comm, tutti_group_thread(), .is_blocking = true,
-                                          .device = device };
+                                          .device = TUTTI_HOST_DEVICE };
     PMPI_Comm_size(handle, &request.size);
     PMPI_Comm_rank(handle, &request.rank);
     ballot->machine_ones = tutti_machine_id(), ballot->machine_zeros = ~ballot->machine_ones;
@@ -85,9 +93,6 @@ ncclComm_t tutti_mpi_comm_found(MPI_Comm handle, int device, struct tutti_mpi_ba
             ncclCommAbort(comm);
         return NULL;
     }
-    if (!comm->team.timeout_is_chosen) {
-        comm->team.timeout_ns = 0;
-        comm->team.lateness_logged = true;
-    }
+    tutti_mpi_comm_make_patient(comm);
     return comm;
 }

@@ -1,4 +1,4 @@
-/* founding.h: making a communicator of Tutti's for the ranks of one of MPI's, if they all can. */
+/* founding.h: making a communicator of host ranks for the ranks of one of MPI's, if they all can. */
 #ifndef TUTTI_MPI_FOUNDING_H
 #define TUTTI_MPI_FOUNDING_H
 
@@ -15,7 +15,9 @@ struct tutti_mpi_ballot {
 };
 
 /* Collective. Gives a communicator on all ranks or on none, and leaves the joined ballots in `ballot`. */
-ncclComm_t tutti_mpi_comm_found(MPI_Comm handle, int device, struct tutti_mpi_ballot *ballot);
+ncclComm_t tutti_mpi_comm_found(MPI_Comm handle, struct tutti_mpi_ballot *ballot);
+/* MPI has no deadline, so a communicator has none unless the user has set one. */
+void tutti_mpi_comm_make_patient(ncclComm_t comm);
 /* Releases what is kept of freed communicators. */
 void tutti_mpi_spare_release(void);
 

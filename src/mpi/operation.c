@@ -1,12 +1,10 @@
 #include "mpi/operation.h"
 
 #include "comm/group.h"
-#include "exec/cuda/executor.h"
 #include "exec/cuda/guest.h"
 #include "mpi/progress.h"
+#include "mpi/twin.h"
 
-/* From here on, a kernel between processes is faster than a way through the host. */
-#define GPU_BYTES (512 * TUTTI_KIB)
 /* Between machines, MPI is faster at shorter calls with a root. */
 #define APART_ROOTED_BYTES (32 * TUTTI_KIB)
 /* There it is also faster at data that needs packing, from this size of a rank's larger buffer. */
@@ -19,22 +17,36 @@ ncclResult_t tutti_mpi_refuse(struct tutti_mpi_served *served, enum tutti_kind k
     return tutti_group_add_refusal(served->comm, kind, NULL, result);
 }
 
-/* A group holds the call, or its refusal. */
+/* Ends a group that holds a call, or its refusal. */
+static ncclResult_t take_from_group(struct tutti_mpi_served *served, ncclResult_t issued,
+                                    struct tutti_call *call)
+{
+    if (issued == ncclSuccess) {
+        tutti_group_take(call);
+    } else {
+        tutti_mpi_drain(served);
+        tutti_group_end();
+    }
+    return issued;
+}
+
 ncclResult_t tutti_mpi_take_call(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
                                  struct tutti_call *call)
 {
     ncclResult_t result = tutti_group_start();
     if (result != ncclSuccess)
         return tutti_mpi_refuse(served, operation->call.kind, result);
-    result = tutti_mpi_issue(operation, operation->call.kind, served->comm, NULL);
-    if (result != ncclSuccess) {
-        tutti_mpi_drain(served);
-        tutti_group_end();
-        return result;
-    }
-    tutti_group_take(call);
+    TUTTI_TRY(
+        take_from_group(served, tutti_mpi_issue(operation, operation->call.kind, served->comm, NULL), call));
     call->packer = operation->has_packer ? &operation->packer.calls : NULL;
     return ncclSuccess;
+}
+
+ncclResult_t tutti_mpi_take_vote(struct tutti_mpi_served *served, struct tutti_call *call, bool *objects)
+{
+    TUTTI_TRY(tutti_group_start());
+    return take_from_group(served, ncclAllReduce(objects, objects, 1, ncclUint8, ncclMax, served->comm, NULL),
+                           call);
 }
 
 /* ---- Packing on the way ---- */
@@ -157,30 +169,31 @@ ncclResult_t tutti_mpi_stage(struct tutti_mpi_operation *operation)
 
 enum { PACKS = 1, IS_LONG = 2, NEEDS_HOST = 4, HAS_NOT_STARTED_CUDA = 8 };
 
-static bool can_use_twin(const struct tutti_mpi_operation *operation, const struct tutti_mpi_served *served,
-                         struct devices devices)
+static int device_for_twin(const struct tutti_mpi_operation *operation, struct devices devices)
 {
     const struct tutti_mpi_view *input = &operation->input, *output = &operation->output;
     struct tutti_shape shape = tutti_shape_of(operation->call.kind);
     bool moves_result = tutti_shape_reduces(shape) && shape.dests == TUTTI_SIDE_EACH &&
                         operation->call.send.buffer == MPI_IN_PLACE;
-    int device = served->twin ? served->twin->device : input->bytes ? devices.input : devices.output;
-    return !input->is_copy && !output->is_copy && !moves_result && device >= 0 &&
-           (!input->bytes || devices.input == device) && (!output->bytes || devices.output == device);
+    if (input->is_copy || output->is_copy || moves_result ||
+        (input->bytes && output->bytes && devices.input != devices.output))
+        return TUTTI_MPI_NO_GPU;
+    return input->bytes ? devices.input : output->bytes ? devices.output : TUTTI_MPI_ANY_GPU;
 }
 
 /* The twin's stream waits for no other, so the default stream's work has to be done first. */
-static ncclResult_t run_on_twin(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
-                                int device)
+static ncclResult_t settle(const struct tutti_mpi_operation *operation, struct tutti_mpi_served *served)
 {
-    ncclResult_t result = device >= 0 ? tutti_guest_settle(device) : ncclSuccess;
-    if (result == ncclSuccess)
-        result = tutti_mpi_issue(operation, operation->call.kind, served->twin, served->twin_stream);
-    if (result == ncclSuccess)
-        result = tutti_cuda_drain(served->twin->cuda);
-    if (result != ncclSuccess)
-        tutti_mpi_twin_abandon(served);
-    return result == ncclSuccess ? TUTTI_MPI_DONE : result;
+    ncclResult_t result = operation->device >= 0 ? tutti_guest_settle(operation->device) : ncclSuccess;
+    return result == ncclSuccess ? result : tutti_team_fail_for_last_error(&served->comm->team, result);
+}
+
+static ncclResult_t run_on_twin(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served)
+{
+    TUTTI_TRY(settle(operation, served));
+    TUTTI_TRY(tutti_mpi_twin_start(served, operation));
+    TUTTI_TRY(tutti_mpi_twin_finish(served, true));
+    return TUTTI_MPI_DONE;
 }
 
 /* Only each rank knows how long these are. Until all have started CUDA, few of them vote. */
@@ -197,24 +210,48 @@ static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi
     struct tutti_shape shape = tutti_shape_of(operation->call.kind);
     bool is_ragged = shape.form == TUTTI_FORM_RAGGED;
     bool on_packing = served->is_apart && !tutti_shape_reduces(shape) && bytes >= APART_PACKED_BYTES;
-    bool on_gpus = served->may_use_gpus && (is_ragged ? ragged_call_votes(served) : bytes >= GPU_BYTES);
+    bool on_gpus =
+        served->may_use_gpus && (is_ragged ? ragged_call_votes(served) : bytes >= TUTTI_MPI_GPU_BYTES);
     if (!on_packing && !on_gpus)
         return ncclSuccess;
     tutti_mpi_hold_types(operation);
+    operation->device = device_for_twin(operation, devices);
+    bool has_claim = on_gpus && tutti_mpi_twin_claim(served, operation);
     uint32_t votes = (operation->input.is_copy || operation->output.is_copy ? PACKS : 0) |
-                     (bytes >= GPU_BYTES ? IS_LONG : 0) |
-                     (can_use_twin(operation, served, devices) ? 0 : NEEDS_HOST) |
+                     (bytes >= TUTTI_MPI_GPU_BYTES ? IS_LONG : 0) | (has_claim ? 0 : NEEDS_HOST) |
                      (served->may_use_gpus && tutti_guest_is_started() ? 0 : HAS_NOT_STARTED_CUDA);
-    TUTTI_TRY(ncclAllReduce(&votes, &votes, 1, ncclUint32, TUTTI_BITWISE_OR, served->comm, NULL));
+    ncclResult_t result = ncclAllReduce(&votes, &votes, 1, ncclUint32, TUTTI_BITWISE_OR, served->comm, NULL);
     served->has_started_cuda = !(votes & HAS_NOT_STARTED_CUDA);
-    if (on_packing && votes & PACKS)
-        return TUTTI_MPI_DECLINED;
-    if (!on_gpus || (votes & (IS_LONG | NEEDS_HOST)) != IS_LONG)
+    if (result == ncclSuccess && on_packing && votes & PACKS)
+        result = TUTTI_MPI_DECLINED;
+    else if (result == ncclSuccess && (votes & (IS_LONG | NEEDS_HOST)) == IS_LONG &&
+             tutti_mpi_twin_provide(served, operation->device))
+        result = run_on_twin(operation, served);
+    if (has_claim)
+        tutti_mpi_twin_unclaim();
+    return result;
+}
+
+/* An uneven call stays on the host, since a program may free its counts before its turn. */
+static ncclResult_t plan_vote(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
+                              struct devices devices, size_t bytes)
+{
+    operation->votes_later = served->may_use_gpus && bytes >= TUTTI_MPI_GPU_BYTES &&
+                             !tutti_shape_is_uneven(tutti_shape_of(operation->call.kind));
+    if (!operation->votes_later)
         return ncclSuccess;
-    int device = devices.input >= 0 ? devices.input : devices.output;
-    if (!served->twin)
-        tutti_mpi_twin_create(served, device);
-    return served->twin ? run_on_twin(operation, served, device) : ncclSuccess;
+    /* A log has calls in the order of their making, and a deferred one would be made late. */
+    operation->device = tutti_recorder_is_on() ? TUTTI_MPI_NO_GPU : device_for_twin(operation, devices);
+    tutti_mpi_hold_types(operation);
+    return settle(operation, served);
+}
+
+ncclResult_t tutti_mpi_resume(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
+                              struct tutti_call *call)
+{
+    ncclResult_t result = mirror(operation, devices_of(operation));
+    return result == ncclSuccess ? tutti_mpi_take_call(operation, served, call)
+                                 : tutti_mpi_refuse(served, operation->call.kind, result);
 }
 
 /* The same on all ranks, unless blocks are ragged. */
@@ -236,11 +273,11 @@ ncclResult_t tutti_mpi_route(struct tutti_mpi_operation *operation, struct tutti
         (bytes < APART_ROOTED_BYTES || team->machines.most_ranks == 1))
         return TUTTI_MPI_DECLINED;
     struct devices devices = devices_of(operation);
-    ncclResult_t result = blocks ? vote(operation, served, devices, bytes) : ncclSuccess;
+    ncclResult_t result = (blocks ? vote : plan_vote)(operation, served, devices, bytes);
     if (result != ncclSuccess) {
         tutti_mpi_release_types(operation);
         return result;
     }
-    result = mirror(operation, devices);
+    result = tutti_mpi_is_deferred(operation) ? ncclSuccess : mirror(operation, devices);
     return result == ncclSuccess ? result : tutti_mpi_refuse(served, kind, result);
 }

@@ -23,11 +23,15 @@ struct tutti_mpi_call {
     bool is_done; /* by the lookup of a communicator that is not set up */
 };
 
+enum { TUTTI_MPI_NO_GPU = -1, TUTTI_MPI_ANY_GPU = -2 };
+
 struct tutti_mpi_operation {
     struct tutti_mpi_call call; /* a mirror takes its buffer's place there */
     ncclRedOp_t op;
     struct tutti_mpi_view input, output;
     bool is_mirrored, has_packer;
+    bool votes_later; /* it does not block, and its turn begins with a vote on using the twin */
+    int device;       /* of all its buffers, if they suit a twin. Valid only for a call that votes */
     bool holds_types; /* the layouts of its views that have bytes */
     struct tutti_mpi_packer packer;
     struct tutti_mpi_mirror send_mirror, recv_mirror;
@@ -46,8 +50,8 @@ struct tutti_mpi_place {
 
 /* ---- operation.c ---- */
 
-/* Gives ncclSuccess if the host has to run the call, and may have mirrored its buffers. Only a call that
- * `blocks` votes. */
+/* Gives ncclSuccess if the host has to run the call, and may have mirrored its buffers. A call that
+ * `blocks` has had its vote by then. */
 ncclResult_t tutti_mpi_route(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
                              bool blocks);
 /* Makes a call that this rank cannot issue take its place in the order, so that no other pairs with it. */
@@ -59,6 +63,11 @@ ncclResult_t tutti_mpi_open_packer(struct tutti_mpi_operation *operation,
  */
 ncclResult_t tutti_mpi_take_call(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
                                  struct tutti_call *call);
+/* Makes the call that sets `*objects` if any rank's is set when that runs. */
+ncclResult_t tutti_mpi_take_vote(struct tutti_mpi_served *served, struct tutti_call *call, bool *objects);
+/* For a deferred operation that the host has to run after all: mirrors it, and takes its call. */
+ncclResult_t tutti_mpi_resume(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
+                              struct tutti_call *call);
 /* In place of tutti_mpi_issue(), for a blocking call that has a packer. */
 ncclResult_t tutti_mpi_run_packing(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served);
 /* Mirrors the GPU memory of a call that goes to the MPI underneath. */
@@ -70,7 +79,13 @@ ncclResult_t tutti_mpi_unmirror(struct tutti_mpi_operation *operation, bool has_
 
 TUTTI_INLINE void tutti_mpi_begin(struct tutti_mpi_operation *operation)
 {
-    operation->is_mirrored = operation->has_packer = operation->holds_types = false;
+    operation->is_mirrored = operation->has_packer = operation->holds_types = operation->votes_later = false;
+}
+
+/* Whether its buffers stay on the GPU until its vote. */
+TUTTI_INLINE bool tutti_mpi_is_deferred(const struct tutti_mpi_operation *operation)
+{
+    return operation->votes_later && operation->device >= 0;
 }
 
 /* Whether the result has to be moved to the program's buffer after the call. */

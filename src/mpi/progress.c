@@ -6,6 +6,7 @@
 
 #include "base/thread.h"
 #include "base/yield.h"
+#include "mpi/twin.h"
 
 enum { BUCKET_BITS = 10 };
 /* The helper looks in at every tick. It sleeps after some with no request, and at others looks into long
@@ -25,15 +26,84 @@ static atomic_uint visits; /* by the program's threads */
 /* Requests only ever join these, so they are read without the mutex. */
 static struct tutti_mpi_request *_Atomic buckets[1 << BUCKET_BITS];
 
+/* This thread acts for the first of a queue, which has no earlier request to wait for. */
+static TUTTI_MPI_LOCAL bool is_resuming;
+
 /* ---- Advancing, with the mutex held ---- */
+
+static enum tutti_progress visit_task(struct tutti_mpi_request *request, int spins,
+                                      const struct tutti_stopwatch *overdue)
+{
+    return tutti_task_visit(&request->task, spins, overdue, &request->result) ? TUTTI_DONE
+                                                                              : request->task.progress;
+}
+
+static void follow_vote(struct tutti_mpi_request *request)
+{
+    struct tutti_mpi_operation *operation = &request->operation;
+    request->stage = TUTTI_MPI_TO_RUN;
+    if (!request->objects && tutti_mpi_twin_provide(request->served, operation->device)) {
+        request->stage = TUTTI_MPI_ON_GPUS;
+        request->result = tutti_mpi_twin_start(request->served, operation);
+    } else if (tutti_mpi_is_deferred(operation)) {
+        is_resuming = true;
+        request->result = tutti_mpi_resume(operation, request->served, &request->call);
+        is_resuming = false;
+    }
+}
+
+/* The vote, and the twin's work. Once that is done, the stage is TUTTI_MPI_TO_RUN if the host has to run the
+ * call. */
+static enum tutti_progress try_twin(struct tutti_mpi_request *request, int spins,
+                                    const struct tutti_stopwatch *overdue)
+{
+    if (request->stage == TUTTI_MPI_TO_VOTE) {
+        request->objects = !(request->has_claim = tutti_mpi_twin_claim(request->served, &request->operation));
+        tutti_task_issue(&request->task, &request->vote);
+        request->stage = TUTTI_MPI_VOTING;
+    }
+    if (request->stage == TUTTI_MPI_VOTING) {
+        enum tutti_progress progress = visit_task(request, spins, overdue);
+        if (progress != TUTTI_DONE)
+            return progress;
+        if (request->result == ncclSuccess)
+            follow_vote(request);
+    }
+    if (request->stage == TUTTI_MPI_ON_GPUS && request->result == ncclSuccess) {
+        ncclResult_t result = tutti_mpi_twin_finish(request->served, false);
+        if (result == ncclInProgress)
+            return TUTTI_STUCK;
+        request->result = result;
+    }
+    if (request->has_claim)
+        tutti_mpi_twin_unclaim();
+    return TUTTI_DONE;
+}
+
+/* For the first of a queue, since its calls take their places in the executor's order only now. */
+static enum tutti_progress advance_request(struct tutti_mpi_request *request, int spins,
+                                           const struct tutti_stopwatch *overdue)
+{
+    if (TUTTI_UNLIKELY(request->stage < TUTTI_MPI_TO_RUN)) {
+        enum tutti_progress progress = try_twin(request, spins, overdue);
+        if (request->stage != TUTTI_MPI_TO_RUN || request->result != ncclSuccess)
+            return progress;
+        overdue = NULL;
+    }
+    if (request->stage == TUTTI_MPI_TO_RUN)
+        tutti_task_issue(&request->task, &request->call);
+    request->stage = TUTTI_MPI_RUNNING;
+    return visit_task(request, spins, overdue);
+}
 
 static bool advance_queue(struct tutti_mpi_served *served, int spins, bool examines)
 {
     bool moved = false;
     for (struct tutti_mpi_request *request = served->first, *next; request; request = next) {
-        bool is_over = tutti_task_visit(&request->task, spins, examines && !moved ? &served->waited : NULL,
-                                        &request->result);
-        moved |= is_over || request->task.progress == TUTTI_MOVED;
+        enum tutti_progress progress =
+            advance_request(request, spins, examines && !moved ? &served->waited : NULL);
+        bool is_over = progress == TUTTI_DONE;
+        moved |= progress != TUTTI_STUCK;
         if (moved)
             served->waited = (struct tutti_stopwatch){ 0 };
         if (!is_over)
@@ -122,15 +192,14 @@ static void *help(void *unused)
 
 /* ---- For the program's threads ---- */
 
-void tutti_mpi_request_queue(struct tutti_mpi_request *request, const struct tutti_call *call,
-                             struct tutti_mpi_served *served)
+void tutti_mpi_request_queue(struct tutti_mpi_request *request, struct tutti_mpi_served *served)
 {
     request->served = served;
     request->result = ncclSuccess;
+    request->stage = request->operation.votes_later ? TUTTI_MPI_TO_VOTE : TUTTI_MPI_TO_RUN;
     request->next = NULL;
     served->holders++;
     pthread_mutex_lock(&mutex);
-    tutti_task_keep(&request->task, call, &request->call, &(struct tutti_extent *){ request->extents });
     if (served->first) {
         served->last->next = request;
     } else {
@@ -186,7 +255,8 @@ void tutti_mpi_await(struct tutti_mpi_request *request)
 
 void tutti_mpi_await_all(struct tutti_mpi_served *served)
 {
-    await(served, NULL);
+    if (!is_resuming)
+        await(served, NULL);
 }
 
 /* ---- The pool ---- */

@@ -26,7 +26,15 @@ struct tutti_mpi_request {
     /* It is served, or else MPI works on its mirrors. */
     struct tutti_mpi_served *served;
     MPI_Request passed;
-    struct tutti_call call;
+    enum {
+        TUTTI_MPI_TO_VOTE,
+        TUTTI_MPI_VOTING,
+        TUTTI_MPI_ON_GPUS,
+        TUTTI_MPI_TO_RUN,
+        TUTTI_MPI_RUNNING
+    } stage;
+    bool has_claim, objects; /* to the twin: this rank, and after the vote any */
+    struct tutti_call vote, call;
     struct tutti_extent *extents; /* room for the call's, which it keeps for the next */
     size_t extent_capacity;
     struct tutti_task task;
@@ -43,9 +51,8 @@ struct tutti_mpi_request *tutti_mpi_request_find(MPI_Request token);
 void tutti_mpi_request_destroy(struct tutti_mpi_request *request);
 void tutti_mpi_requests_free(void);
 
-/* Runs its `call` after the communicator's earlier ones. */
-void tutti_mpi_request_queue(struct tutti_mpi_request *request, const struct tutti_call *call,
-                             struct tutti_mpi_served *served);
+/* Runs it after the communicator's earlier ones. It has its `call` unless it is deferred, and any `vote`. */
+void tutti_mpi_request_queue(struct tutti_mpi_request *request, struct tutti_mpi_served *served);
 /* Whether any is queued and not done. */
 bool tutti_mpi_is_busy(void);
 /* Advances all that are queued, as far as they go without waiting. */

@@ -50,6 +50,5 @@ void tutti_mpi_counts_log(void)
 {
     tutti_info(TUTTI_SUBSYS_INIT,
                "the MPI layer served %" PRIu64 " calls and passed on %" PRIu64 " (%" PRIu64 " ran on GPUs)",
-               calls[TUTTI_MPI_SERVED] + calls[TUTTI_MPI_SERVED_ON_GPUS], calls[TUTTI_MPI_PASSED],
-               calls[TUTTI_MPI_SERVED_ON_GPUS]);
+               calls[TUTTI_MPI_SERVED], calls[TUTTI_MPI_PASSED], calls[TUTTI_MPI_RAN_ON_GPUS]);
 }

@@ -6,7 +6,8 @@
 
 #include "base/log.h"
 
-enum tutti_mpi_way { TUTTI_MPI_PASSED, TUTTI_MPI_SERVED, TUTTI_MPI_SERVED_ON_GPUS, TUTTI_MPI_WAYS };
+/* A call that ran on GPUs counts as served too. */
+enum tutti_mpi_way { TUTTI_MPI_PASSED, TUTTI_MPI_SERVED, TUTTI_MPI_RAN_ON_GPUS, TUTTI_MPI_WAYS };
 
 void tutti_mpi_report_prepare(void);
 void tutti_mpi_count_slowly(enum tutti_mpi_way way);

@@ -9,6 +9,7 @@
 #include "mpi/first_sums.h"
 #include "mpi/founding.h"
 #include "mpi/progress.h"
+#include "mpi/twin.h"
 
 enum { MOST_COMMS = 256 };
 
@@ -99,7 +100,7 @@ static struct tutti_mpi_served *set_up(MPI_Comm handle)
                                        .lacks_gpus = !tutti_mpi_sees_gpus,
                                        .has_not_started_cuda =
                                            !tutti_mpi_sees_gpus || !tutti_guest_is_started() };
-    ncclComm_t comm = tutti_mpi_comm_found(handle, TUTTI_HOST_DEVICE, &ballot);
+    ncclComm_t comm = tutti_mpi_comm_found(handle, &ballot);
     if (!comm || !served) {
         free(served);
         return NULL;
@@ -184,25 +185,7 @@ struct tutti_mpi_served *tutti_mpi_look_up(MPI_Comm handle, struct tutti_mpi_cal
     return served;
 }
 
-void tutti_mpi_twin_create(struct tutti_mpi_served *served, int device)
-{
-    struct tutti_mpi_ballot ballot = { .objects = tutti_guest_stream_create(device, &served->twin_stream) !=
-                                                  ncclSuccess };
-    served->twin = tutti_mpi_comm_found(served->handle, device, &ballot);
-    served->may_use_gpus = served->twin != NULL;
-}
-
 /* ---- Ending ---- */
-
-void tutti_mpi_twin_abandon(struct tutti_mpi_served *served)
-{
-    char message[TUTTI_MESSAGE_BYTES];
-    snprintf(message, sizeof message, "%s", tutti_error_last());
-    tutti_team_fail(&served->comm->team, ncclRemoteError, "%s", message);
-    ncclCommAbort(served->twin);
-    served->twin = NULL;
-    tutti_error_set(message);
-}
 
 void tutti_mpi_served_release(struct tutti_mpi_served *served)
 {
@@ -210,10 +193,8 @@ void tutti_mpi_served_release(struct tutti_mpi_served *served)
         return;
     /* Many programs reset their device just before they finalize, which leaves a twin nothing but stale
      * handles. */
-    if (served->twin && !is_finalizing)
-        ncclCommDestroy(served->twin);
-    if (served->twin_stream && !is_finalizing)
-        tutti_guest_stream_destroy(served->twin_stream);
+    if (!is_finalizing)
+        tutti_mpi_twin_destroy(served);
     ncclCommDestroy(served->comm);
     live_comms--;
     free(served);

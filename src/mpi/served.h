@@ -18,9 +18,10 @@ struct tutti_mpi_served {
     bool has_started_cuda; /* every rank had, at the latest vote */
     unsigned ragged_calls;
 
-    /* The same ranks on their GPUs, from the first call that has a use for that. */
+    /* twin.c's. The communicator is there from the first call that has a use for it. */
     ncclComm_t twin;
     cudaStream_t twin_stream;
+    bool lacks_twin; /* for good */
 
     /* progress.c's: the requests that are not done, in order. */
     struct tutti_mpi_request *_Atomic first, *last;
@@ -56,10 +57,5 @@ static inline struct tutti_mpi_served *tutti_mpi_served(MPI_Comm handle, struct 
 }
 
 void tutti_mpi_served_release(struct tutti_mpi_served *served);
-
-/* Collective. If that fails, no rank may use GPUs from then on. */
-void tutti_mpi_twin_create(struct tutti_mpi_served *served, int device);
-/* After a failure, which may hold its stream. */
-void tutti_mpi_twin_abandon(struct tutti_mpi_served *served);
 
 #endif

@@ -119,6 +119,8 @@ def mpi_programs():
             "cupy", 3, [sys.executable, HERE.parent / "mpi" / "arrays.py", "cupy"], some, "cupy passed"
         ),
         under_mpi("gpus", 3, [layer, "gpus", 1], some),
+        under_mpi("mixed", 3, [layer, "mixed-gpus", 1], some),
+        under_mpi("overlapping", 3, [layer, "overlapping", 1], r"[123]\d"),
         under_mpi("reset", 2, [layer, "reset", 1], some),
         under_mpi("memories", 2, [layer, "memories", 1], r"\d+"),
         under_mpi("foreign", 2, [layer, "foreign", 1], 0),

@@ -51,6 +51,14 @@ static void make_long_gpu_calls(void)
                                              .are_plain = true, .always_block = true });
 }
 
+/* Among those that do not block, some have one rank's buffer elsewhere. */
+static void mix_long_gpu_calls(void)
+{
+    for (unsigned percent = 90; percent <= 100; percent += 10)
+        random_calls_make((struct random_calls){ MPI_COMM_WORLD, seed + percent, 30, LONG_BITS,
+                                                 .gpu_percent = (int)percent, .are_plain = true });
+}
+
 static void reset_before_finalizing(void)
 {
     make_long_gpu_calls();
@@ -86,6 +94,46 @@ static void block_in_mpi(void)
         REQUIRE(values[COUNT - 1] == turn * ranks, "%d", values[COUNT - 1]);
         usleep(turn == 1 ? 300000 : 0); /* the layer's thread falls asleep */
     }
+}
+
+/* In even turns, ranks start calls on two communicators in opposite orders. While they are under way, each
+ * frees GPU memory, which waits for parked streams, and rank 0 stays in MPI until rank 1 has its results. */
+static void overlap_gpu_calls(void)
+{
+    enum { COUNT = 1 << 18, BYTES = COUNT * sizeof(int) };
+    static int values[COUNT];
+    enum memory_kind kind = memory_choose(MEMORY_DEVICE);
+    MPI_Comm comms[2] = { MPI_COMM_WORLD };
+    void *buffers[2] = { memory_allocate(kind, BYTES), memory_allocate(kind, BYTES) };
+    MPI_Comm_dup(MPI_COMM_WORLD, &comms[1]);
+    for (int i = 0; i < 2; i++)
+        MPI_Bcast(values, COUNT, MPI_INT, 0, comms[i]);
+    for (int turn = 0; turn < 20; turn++) {
+        MPI_Request requests[2] = { MPI_REQUEST_NULL, MPI_REQUEST_NULL };
+        int first = turn % 2 ? turn / 2 % 2 : rank % 2, calls = 2 - turn % 2;
+        void *spare = memory_allocate(kind, BYTES);
+        for (int i = first; i < first + calls; i++) {
+            values[COUNT - 1] = turn + i % 2;
+            memory_copy(buffers[i % 2], values, BYTES);
+            MPI_Iallreduce(MPI_IN_PLACE, buffers[i % 2], COUNT, MPI_INT, MPI_SUM, comms[i % 2],
+                           &requests[i % 2]);
+        }
+        usleep((useconds_t)((turn + rank) % 3 * 1000));
+        memory_free(kind, spare);
+        if (rank == 0)
+            MPI_Recv(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+        MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+        if (rank == 1)
+            MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
+        for (int i = first; i < first + calls; i++) {
+            memory_copy(values, buffers[i % 2], BYTES);
+            REQUIRE(values[COUNT - 1] == (turn + i % 2) * ranks, "%d in turn %d", values[COUNT - 1], turn);
+        }
+    }
+    MPI_Comm_free(&comms[1]);
+    memory_free(kind, buffers[0]);
+    memory_free(kind, buffers[1]);
 }
 
 /* Rank 1 starts its call only once rank 0's has returned. The second outlives its communicator. */
@@ -512,7 +560,8 @@ int main(int argc, char **argv)
                   { "early", start_without_waiting },   { "lasting", use_a_communicator_for_long },
                   { "layouts", use_many_layouts },      { "gaps", gather_with_gaps },
                   { "reset", reset_before_finalizing }, { "sums", add_before_setting_up },
-                  { "fetched", scatter_into_gaps } };
+                  { "fetched", scatter_into_gaps },     { "mixed-gpus", mix_long_gpu_calls },
+                  { "overlapping", overlap_gpu_calls } };
     int level, runs = 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     REQUIRE(argc == 3 && level == MPI_THREAD_MULTIPLE, "usage: layer CASE SEED");

@@ -135,6 +135,8 @@ TUTTI_TEST_ISOLATED(MpiLayer, StagesGpuMemory, LAYER)
     layer_check(2, driver, "memories", 400, 0);
     layer_run(2, driver, "foreign", BOTH_WAYS, "2 300 1\n");
     layer_check(2, driver, "gpus", 60, 0);
+    layer_check(2, driver, "mixed-gpus", 60, 0);
+    layer_check(2, driver, "overlapping", 32, 0);
     layer_check(2, driver, "types", 8, 0);
     layer_check(3, driver, "others", 0, 5);
     layer_check(2, driver, "untouched", 100, 0);

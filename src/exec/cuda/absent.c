@@ -72,6 +72,10 @@ ncclResult_t tutti_cuda_finish(struct tutti_cuda *cuda)
 {
     return refuse();
 }
+ncclResult_t tutti_cuda_query(struct tutti_cuda *cuda)
+{
+    return refuse();
+}
 ncclResult_t tutti_cuda_drain(struct tutti_cuda *cuda)
 {
     return refuse();

@@ -55,7 +55,9 @@ void tutti_cuda_trim(struct tutti_cuda *cuda);
 void tutti_cuda_skip(struct tutti_cuda *cuda, struct tutti_signature empty);
 /* Waits until all that this rank has queued has run, or the team is interrupted. */
 ncclResult_t tutti_cuda_drain(struct tutti_cuda *cuda);
-/* The same, after which the rank leaves the program's host memory alone whatever the result. */
+/* The same, but gives ncclInProgress instead of waiting. */
+ncclResult_t tutti_cuda_query(struct tutti_cuda *cuda);
+/* A drain after which the rank leaves the program's host memory alone whatever the result. */
 ncclResult_t tutti_cuda_finish(struct tutti_cuda *cuda);
 /* After tutti_team_abort(), on any thread: releases this rank's parked streams. */
 void tutti_cuda_cancel(struct tutti_cuda *cuda);

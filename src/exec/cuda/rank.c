@@ -182,15 +182,26 @@ void tutti_cuda_trim(struct tutti_cuda *cuda)
     tutti_janitor_sweep();
 }
 
+static ncclResult_t query(struct tutti_cuda *cuda)
+{
+    CUresult state = tutti_driver.cuEventQuery(cuda->finished.event);
+    /* Second, since a failure also lets the work run out. */
+    TUTTI_TRY(tutti_team_interruption(cuda->team));
+    return state == CUDA_ERROR_NOT_READY ? ncclInProgress
+                                         : tutti_driver_check(state, "work queued on the GPU");
+}
+
 static ncclResult_t poll_until_idle(struct tutti_cuda *cuda)
 {
-    for (uint64_t started_ns = tutti_now_ns();; tutti_poll_pause(tutti_now_ns() - started_ns)) {
-        CUresult state = tutti_driver.cuEventQuery(cuda->finished.event);
-        /* Second, since a failure also lets the work run out. */
-        TUTTI_TRY(tutti_team_interruption(cuda->team));
-        if (state != CUDA_ERROR_NOT_READY)
-            return tutti_driver_check(state, "work queued on the GPU");
-    }
+    ncclResult_t result;
+    for (uint64_t started_ns = tutti_now_ns(); (result = query(cuda)) == ncclInProgress;)
+        tutti_poll_pause(tutti_now_ns() - started_ns);
+    return result;
+}
+
+ncclResult_t tutti_cuda_query(struct tutti_cuda *cuda)
+{
+    TUTTI_RETURN_ON_DEVICE(cuda->device, query(cuda));
 }
 
 ncclResult_t tutti_cuda_drain(struct tutti_cuda *cuda)
