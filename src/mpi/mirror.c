@@ -31,9 +31,10 @@ int tutti_mpi_view_device(const struct tutti_mpi_view *view)
 
 static ncclResult_t copy_span(const struct tutti_mpi_mirror *mirror, struct span span, uintptr_t shift)
 {
-    return span.end > span.start ? tutti_guest_copy(mirror->device, at(span.start + shift), at(span.start),
-                                                    span.end - span.start)
-                                 : ncclSuccess;
+    return span.end > span.start
+               ? tutti_guest_copy(mirror->device, shift != mirror->shift, at(span.start + shift),
+                                  at(span.start), span.end - span.start)
+               : ncclSuccess;
 }
 
 /* Blocks that follow each other take one copy. */

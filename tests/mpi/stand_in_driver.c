@@ -53,6 +53,14 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *questions, 
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream)
+{
+    for (size_t row = 0; row < copy->Height; row++)
+        memcpy(bytes_at(copy->dstDevice + row * copy->dstPitch),
+               bytes_at(copy->srcDevice + row * copy->srcPitch), copy->WidthInBytes);
+    return CUDA_SUCCESS;
+}
+
 /* The one kernel that can come. */
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned threads_x,
                         unsigned threads_y, unsigned threads_z, unsigned shared_bytes, CUstream stream,

@@ -124,7 +124,7 @@ ncclResult_t tutti_guest_pinned_give(int ordinal, const char *taken)
 {
     return refuse();
 }
-ncclResult_t tutti_guest_copy(int ordinal, void *to, const void *from, size_t bytes)
+ncclResult_t tutti_guest_copy(int ordinal, bool uploads, void *to, const void *from, size_t bytes)
 {
     return refuse();
 }

@@ -126,6 +126,7 @@ ncclResult_t tutti_cuda_buffer_prepare(struct tutti_cuda_buffer *buffer, struct 
 
     struct survey survey = survey_in_group(staging, given);
     buffer->kind = survey.kind;
+    buffer->is_in_host_memory = survey.is_in_host_memory;
     if (need.workers == 0) {
         if (!survey.is_in_host_memory)
             TUTTI_TRY(tutti_scratch_take(&staging->pinned, device, bytes, is_captured, &buffer->pinned_copy));
@@ -179,7 +180,11 @@ static ncclResult_t copy_part(const struct tutti_cuda_buffer *buffer, struct tut
         return tutti_pageable_queue(
             need.staging->pageable, need.lane,
             (struct tutti_pageable_trip){ direction, given, pinned, device, part.bytes });
-    return tutti_cuda_lane_copy(need.lane, direction, given, device ? device : pinned, part.bytes);
+    if (pinned)
+        return tutti_cuda_lane_cross(need.lane, direction == TUTTI_OUTWARD, pinned, given, part.bytes);
+    return buffer->is_in_host_memory
+               ? tutti_cuda_lane_cross(need.lane, direction == TUTTI_INWARD, given, device, part.bytes)
+               : tutti_cuda_lane_copy(need.lane, direction, given, device, part.bytes);
 }
 
 ncclResult_t tutti_cuda_buffer_copy(const struct tutti_cuda_buffer *buffer, struct tutti_cuda_need need,

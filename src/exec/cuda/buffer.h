@@ -31,6 +31,7 @@ void tutti_cuda_staging_destroy(struct tutti_cuda_staging *staging);
 
 struct tutti_cuda_buffer {
     enum tutti_memory_kind kind;
+    bool is_in_host_memory;
     char *given;
     size_t bytes;
     char *pinned_copy, *device_copy; /* NULL where it is not staged */

@@ -81,3 +81,26 @@ void tutti_driver_report(CUresult error, const char *call)
 {
     tutti_error_report("%s failed: %s (CUDA error %d)", call, tutti_driver_describe(error), (int)error);
 }
+
+/* Of an even length. The driver gives any copy of several rows to a copy engine. */
+static ncclResult_t upload_in_halves(char *to, const char *from, size_t bytes, CUstream stream)
+{
+    CUDA_MEMCPY2D halves = { .srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                             .srcDevice = (CUdeviceptr)from,
+                             .srcPitch = bytes / 2,
+                             .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                             .dstDevice = (CUdeviceptr)to,
+                             .dstPitch = bytes / 2,
+                             .WidthInBytes = bytes / 2,
+                             .Height = 2 };
+    return TUTTI_CU(cuMemcpy2DAsync, &halves, stream);
+}
+
+ncclResult_t tutti_driver_upload(void *to, const void *from, size_t bytes, CUstream stream)
+{
+    if (bytes < 2 || bytes >= 32 * TUTTI_KIB)
+        return TUTTI_CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
+    TUTTI_TRY(upload_in_halves(to, from, bytes - bytes % 2, stream));
+    return bytes % 2 ? upload_in_halves((char *)to + bytes - 2, (const char *)from + bytes - 2, 2, stream)
+                     : ncclSuccess;
+}

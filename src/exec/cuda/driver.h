@@ -43,6 +43,7 @@ CUresult CUDAAPI cuEventElapsedTime(float *milliseconds, CUevent start, CUevent 
     X(cuMemHostRegister)                           \
     X(cuMemHostUnregister)                         \
     X(cuMemHostGetDevicePointer)                   \
+    X(cuMemcpy2DAsync)                             \
     X(cuMemcpyAsync)                               \
     X(cuMemsetD8Async)                             \
     X(cuPointerGetAttributes)                      \
@@ -89,6 +90,10 @@ static inline ncclResult_t tutti_driver_check(CUresult error, const char *call)
 
 /* Makes a call, and reports it by name if it fails. */
 #define TUTTI_CU(call, ...) tutti_driver_check(tutti_driver.call(__VA_ARGS__), #call)
+
+/* Queues a copy from pinned memory to a GPU's, for a copy engine. The driver would have the compute engine do
+ * a short one, and so make a GPU that processes share switch to this one, for 145 µs. */
+ncclResult_t tutti_driver_upload(void *to, const void *from, size_t bytes, CUstream stream);
 
 static inline char *tutti_device_pointer(CUdeviceptr address)
 {

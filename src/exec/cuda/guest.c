@@ -139,10 +139,11 @@ ncclResult_t tutti_guest_pinned_give(int ordinal, const char *taken)
 
 /* ---- Work ---- */
 
-ncclResult_t tutti_guest_copy(int ordinal, void *to, const void *from, size_t bytes)
+ncclResult_t tutti_guest_copy(int ordinal, bool uploads, void *to, const void *from, size_t bytes)
 {
-    RETURN_ON_DEVICE(ordinal,
-                     TUTTI_CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, CU_STREAM_LEGACY));
+    RETURN_ON_DEVICE(ordinal, uploads ? tutti_driver_upload(to, from, bytes, CU_STREAM_LEGACY)
+                                      : TUTTI_CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes,
+                                                 CU_STREAM_LEGACY));
 }
 
 static ncclResult_t blend(struct tutti_device *device, void *to, const void *from, const void *mask,

@@ -16,9 +16,9 @@ int tutti_guest_device_of(const void *pointer);
 ncclResult_t tutti_guest_pinned_take(int ordinal, size_t bytes, char **taken);
 ncclResult_t tutti_guest_pinned_give(int ordinal, const char *taken);
 
-/* These two are queued on the device's default stream, after the program's own work there. A blend copies the
- * bytes at which `mask` is not 0, from pinned memory. */
-ncclResult_t tutti_guest_copy(int ordinal, void *to, const void *from, size_t bytes);
+/* These two are queued on the device's default stream, after the program's own work there. A copy goes to or
+ * from pinned memory. A blend copies the bytes at which `mask` is not 0, from pinned memory. */
+ncclResult_t tutti_guest_copy(int ordinal, bool uploads, void *to, const void *from, size_t bytes);
 ncclResult_t tutti_guest_blend(int ordinal, void *to, const void *from, const void *mask, size_t bytes);
 /* Waits for that stream. */
 ncclResult_t tutti_guest_settle(int ordinal);

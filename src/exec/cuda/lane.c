@@ -58,3 +58,12 @@ ncclResult_t tutti_cuda_lane_copy(const struct tutti_cuda_lane *lane, enum tutti
     char *from = direction == TUTTI_INWARD ? outer : inner, *to = direction == TUTTI_INWARD ? inner : outer;
     return TUTTI_CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, lane->stream);
 }
+
+/* A graph has to have the same nodes whatever the length, or it could not be updated. */
+ncclResult_t tutti_cuda_lane_cross(const struct tutti_cuda_lane *lane, bool uploads, char *pinned,
+                                   char *device, size_t bytes)
+{
+    return uploads && !lane->is_captured
+               ? tutti_driver_upload(device, pinned, bytes, lane->stream)
+               : tutti_cuda_lane_copy(lane, uploads ? TUTTI_INWARD : TUTTI_OUTWARD, pinned, device, bytes);
+}

@@ -29,5 +29,8 @@ ncclResult_t tutti_cuda_lane_flush(struct tutti_cuda_lane *lane);
 enum tutti_direction { TUTTI_INWARD, TUTTI_OUTWARD };
 ncclResult_t tutti_cuda_lane_copy(const struct tutti_cuda_lane *lane, enum tutti_direction direction,
                                   char *outer, char *inner, size_t bytes);
+/* A copy between pinned memory and the GPU's. */
+ncclResult_t tutti_cuda_lane_cross(const struct tutti_cuda_lane *lane, bool uploads, char *pinned,
+                                   char *device, size_t bytes);
 
 #endif

@@ -174,7 +174,8 @@ ncclResult_t tutti_pageable_queue(struct tutti_pageable *pageable, struct tutti_
     if (trip.direction == TUTTI_INWARD)
         TUTTI_TRY(queue_order(pageable, lane, trip));
     if (trip.device)
-        TUTTI_TRY(tutti_cuda_lane_copy(lane, trip.direction, trip.pinned, trip.device, trip.bytes));
+        TUTTI_TRY(tutti_cuda_lane_cross(lane, trip.direction == TUTTI_INWARD, trip.pinned, trip.device,
+                                        trip.bytes));
     return trip.direction == TUTTI_OUTWARD ? queue_order(pageable, lane, trip) : ncclSuccess;
 }
 
