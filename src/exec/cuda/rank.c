@@ -185,6 +185,8 @@ void tutti_cuda_trim(struct tutti_cuda *cuda)
 static ncclResult_t query(struct tutti_cuda *cuda)
 {
     CUresult state = tutti_driver.cuEventQuery(cuda->finished.event);
+    if (state == CUDA_SUCCESS && cuda->relay && !tutti_relay_is_idle(cuda->relay))
+        state = CUDA_ERROR_NOT_READY;
     /* Second, since a failure also lets the work run out. */
     TUTTI_TRY(tutti_team_interruption(cuda->team));
     return state == CUDA_ERROR_NOT_READY ? ncclInProgress

@@ -8,6 +8,8 @@
 
 enum { COLLECTIVES, TRANSFERS, TRACKS }; /* which advance independently */
 
+static const uint64_t AWAKE_NS = 2 * TUTTI_MS_NS, LEAST_NAP_NS = 10 * TUTTI_US_NS;
+
 struct handover;
 
 struct tutti_relay {
@@ -60,6 +62,11 @@ struct tutti_host *tutti_relay_host(const struct tutti_relay *relay)
     return relay->host;
 }
 
+bool tutti_relay_is_idle(const struct tutti_relay *relay)
+{
+    return !relay->handed_over;
+}
+
 void tutti_relay_abandon(struct tutti_relay *relay)
 {
     pthread_mutex_lock(&relay->mutex);
@@ -74,6 +81,7 @@ void tutti_relay_stop(struct tutti_relay *relay)
     pthread_mutex_lock(&relay->mutex);
     struct tutti_host *host = relay->host;
     relay->host = NULL;
+    relay->is_abandoned = true;
     pthread_mutex_unlock(&relay->mutex);
     for (int track = 0; track < TRACKS; track++)
         if (relay->tracks[track])
@@ -116,17 +124,41 @@ static void spoil_outputs(const struct handover *handover)
     }
 }
 
+/* Returns false if the relay is abandoned first. The naps are short, since the stream then waits for them. */
+static bool await_stream(const struct handover *handover)
+{
+    for (uint64_t started_ns = tutti_now_ns(); !handover->relay->is_abandoned;) {
+        if (!handover->flag || *handover->flag & TUTTI_FLAG_READY)
+            return true;
+        uint64_t waited_ns = tutti_now_ns() - started_ns;
+        tutti_back_off(waited_ns, AWAKE_NS, tutti_min(LEAST_NAP_NS + waited_ns / 1024, AWAKE_NS));
+    }
+    return false;
+}
+
 /* On the track's thread. After a failure the flag stays as it is, and holds the stream. */
-static void finish(void *argument)
+static void run(void *argument)
 {
     struct handover *handover = argument;
     struct tutti_relay *relay = handover->relay;
-    if (tutti_team_is_interrupted(handover->calls->team))
-        spoil_outputs(handover);
-    else if (handover->flag)
-        atomic_fetch_xor(handover->flag, TUTTI_FLAG_READY | TUTTI_FLAG_DONE);
+    if (await_stream(handover)) {
+        tutti_host_submit(handover->calls, handover->count);
+        if (tutti_team_is_interrupted(handover->calls->team))
+            spoil_outputs(handover);
+        else if (handover->flag)
+            atomic_fetch_xor(handover->flag, TUTTI_FLAG_READY | TUTTI_FLAG_DONE);
+    }
     let_go(handover);
     relay->handed_over--;
+}
+
+static ncclResult_t put_on_track(struct handover *handover)
+{
+    struct tutti_relay *relay = handover->relay;
+    relay->handed_over++;
+    ncclResult_t result = tutti_stream_call(handover->track, run, handover);
+    relay->handed_over -= result != ncclSuccess;
+    return result;
 }
 
 static bool submit(struct handover *handover)
@@ -136,15 +168,9 @@ static bool submit(struct handover *handover)
         spoil_outputs(handover);
         return false;
     }
-    if (tutti_host_submit(handover->calls, handover->count) != ncclSuccess)
-        return false;
-    struct tutti_relay *relay = handover->relay;
-    relay->handed_over++;
-    if (tutti_stream_call(handover->track, finish, handover) == ncclSuccess)
+    if (put_on_track(handover) == ncclSuccess)
         return true;
     tutti_calls_fail(handover->calls, 1, ncclSystemError);
-    tutti_stream_synchronize(handover->track);
-    relay->handed_over--;
     return false;
 }
 
@@ -161,13 +187,13 @@ static void CUDA_CB hand_over(void *argument)
 
 /* ---- Queueing ---- */
 
-static struct tutti_call on_host(const struct tutti_cuda_job *job, cudaStream_t track)
+static struct tutti_call on_host(const struct tutti_cuda_job *job)
 {
     struct tutti_call call = *job->call;
     const struct tutti_cuda_buffer *buffers = job->buffers;
     call.host = job->cuda->relay->host;
     call.cuda = NULL;
-    call.stream = track;
+    call.stream = NULL;
     call.observed = (struct tutti_observed){ 0 };
     call.send = buffers[TUTTI_ROLE_SEND].address;
     call.recv = buffers[TUTTI_ROLE_RECV].address;
@@ -178,8 +204,7 @@ static struct tutti_call on_host(const struct tutti_cuda_job *job, cudaStream_t 
 
 static struct handover *handover_create(const struct tutti_cuda_job *jobs, size_t count, cudaStream_t track)
 {
-    size_t extents_bytes =
-        jobs->call->extents ? 2 * (size_t)jobs->call->team->size * sizeof(struct tutti_extent) : 0;
+    size_t extents_bytes = tutti_call_extent_count(jobs->call) * sizeof(struct tutti_extent);
     struct handover *handover = malloc(
         sizeof *handover + count * (sizeof(struct tutti_call) + sizeof(struct output)) + extents_bytes);
     if (!handover)
@@ -187,7 +212,7 @@ static struct handover *handover_create(const struct tutti_cuda_job *jobs, size_
     *handover = (struct handover){ jobs->cuda->relay, track, .count = count };
     handover->outputs = (struct output *)(handover->calls + count);
     for (size_t i = 0; i < count; i++) {
-        handover->calls[i] = on_host(&jobs[i], track);
+        handover->calls[i] = on_host(&jobs[i]);
         const struct tutti_cuda_buffer *output = &jobs[i].buffers[TUTTI_ROLE_RECV];
         handover->outputs[i] = (struct output){ output->bytes, output->pinned_copy != NULL };
     }
@@ -226,7 +251,9 @@ static ncclResult_t queue_handover(struct tutti_cuda_lane *lane, const struct tu
 
     ncclResult_t result = tutti_cuda_lane_flush(lane);
     if (result == ncclSuccess)
-        result = TUTTI_CU(cuLaunchHostFunc, lane->stream, hand_over, handover);
+        result = lane->is_captured || relay->captured
+                     ? TUTTI_CU(cuLaunchHostFunc, lane->stream, hand_over, handover)
+                     : put_on_track(handover);
     if (result != ncclSuccess)
         free(handover);
     else if (lane->is_captured)

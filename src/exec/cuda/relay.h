@@ -1,8 +1,10 @@
 /* relay.h: a GPU rank that cannot reach some peer's memory. The host executor does its calls, on pinned
  * copies.
  *
- * The stream copies the inputs out, hands the calls over with a host function, and waits on a flag. The host
- * executor's threads need no GPU work, so nothing that the program does to the GPU can hold them up. */
+ * The stream copies the inputs out, sets a flag, and waits on that. A thread that has been given the calls
+ * watches for it. Once a graph has one of a rank's calls, only the stream knows their order, and a host
+ * function gives them to the thread, which takes 50 µs longer. The threads need no GPU work, so nothing that
+ * the program does to the GPU can hold them up. */
 #ifndef TUTTI_EXEC_CUDA_RELAY_H
 #define TUTTI_EXEC_CUDA_RELAY_H
 
@@ -22,6 +24,8 @@ ncclResult_t tutti_relay_deliver(struct tutti_cuda_lane *lane, const struct tutt
 /* A stream for calls that have none. */
 CUstream tutti_relay_stream(const struct tutti_relay *relay);
 struct tutti_host *tutti_relay_host(const struct tutti_relay *relay);
+/* An empty collective may be left after its stream has run out. */
+bool tutti_relay_is_idle(const struct tutti_relay *relay);
 
 /* The team must be interrupted. Once this returns, the relay leaves the program's memory alone. */
 void tutti_relay_abandon(struct tutti_relay *relay);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "exec/cuda/rank.h"
+#include "exec/cuda/relay.h"
 #include "link/flight.h"
 #include "link/idle.h"
 
@@ -174,6 +174,9 @@ static void outlast_failure(struct service *service, uint64_t now_ns)
         if (!cuda->relay) /* which has seen to that */
             tutti_cuda_spoil_outputs(cuda);
     }
+    /* Its threads are not in the stream's order, and must not write once that has gone on. */
+    if (cuda->relay && !service->has_given_up)
+        tutti_relay_abandon(cuda->relay);
     service->has_given_up = true;
     tutti_cuda_give_up(cuda);
 }
