@@ -54,7 +54,7 @@ def timings(
     with tempfile.NamedTemporaryFile("w") as file:
         print(*lines, sep="\n", file=file, flush=True)
         command = [program(options), layout, ranks, options.seconds, file.name]
-        title = f"{'NCCL' if variables else 'Tutti'} on {ranks} GPU ranks"
+        title = f"{'NCCL' if 'LD_PRELOAD' in (variables or ()) else 'Tutti'} on {ranks} GPU ranks"
         return parse_timings(output_of(title, command, options.timeout, variables))
 
 

@@ -16,7 +16,7 @@ from tables import size_text, table, time_text
 
 ALLREDUCE_SIZES = (1 << 10, 1 << 20, 16 << 20, 256 << 20)
 BANDWIDTH_SIZES = (1 << 10, 64 << 20, 1 << 30)
-MIXED_SIZE, MIXED_OPERATIONS = 64 << 20, ("allreduce", "broadcast")
+MIXED_CALLS = (("allreduce", 1 << 10), ("allreduce", 64 << 20), ("broadcast", 64 << 20))
 KERNEL_RANKS, KERNEL_SIZES, KERNEL_ALGORITHMS = (2, 4, 8), (1 << 10, 64 << 20), (0, 2, 3)
 PERF_TIME, PERF_BLOCKS = 5, -1  # columns of `tutti perf -A 1`
 LAYOUTS = {"processes": "a process each", "one": "one process"}
@@ -64,13 +64,17 @@ def bandwidth_table(layout: str, ranks: int, options: Namespace) -> str:
 
 def mixed_table(options: Namespace) -> str:
     def lines(memory: str) -> list[str]:
-        return [f"{name} {MIXED_SIZE} {memory}" for name in MIXED_OPERATIONS]
+        return [f"{name} {size} {memory}".strip() for name, size in MIXED_CALLS]
 
     cells = timings("processes", 2, [line for memory in GPU.memories for line in lines(memory)], options)
     rows = {memory: [cells[line] for line in lines(memory)] for memory in GPU.memories}
     rows["a host rank"] = list(timings("with-host", 2, lines("malloc"), options).values())
-    texts = ([name, *(with_share(cell, MIXED_SIZE) for cell in row)] for name, row in rows.items())
-    return table([[f"2 processes, {size_text(MIXED_SIZE)}: device memory and", *MIXED_OPERATIONS], *texts])
+    staged = timings("processes", 2, lines("pinned"), options, {"TUTTI_GPU_PATH": "staged"})
+    rows["pinned, on the staged path"] = list(staged.values())
+    sizes = [size for _, size in MIXED_CALLS]
+    texts = ([name, *map(with_share, row, sizes)] for name, row in rows.items())
+    heads = (f"{name}, {size_text(size)}" for name, size in MIXED_CALLS)
+    return table([["2 processes: device memory and", *heads], *texts])
 
 
 def kernel_table(options: Namespace) -> str:

@@ -110,7 +110,7 @@ tutti_test_apart(tutti-FailureTests 0,1,2,0,1,3,0,4 GTEST_FILTER=Split* SUFFIX -
 if(NOT TUTTI_SANITIZE)
     # Left out: cases about one machine's kernel, and the long ones.
     tutti_test_apart(tutti-FailureTests 0,1,2,0 LABEL sleeps
-        GTEST_FILTER=-${endings}:Split*:Containers.*:Loans.*:Strangers.*:Endurance.*:Soak.*)
+        GTEST_FILTER=-${endings}:Split*:Containers.*:Loans.*:Network.*:Strangers.*:Endurance.*:Soak.*)
     tutti_test_apart(rccl-UnitTests 0,1,1,0 UT_MIN_GPUS=2)
     tutti_test_apart(rccl-UnitTests 0,1,2,3,4,5,6,7 UT_MIN_GPUS=8)
     tutti_test_apart(tutti-ApiTests 0,1,0,2,2,1,0,2 GTEST_FILTER=-Scale.*)

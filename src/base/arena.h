@@ -1,4 +1,4 @@
-/* arena.h: memory for tables that all end together. It starts as zeros. */
+/* arena.h: memory for tables that all end together. An empty arena is all zeros. */
 #ifndef TUTTI_BASE_ARENA_H
 #define TUTTI_BASE_ARENA_H
 

@@ -357,8 +357,10 @@ static int poll_endpoint(struct tutti_endpoint *fabric, struct tutti_network_op 
 
 const struct tutti_network *tutti_fabric_load(void)
 {
-    static const struct tutti_network calls = { open_endpoint, halt,    close_endpoint, introduce,     start,
-                                                poll_endpoint, explain, add_region,     release_region };
+    static const struct tutti_network calls = {
+        open_endpoint, halt,    close_endpoint,           introduce,     start,
+        poll_endpoint, explain, .add_region = add_region, release_region
+    };
     tutti_fabric_status();
     return library.is_loaded ? &calls : NULL;
 }

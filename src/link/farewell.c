@@ -18,7 +18,7 @@ void tutti_farewell_hear(struct tutti_wire *wire, const struct tutti_envelope *e
     peer->has_left = true;
 }
 
-/* A farewell can overtake freight, and a provider may complete it ahead of a longer letter. */
+/* A farewell can overtake freight, and libfabric may complete it ahead of a longer letter. */
 static bool has_more_coming(const struct tutti_correspondent *peer)
 {
     return peer->received.letters < peer->due.letters || peer->received.freight < peer->due.freight;

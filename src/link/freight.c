@@ -35,8 +35,10 @@ bool tutti_freight_start(struct tutti_wire *wire, struct tutti_parcel *parcel)
                                      parcel->sends,
                                      .is_tagged = true };
     int error = tutti_region_add(wire->owner.network, wire->freight, op->buffer, op->bytes, &op->region);
-    if (!error && !(error = wire->owner.network->start(wire->freight, op)))
+    if (!error && !(error = wire->owner.network->start(wire->freight, op))) {
+        tutti_drawer_note_success(&wire->drawer, parcel->peer);
         return true;
+    }
     if (error != EAGAIN)
         tutti_drawer_note_error(&wire->drawer, parcel->peer, error);
     else if (!parcel->started_ns)

@@ -18,7 +18,8 @@ struct tutti_endpoint_card {
 };
 
 /* A send or a receive. It belongs to the endpoint from its start to its completion. A tagged receive has to
- * start before its send. Other messages take the receives in turn, whoever sent them. */
+ * start before its send, and names its peer. Other messages take the receives in turn, whoever sent them. One
+ * that does not fit its receive ends the connection. */
 struct tutti_network_op {
     void *context[8];
     void *region; /* registered memory that covers the buffer, if the endpoint needs that */
@@ -58,7 +59,10 @@ struct tutti_network {
     int (*poll)(struct tutti_endpoint *endpoint, struct tutti_network_op **done, int most);
     const char *(*explain)(int error);
 
-    /* NULL if it needs no regions. */
+    /* The rest may be NULL. What keeps a peer's messages from coming or going, or 0. */
+    int (*error_of)(const struct tutti_endpoint *endpoint, int peer);
+    /* Whether a message waits for a receive, although those that were started may not all have completed. */
+    bool (*is_starved)(const struct tutti_endpoint *endpoint);
     int (*add_region)(struct tutti_endpoint *endpoint, void *buffer, size_t bytes, void **region);
     void (*release_region)(void *region);
 };

@@ -1,6 +1,5 @@
 #include "link/post.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -98,9 +97,23 @@ bool tutti_drawer_send(struct tutti_drawer *drawer, int peer, const struct tutti
         drawer->outboxes++;
     }
     pthread_mutex_unlock(&post->mutex);
-    if (error && error != EAGAIN)
+    if (!error)
+        tutti_drawer_note_success(drawer, peer);
+    else if (error != EAGAIN)
         tutti_drawer_note_error(drawer, peer, error);
     return !error;
+}
+
+int tutti_drawer_error_of(const struct tutti_drawer *drawer, int peer,
+                          const struct tutti_postal_address *address)
+{
+    struct tutti_post *post = drawer->post;
+    int error = drawer->errors[peer];
+    pthread_mutex_lock(&post->mutex);
+    if (!error && post->network->error_of)
+        error = post->network->error_of(post->endpoint, address->number);
+    pthread_mutex_unlock(&post->mutex);
+    return error;
 }
 
 static void free_outbox(struct tutti_post *post, struct box *box)
@@ -227,6 +240,9 @@ bool tutti_drawer_poll(struct tutti_drawer *drawer, bool insists)
     post_inboxes(post);
     int count = post->network->poll(post->endpoint, done, POLLED_AT_ONCE),
         owned = sort(drawer, done, count, own);
+    /* Senders that have stopped halfway through a letter may hold all the inboxes. */
+    if (!count && post->network->is_starved && post->network->is_starved(post->endpoint))
+        want_inboxes(post, post->open_inboxes + 1);
     struct tutti_kept_letter *held = drawer->held ? atomic_exchange(&drawer->held, NULL) : NULL;
     pthread_mutex_unlock(&post->mutex);
 

@@ -7,6 +7,8 @@
 #ifndef TUTTI_LINK_POST_H
 #define TUTTI_LINK_POST_H
 
+#include <errno.h>
+
 #include "link/network.h"
 
 enum { TUTTI_LETTER_BYTES = 64 << 10 };
@@ -71,6 +73,23 @@ bool tutti_drawer_poll(struct tutti_drawer *drawer, bool insists);
 /* A copy for the caller to free. Without the memory it gives NULL, and notes that error. */
 struct tutti_kept_letter *tutti_drawer_keep(const struct tutti_drawer *drawer,
                                             const struct tutti_envelope *envelope, const char *text);
+
+/* The error that has been noted for a peer, or else that of its connection; or 0. */
+int tutti_drawer_error_of(const struct tutti_drawer *drawer, int peer,
+                          const struct tutti_postal_address *address);
+
+static inline bool tutti_error_is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE;
+}
+
+/* A lack of descriptors may pass. */
+static inline void tutti_drawer_note_success(const struct tutti_drawer *drawer, int peer)
+{
+    int error = drawer->errors[peer];
+    if (tutti_error_is_shortage(error))
+        atomic_compare_exchange_strong(&drawer->errors[peer], &error, 0);
+}
 
 static inline void tutti_drawer_note_error(const struct tutti_drawer *drawer, int peer, int error)
 {

@@ -10,6 +10,7 @@
 
 _Static_assert(sizeof(struct tutti_contact) <= TUTTI_GATHER_BYTES, "it is gathered");
 
+static const uint64_t DOUBT_NS = 3 * TUTTI_SECOND_NS;
 static const uint64_t SILENCE_NS = 5 * TUTTI_SECOND_NS, HASTY_FAREWELL_NS = 15 * TUTTI_MS_NS;
 
 /* Guarded by TUTTI_LOCK_REMOTES. */
@@ -31,7 +32,8 @@ static void stop_wires(struct tutti_remote *remote, bool and_meetings)
     remote->has_departed = true;
 }
 
-/* What has been sent still arrives, and the agent stops driving libfabric before that tears itself down. */
+/* What has been sent still arrives, and the agent stops driving the network before libfabric tears itself
+ * down. */
 static void stop_at_exit(void)
 {
     tutti_lock(TUTTI_LOCK_REMOTES);
@@ -313,15 +315,27 @@ bool tutti_remote_must_settle(const struct tutti_remote *remote)
            TUTTI_HISTORY_ENTRIES * 3 / 4;
 }
 
-/* A rank that is stopped accepts no connection, and only the watch tells that from a fault. */
+/* A peer that has died or was stopped looks the same for a while, which only the watch can tell. That needs a
+ * descriptor too. */
+static bool is_fault_of_network(const struct tutti_team *team, int peer, int trouble)
+{
+    if (!tutti_error_is_shortage(trouble) &&
+        (tutti_team_is_remote(team, peer) ? !tutti_watch_has_answered(team, peer) : trouble == EAGAIN))
+        return false;
+    struct tutti_remote_peer *known = &team->remote->peers[peer];
+    uint64_t now_ns = tutti_now_ns();
+    if (atomic_exchange(&known->troubled_ns, now_ns) + DOUBT_NS / 2 < now_ns)
+        known->troubled_since_ns = now_ns;
+    return known->troubled_since_ns + DOUBT_NS <= now_ns;
+}
+
 bool tutti_remote_explain_trouble(const struct tutti_awaited *awaited, struct tutti_wire *wire,
                                   const struct tutti_parcel *parcel, uint64_t waited_ns,
                                   char text[TUTTI_MESSAGE_BYTES])
 {
     const struct tutti_team *team = awaited->team;
     int peer = parcel->peer, trouble = tutti_wire_trouble(wire, parcel, waited_ns);
-    if (!trouble ||
-        (tutti_team_is_remote(team, peer) ? !tutti_watch_has_answered(team, peer) : trouble == EAGAIN))
+    if (!trouble || !is_fault_of_network(team, peer, trouble))
         return false;
     snprintf(text, TUTTI_MESSAGE_BYTES, "%s could not carry %s between rank %d and rank %d at %s: %s",
              tutti_network_describe(&team->remote->contacts[peer].post.card).text,

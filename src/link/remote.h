@@ -17,6 +17,9 @@ struct tutti_remote_peer {
     /* The latest collective in which this rank has sent to it without hearing from it. */
     _Atomic uint64_t owed_calls;
 
+    /* When the network's trouble with it was first and last seen, with no long break between. */
+    _Atomic uint64_t troubled_since_ns, troubled_ns;
+
     /* watch.c's. */
     atomic_bool is_wanted, has_destroyed;
     _Atomic uint8_t state; /* as it has said itself */

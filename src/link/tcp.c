@@ -12,8 +12,8 @@ _Static_assert(sizeof(struct tutti_tcp_name) <= TUTTI_ENDPOINT_NAME_BYTES, "it i
 enum { EVENTS_AT_ONCE = 64, MOST_HASTY_POLLS = 8 };
 
 /* Linux copies a message to the start of a page, and AMD's Zen 3 takes ten times as long if that puts the
- * data up to 31 bytes further into its page than it was. So a tagged message, which is long and mostly from
- * malloc(), has the padding too. */
+ * data up to 31 bytes further into its page than it was. A long buffer from malloc() starts 16 bytes into
+ * its page. So only a tagged message, which is long, has the padding, and starts on the fourth cache line. */
 struct header {
     uint64_t tag;
     uint32_t bytes, is_tagged;
@@ -226,7 +226,10 @@ static int start(struct tutti_endpoint *endpoint, struct tutti_network_op *op)
 {
     if (op->sends)
         return start_send(own(endpoint), op);
-    push(op->is_tagged ? &own(endpoint)->peers[op->peer].tagged_receives : &own(endpoint)->receives, op);
+    struct tutti_tcp_peer *peer = &own(endpoint)->peers[op->peer];
+    if (op->is_tagged && peer->error && !peer->connection)
+        return peer->error;
+    push(op->is_tagged ? &peer->tagged_receives : &own(endpoint)->receives, op);
     return 0;
 }
 
@@ -329,10 +332,25 @@ static int open_endpoint(struct tutti_endpoint_place place, struct tutti_endpoin
     return 0;
 }
 
+static int error_of(const struct tutti_endpoint *asked, int number)
+{
+    const struct tutti_tcp_endpoint *endpoint = (const struct tutti_tcp_endpoint *)asked;
+    const struct tutti_tcp_peer *peer = &endpoint->peers[number];
+    if (peer->error || (peer->connection && peer->connection->state == TUTTI_TCP_OPEN))
+        return peer->error;
+    return peer->dial_error ? peer->dial_error : endpoint->accept_error;
+}
+
+static bool is_starved(const struct tutti_endpoint *endpoint)
+{
+    return ((const struct tutti_tcp_endpoint *)endpoint)->starved;
+}
+
 static const char *explain(int error)
 {
     return strerror(error);
 }
 
-const struct tutti_network tutti_tcp = { open_endpoint, halt,          close_endpoint,    introduce,
-                                         start,         poll_endpoint, .explain = explain };
+const struct tutti_network tutti_tcp = { open_endpoint, halt,     close_endpoint,
+                                         introduce,     start,    poll_endpoint,
+                                         explain,       error_of, .is_starved = is_starved };

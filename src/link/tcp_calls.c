@@ -13,6 +13,8 @@
 
 /* Beyond one for each peer. */
 enum { MOST_STRANGERS = 32 };
+/* A firewall may forget a connection that is idle for longer. */
+enum { KEEPALIVE_S = 60, ACCEPTED_AT_ONCE = 64 };
 static const uint64_t REDIAL_NS = 5 * TUTTI_MS_NS;
 static const char WELCOME = 'w';
 
@@ -49,6 +51,8 @@ static struct tutti_tcp_connection *adopt(struct tutti_tcp_endpoint *endpoint, i
         return NULL;
     }
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
+    setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_S }, sizeof(int));
     connection->socket = socket, connection->events = events;
     connection->next = endpoint->connections;
     return endpoint->connections = connection;
@@ -82,13 +86,15 @@ void tutti_tcp_hang_up(struct tutti_tcp_endpoint *endpoint, struct tutti_tcp_con
 
 static void greet(struct tutti_tcp_endpoint *endpoint, struct tutti_tcp_connection *connection)
 {
-    const uint64_t *token = endpoint->peers[connection->peer].name.token;
-    struct hello hello = { { token[0], token[1] }, (uint64_t)endpoint->place.number };
+    struct tutti_tcp_peer *peer = &endpoint->peers[connection->peer];
+    struct hello hello = { { peer->name.token[0], peer->name.token[1] }, (uint64_t)endpoint->place.number };
     ssize_t sent = send(connection->socket, &hello, sizeof hello, MSG_NOSIGNAL);
     if (sent == sizeof hello) {
         connection->state = TUTTI_TCP_GREETED;
+        peer->dial_error = 0;
         tutti_tcp_watch(endpoint, connection, EPOLLIN);
     } else if (sent >= 0 || errno != EAGAIN) {
+        peer->dial_error = sent < 0 ? errno : 0;
         tutti_tcp_hang_up(endpoint, connection);
     }
 }
@@ -116,10 +122,12 @@ int tutti_tcp_dial(struct tutti_tcp_endpoint *endpoint, int number)
     if (!connection)
         return errno;
     connection->peer = number, connection->state = TUTTI_TCP_DIALLED;
-    if (connect(connection->socket, &there.any, sizeof there) == 0 || errno == EINPROGRESS)
+    if (connect(connection->socket, &there.any, sizeof there) == 0 || errno == EINPROGRESS) {
         greet(endpoint, connection);
-    else
+    } else {
+        peer->dial_error = errno;
         tutti_tcp_hang_up(endpoint, connection);
+    }
     return EAGAIN;
 }
 
@@ -156,19 +164,29 @@ static void await_hello(struct tutti_tcp_endpoint *endpoint, struct tutti_tcp_co
 }
 
 /* Silent callers cannot keep a peer out, since the oldest makes way. */
-void tutti_tcp_accept(struct tutti_tcp_endpoint *endpoint)
+static void limit_strangers(struct tutti_tcp_endpoint *endpoint)
 {
-    struct tutti_tcp_connection *caller = adopt(endpoint, tutti_socket_accept(endpoint->listener), EPOLLIN),
-                                *oldest = NULL;
-    if (!caller)
-        return;
-    await_hello(endpoint, caller);
+    struct tutti_tcp_connection *oldest = NULL;
     int strangers = 0;
     for (struct tutti_tcp_connection *each = endpoint->connections; each; each = each->next)
         if (each->state == TUTTI_TCP_STRANGER)
             oldest = each, strangers++;
     if (oldest && strangers > endpoint->place.peers + MOST_STRANGERS)
         tutti_tcp_hang_up(endpoint, oldest);
+}
+
+void tutti_tcp_accept(struct tutti_tcp_endpoint *endpoint)
+{
+    for (int i = 0; i < ACCEPTED_AT_ONCE; i++) {
+        struct tutti_tcp_connection *caller =
+            adopt(endpoint, tutti_socket_accept(endpoint->listener), EPOLLIN);
+        /* Without a descriptor, Linux does not say whether there is another caller. */
+        endpoint->accept_error = !caller && i == 0 && (errno == EMFILE || errno == ENFILE) ? errno : 0;
+        if (!caller)
+            return;
+        await_hello(endpoint, caller);
+        limit_strangers(endpoint);
+    }
 }
 
 void tutti_tcp_shake_hands(struct tutti_tcp_endpoint *endpoint, struct tutti_tcp_connection *connection)

@@ -38,7 +38,8 @@ struct tutti_tcp_peer {
     struct tutti_tcp_name name; /* the port is 0 until it is introduced */
     struct tutti_tcp_connection *connection;
     uint64_t redial_ns;
-    int error; /* that ended an open connection. Messages may be lost, so it gets no other */
+    int dial_error; /* of the latest call, if that did not get through */
+    int error;      /* that ended an open connection. Messages may be lost, so it gets no other */
     struct tutti_tcp_queue tagged_receives;
 };
 
@@ -49,6 +50,7 @@ struct tutti_tcp_endpoint {
     struct tutti_tcp_connection *connections; /* newest first */
     struct tutti_tcp_connection *ended;       /* until the poll is over, which may have events for them */
     struct tutti_tcp_peer *partner;           /* in the latest message either way, or NULL */
+    int accept_error;                         /* of the latest attempt */
     int starved;
     int hasty_polls; /* in a row, which have not looked at all connections */
     struct tutti_tcp_queue receives, done;

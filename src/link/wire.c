@@ -5,8 +5,7 @@
 
 #include "link/wire_parts.h"
 
-/* A peer that has died shows as an error of the network too, and the watch needs a moment to say so. */
-static const uint64_t ERROR_NS = 3 * TUTTI_SECOND_NS, CONNECTING_NS = 20 * TUTTI_SECOND_NS;
+static const uint64_t CONNECTING_NS = 20 * TUTTI_SECOND_NS;
 
 void tutti_wire_finish(struct tutti_wire *wire, struct tutti_parcel *parcel)
 {
@@ -257,13 +256,18 @@ int tutti_wire_trouble(struct tutti_wire *wire, const struct tutti_parcel *parce
 {
     const struct tutti_correspondent *peer = &wire->peers[parcel->peer];
     pthread_mutex_lock(&wire->mutex);
-    int error = tutti_wire_is_halted(wire) ? ESHUTDOWN : wire->drawer.errors[parcel->peer];
+    int error = tutti_wire_is_halted(wire)
+                    ? ESHUTDOWN
+                    : tutti_drawer_error_of(&wire->drawer, parcel->peer,
+                                            wire->owner.address_of(wire->owner.context, parcel->peer));
+    if (!error && wire->freight && wire->owner.network->error_of && !is_short(parcel))
+        error = wire->owner.network->error_of(wire->freight, parcel->peer);
     bool freight_is_stuck = parcel->step == TUTTI_TO_START_FREIGHT && !peer->sent.freight &&
                             parcel->started_ns && tutti_now_ns() - parcel->started_ns >= CONNECTING_NS;
     bool is_unconnected = peer->is_known ? freight_is_stuck : parcel->step != TUTTI_FOR_LETTER;
     pthread_mutex_unlock(&wire->mutex);
     if (error)
-        return waited_ns >= ERROR_NS ? error : 0;
+        return error;
     return is_unconnected && waited_ns >= CONNECTING_NS ? EAGAIN : 0;
 }
 

@@ -1,7 +1,7 @@
 /* wire.h: parcels between the ranks of a team, over the network. Any thread may call.
  *
  * A short parcel is copied into a letter, which goes by the post. A long one goes from buffer to buffer once
- * its receiver has asked for it. So an endpoint never meets a message that it has no buffer for, and no
+ * its receiver has asked for it. So no long message waits in the network for a buffer, and no
  * parcel can hold up another. Only closing an endpoint takes buffers back from it, so a wire opens one of its
  * own for its first long parcel. */
 #ifndef TUTTI_LINK_WIRE_H
@@ -79,9 +79,7 @@ void tutti_wire_release(struct tutti_wire *wire);
 /* Moves parcels on, unless another thread is doing so. Returns whether anything has completed. */
 bool tutti_wire_poll(struct tutti_wire *wire);
 
-/* The error of the network that has kept a parcel waiting this long, or 0. EAGAIN if no connection has
- * opened.
- */
+/* The network's error with a parcel's peer, or 0. EAGAIN if no connection has opened in a long wait. */
 int tutti_wire_trouble(struct tutti_wire *wire, const struct tutti_parcel *parcel, uint64_t waited_ns);
 
 static inline bool tutti_parcel_is_done(const struct tutti_parcel *parcel)

@@ -4,10 +4,12 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <tutti_test.h>
+#include <unistd.h>
 
+#include "link/tcp_parts.h"
 #include "link/wire.h"
 
-enum { SHORT = 1, LONG = 2 * TUTTI_LETTER_BYTES };
+enum { MOST_POSTS = 40, SHORT = 1, LONG = 2 * TUTTI_LETTER_BYTES };
 static const uint64_t SURE_NS = 10 * TUTTI_SECOND_NS, BRIEF_NS = 300 * TUTTI_MS_NS;
 
 struct posts {
@@ -52,7 +54,7 @@ static void posts_open(struct posts *posts, uint64_t wrong_bits)
     for (int rank = 0; rank < 2; rank++) {
         posts->addresses[rank].number = rank;
         TUTTI_ASSERT_OK(tutti_post_open(
-            posts->network, (struct tutti_endpoint_place){ tutti_ip_loopback(), rank, 2 },
+            posts->network, (struct tutti_endpoint_place){ tutti_ip_loopback(), rank, MOST_POSTS },
             (uint64_t[]){ 5, rank ? 7 : 7 ^ wrong_bits }, &posts->addresses[rank].card, &posts->ends[rank]));
     }
 }
@@ -203,6 +205,29 @@ TUTTI_TEST(Wire, ThatIsReleasedSendsABundleThatHadNoRoom)
     } while (tutti_parcel_is_done(&shipments[tag].parcels[0]));
     tutti_wire_release(wires.ends[0]);
     TUTTI_ASSERT_EQ(shipment_await(&shipments[tag - 1], receiver, 10 * BRIEF_NS), 'b');
+    wires_close(wires);
+    posts_release(&posts);
+}
+
+/* Each stopped peer is a socket that has introduced itself and sent the header of a letter. */
+TUTTI_TEST_ISOLATED(Tcp, LettersPassThoseThatHaveStoppedHalfway, .env = { "NCCL_NET=Socket" })
+{
+    struct posts posts;
+    int stopped[MOST_POSTS - 2];
+    posts_open(&posts, 0);
+    struct wires wires = wires_open(&posts, 1);
+    struct tutti_tcp_name name;
+    memcpy(&name, posts.addresses[1].card.name, sizeof name);
+    union tutti_sockaddr there = tutti_address_expand(name.address);
+    for (size_t i = 0; i < TUTTI_COUNT_OF(stopped); i++) {
+        uint64_t words[] = { name.token[0], name.token[1], 2 + i, 0, 1000 };
+        stopped[i] = socket(there.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        TUTTI_ASSERT_EQ(connect(stopped[i], &there.any, sizeof there), 0);
+        TUTTI_ASSERT_EQ(send(stopped[i], words, sizeof words, 0), (ssize_t)sizeof words);
+    }
+    wires_connect(wires);
+    for (size_t i = 0; i < TUTTI_COUNT_OF(stopped); i++)
+        close(stopped[i]);
     wires_close(wires);
     posts_release(&posts);
 }
