@@ -97,7 +97,7 @@ TUTTI_INLINE ncclResult_t tutti_dispatch(ncclComm_t comm, const struct tutti_cal
 {
     if (TUTTI_UNLIKELY(!tutti_needs_no_group(call, kind)))
         return tutti_group_add_call(comm, call);
-    ncclResult_t result = TUTTI_UNLIKELY(call->stream) ? tutti_host_queue(call) : tutti_host_run(call);
+    ncclResult_t result = TUTTI_UNLIKELY(call->stream) ? tutti_host_queue(call, 1) : tutti_host_run(call);
     tutti_comm_exit(comm);
     return result;
 }

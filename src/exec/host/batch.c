@@ -220,20 +220,20 @@ static ncclResult_t post(const struct tutti_call *calls, size_t count)
 
 ncclResult_t tutti_host_submit(const struct tutti_call *calls, size_t count)
 {
-    if (count == 1 && calls->stream)
-        return tutti_host_queue(calls);
-
-    size_t blocking = 0;
-    bool has_one_rank = true, has_only_collectives = true;
-    for (; blocking < count && !calls[blocking].stream; blocking++) {
-        has_one_rank &= calls[blocking].host == calls->host;
-        has_only_collectives &= tutti_kind_is_collective(calls[blocking].signature.kind);
+    bool has_one_stream = true, has_one_rank = true, has_only_collectives = true;
+    for (const struct tutti_call *call = calls; call < calls + count; call++) {
+        has_one_stream &= call->stream == calls->stream;
+        has_one_rank &= call->host == calls->host;
+        has_only_collectives &= tutti_kind_is_collective(call->signature.kind);
     }
-    if (diverted && blocking == count && has_one_rank)
+    bool blocks = has_one_stream && !calls->stream;
+    if (has_one_stream && calls->stream && has_one_rank && count <= TUTTI_MOST_QUEUED_AT_ONCE)
+        return tutti_host_queue(calls, count);
+    if (diverted && blocks && has_one_rank)
         return post(calls, count);
-    if (blocking == count && has_one_rank && has_only_collectives)
+    if (blocks && has_one_rank && has_only_collectives)
         return run_in_order(calls, count);
-    if (blocking == count && count <= LOCAL_TASKS)
+    if (blocks && count <= LOCAL_TASKS)
         return run_locally(calls, count);
 
     struct node *nodes = malloc(count * sizeof *nodes);
