@@ -393,11 +393,14 @@ ncclResult_t tutti_group_end(void)
                                                      : (clear(group), result);
 }
 
-void tutti_group_take(struct tutti_call *call)
+bool tutti_group_take(struct tutti_call *call)
 {
-    *call = current->host.entries[0];
-    current->host.count = current->extent_count = current->comm_count = 0;
+    bool holds_one = current->host.count;
+    if (holds_one)
+        *call = current->host.entries[0];
+    clear(current);
     tutti_group_depth--;
+    return holds_one;
 }
 
 static double estimate_us(const struct calls *calls)

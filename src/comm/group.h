@@ -22,9 +22,9 @@ void tutti_group_record_end(unsigned flags);
 /* Ends it likewise, but the outermost end forgets what is held. Gives an estimate of the time for that. */
 ncclResult_t tutti_group_discard(double *microseconds);
 
-/* Ends a group of one call on a host rank, which has not failed, and leaves that call for the caller to run.
- * Its extents last until the thread's next group. */
-void tutti_group_take(struct tutti_call *call);
+/* Ends a group that has at most one call or refusal, on a host rank. Returns whether it has, and leaves that
+ * for the caller to run. Its extents last until the thread's next group. */
+bool tutti_group_take(struct tutti_call *call);
 
 /* estimate.c: of one call, from figures of docs/performance.md. It is good for an order of magnitude. */
 double tutti_call_estimate_us(const struct tutti_call *call);

@@ -9,22 +9,19 @@ enum { POLLED_AT_ONCE = 32 };
 enum { BYTES_PER_RESTING_NS = 100 };
 static const uint64_t LONGEST_REST_NS = 40 * TUTTI_US_NS;
 
-/* A failure is logged, so it is not tried twice for a peer. */
-static bool has_freight_endpoint(struct tutti_wire *wire, int peer)
+/* A failure is logged, and may have cost a request, so it is for good. */
+static bool has_freight_endpoint(struct tutti_wire *wire)
 {
-    if (wire->freight || wire->drawer.errors[peer])
-        return wire->freight;
     struct tutti_endpoint_place place = { wire->owner.ip, wire->owner.rank, wire->owner.ranks };
-    int error = wire->owner.network->open(place, &wire->freight_card, &wire->freight);
-    if (error)
-        tutti_drawer_note_error(&wire->drawer, peer, error);
-    return !error;
+    if (!wire->freight && !wire->freight_error)
+        wire->freight_error = wire->owner.network->open(place, &wire->freight_card, &wire->freight);
+    return wire->freight;
 }
 
 bool tutti_freight_start(struct tutti_wire *wire, struct tutti_parcel *parcel)
 {
     struct tutti_correspondent *peer = &wire->peers[parcel->peer];
-    if (parcel->sends ? !peer->takes_freight : !has_freight_endpoint(wire, parcel->peer))
+    if (parcel->sends ? !peer->takes_freight : !has_freight_endpoint(wire))
         return false;
     wire->freight_due_ns = 0;
     struct tutti_network_op *op = &parcel->op;
@@ -53,8 +50,7 @@ void tutti_freight_hear_request(struct tutti_wire *wire, const struct tutti_enve
 {
     struct tutti_correspondent *peer = &wire->peers[envelope->sender];
     struct tutti_endpoint_card card;
-    if (peer->takes_freight || envelope->bytes != sizeof card ||
-        !has_freight_endpoint(wire, envelope->sender))
+    if (peer->takes_freight || envelope->bytes != sizeof card || !has_freight_endpoint(wire))
         return;
     memcpy(&card, text, sizeof card);
     int error = wire->owner.network->introduce(wire->freight, envelope->sender, &card);

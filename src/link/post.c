@@ -8,8 +8,8 @@
 
 /* Letters take inboxes in turn, so long ones stay in the cache only if there are few. But an endpoint that
  * runs out of them stops reading, which costs more than a short letter does. */
-enum { LEAST_INBOXES = 16, MOST_INBOXES = 128, SHORT_LETTER_BYTES = 4 << 10 };
-enum { POLLED_AT_ONCE = MOST_INBOXES + TUTTI_MOST_OUTBOXES };
+enum { LEAST_INBOXES = 16, BUSY_INBOXES = 128, SHORT_LETTER_BYTES = 4 << 10 };
+enum { POLLED_AT_ONCE = BUSY_INBOXES + TUTTI_MOST_OUTBOXES };
 
 struct head {
     uint64_t secret[2], drawer;
@@ -162,7 +162,7 @@ static void note_filled(struct tutti_post *post, const struct box *box)
     if (box->op.bytes > SHORT_LETTER_BYTES)
         want_inboxes(post, LEAST_INBOXES);
     else if (post->open_inboxes == 0)
-        want_inboxes(post, (int)tutti_min(2 * (size_t)post->wanted_inboxes, MOST_INBOXES));
+        want_inboxes(post, (int)tutti_min(2 * (size_t)post->wanted_inboxes, BUSY_INBOXES));
 }
 
 /* NULL for a letter that is to be dropped. */

@@ -324,8 +324,9 @@ static bool is_fault_of_network(const struct tutti_team *team, int peer, int tro
         return false;
     struct tutti_remote_peer *known = &team->remote->peers[peer];
     uint64_t now_ns = tutti_now_ns();
-    if (atomic_exchange(&known->troubled_ns, now_ns) + DOUBT_NS / 2 < now_ns)
+    if (known->troubled_ns + DOUBT_NS / 2 < now_ns)
         known->troubled_since_ns = now_ns;
+    known->troubled_ns = now_ns;
     return known->troubled_since_ns + DOUBT_NS <= now_ns;
 }
 

@@ -260,8 +260,10 @@ int tutti_wire_trouble(struct tutti_wire *wire, const struct tutti_parcel *parce
                     ? ESHUTDOWN
                     : tutti_drawer_error_of(&wire->drawer, parcel->peer,
                                             wire->owner.address_of(wire->owner.context, parcel->peer));
-    if (!error && wire->freight && wire->owner.network->error_of && !is_short(parcel))
-        error = wire->owner.network->error_of(wire->freight, parcel->peer);
+    if (!error && !is_short(parcel))
+        error = wire->freight && wire->owner.network->error_of
+                    ? wire->owner.network->error_of(wire->freight, parcel->peer)
+                    : wire->freight_error;
     bool freight_is_stuck = parcel->step == TUTTI_TO_START_FREIGHT && !peer->sent.freight &&
                             parcel->started_ns && tutti_now_ns() - parcel->started_ns >= CONNECTING_NS;
     bool is_unconnected = peer->is_known ? freight_is_stuck : parcel->step != TUTTI_FOR_LETTER;

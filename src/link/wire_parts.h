@@ -45,6 +45,7 @@ struct tutti_wire {
     pthread_mutex_t mutex;
     struct tutti_wire_owner owner;
     struct tutti_endpoint *freight; /* the endpoint for long parcels, or NULL */
+    int freight_error;              /* why it could not be opened */
     struct tutti_endpoint_card freight_card;
     uint64_t freight_due_ns; /* for its next poll */
     /* Those that the endpoint had no room for, and that are the endpoint's. */

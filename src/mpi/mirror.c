@@ -29,17 +29,18 @@ int tutti_mpi_view_device(const struct tutti_mpi_view *view)
     return view->bytes ? tutti_guest_device_of(at(span_of(view, view->hull).start)) : -1;
 }
 
-static ncclResult_t copy_span(const struct tutti_mpi_mirror *mirror, struct span span, uintptr_t shift)
+static ncclResult_t copy_span(const struct tutti_mpi_mirror *mirror, struct span span, uintptr_t shift,
+                              cudaStream_t stream)
 {
     return span.end > span.start
                ? tutti_guest_copy(mirror->device, shift != mirror->shift, at(span.start + shift),
-                                  at(span.start), span.end - span.start)
+                                  at(span.start), span.end - span.start, stream)
                : ncclSuccess;
 }
 
 /* Blocks that follow each other take one copy. */
 static ncclResult_t copy_blocks(const struct tutti_mpi_mirror *mirror, const struct tutti_mpi_view *view,
-                                uintptr_t shift)
+                                uintptr_t shift, cudaStream_t stream)
 {
     struct span joined = { 0, 0 };
     for (int index = 0; index < tutti_mpi_view_runs(view); index++) {
@@ -48,17 +49,18 @@ static ncclResult_t copy_blocks(const struct tutti_mpi_mirror *mirror, const str
             continue;
         struct span span = span_of(view, run);
         if (span.start != joined.end) {
-            TUTTI_TRY(copy_span(mirror, joined, shift));
+            TUTTI_TRY(copy_span(mirror, joined, shift, stream));
             joined.start = span.start;
         }
         joined.end = span.end;
     }
-    TUTTI_TRY(copy_span(mirror, joined, shift));
-    return tutti_guest_settle(mirror->device);
+    TUTTI_TRY(copy_span(mirror, joined, shift, stream));
+    return tutti_guest_settle(mirror->device, stream);
 }
 
 ncclResult_t tutti_mpi_mirror_open(struct tutti_mpi_mirror *mirror, int device,
-                                   const struct tutti_mpi_view *input, const struct tutti_mpi_view *output)
+                                   const struct tutti_mpi_view *input, const struct tutti_mpi_view *output,
+                                   cudaStream_t stream)
 {
     struct span span = input->bytes ? span_of(input, input->hull) : span_of(output, output->hull);
     if (input->bytes && output->bytes) {
@@ -69,7 +71,7 @@ ncclResult_t tutti_mpi_mirror_open(struct tutti_mpi_mirror *mirror, int device,
     TUTTI_TRY(tutti_guest_pinned_take(device, span.end - span.start, &mirror->pinned));
     mirror->device = device;
     mirror->shift = (uintptr_t)mirror->pinned - span.start;
-    return input->bytes ? copy_blocks(mirror, input, mirror->shift) : ncclSuccess;
+    return input->bytes ? copy_blocks(mirror, input, mirror->shift, stream) : ncclSuccess;
 }
 
 /* Unpacking ones over zeros shows which bytes the type has. */
@@ -87,7 +89,7 @@ static ncclResult_t blend(const struct tutti_mpi_mirror *mirror, const struct tu
     tutti_mpi_view_close(&ones);
     TUTTI_TRY(tutti_guest_blend(mirror->device, at(span.start - mirror->shift), at(span.start), mask,
                                 span.end - span.start));
-    return tutti_guest_settle(mirror->device);
+    return tutti_guest_settle(mirror->device, NULL);
 }
 
 ncclResult_t tutti_mpi_mirror_store(const struct tutti_mpi_mirror *mirror,
@@ -96,7 +98,7 @@ ncclResult_t tutti_mpi_mirror_store(const struct tutti_mpi_mirror *mirror,
     if (output->bytes == 0)
         return ncclSuccess;
     if (output->type.is_plain)
-        return copy_blocks(mirror, output, -mirror->shift);
+        return copy_blocks(mirror, output, -mirror->shift, NULL);
     char *mask;
     struct span span = span_of(output, output->hull);
     TUTTI_TRY(tutti_guest_pinned_take(mirror->device, span.end - span.start, &mask));

@@ -13,9 +13,11 @@ struct tutti_mpi_mirror {
 /* The GPU that a view's buffer is on, or -1. */
 int tutti_mpi_view_device(const struct tutti_mpi_view *view);
 
-/* Mirrors what two views of one buffer show, and copies the blocks of `input`. Either may have no bytes. */
+/* Mirrors what two views of one buffer show, and copies the blocks of `input`. Either may have no bytes. The
+ * stream may be NULL. */
 ncclResult_t tutti_mpi_mirror_open(struct tutti_mpi_mirror *mirror, int device,
-                                   const struct tutti_mpi_view *input, const struct tutti_mpi_view *output);
+                                   const struct tutti_mpi_view *input, const struct tutti_mpi_view *output,
+                                   cudaStream_t stream);
 /* Copies the values of a view of the mirror back, and nothing of the gaps between them. */
 ncclResult_t tutti_mpi_mirror_store(const struct tutti_mpi_mirror *mirror,
                                     const struct tutti_mpi_view *output);

@@ -17,15 +17,13 @@ ncclResult_t tutti_mpi_refuse(struct tutti_mpi_served *served, enum tutti_kind k
     return tutti_group_add_refusal(served->comm, kind, NULL, result);
 }
 
-/* Ends a group that holds a call, or its refusal. */
+/* Ends a group that holds a call, its refusal or nothing. A drain may make calls, so it comes after that. */
 static ncclResult_t take_from_group(struct tutti_mpi_served *served, ncclResult_t issued,
                                     struct tutti_call *call)
 {
-    if (issued == ncclSuccess) {
-        tutti_group_take(call);
-    } else {
+    if (tutti_group_take(call) && issued != ncclSuccess) {
         tutti_mpi_drain(served);
-        tutti_group_end();
+        tutti_host_run(call);
     }
     return issued;
 }
@@ -84,11 +82,12 @@ static struct devices devices_of(const struct tutti_mpi_operation *operation)
 }
 
 static ncclResult_t mirror_side(struct tutti_mpi_mirror *mirror, struct tutti_mpi_side *side, int device,
-                                const struct tutti_mpi_view *input, const struct tutti_mpi_view *output)
+                                const struct tutti_mpi_view *input, const struct tutti_mpi_view *output,
+                                cudaStream_t stream)
 {
     if (device < 0)
         return ncclSuccess;
-    TUTTI_TRY(tutti_mpi_mirror_open(mirror, device, input, output));
+    TUTTI_TRY(tutti_mpi_mirror_open(mirror, device, input, output, stream));
     side->buffer = (char *)((uintptr_t)side->buffer + mirror->shift);
     return ncclSuccess;
 }
@@ -100,7 +99,7 @@ static void follow(struct tutti_mpi_view *view)
         view->data = tutti_mpi_view_address(view, view->hull.first);
 }
 
-static ncclResult_t mirror(struct tutti_mpi_operation *operation, struct devices devices)
+static ncclResult_t mirror(struct tutti_mpi_operation *operation, struct devices devices, cudaStream_t stream)
 {
     static const struct tutti_mpi_view none;
     struct tutti_mpi_call *call = &operation->call;
@@ -110,11 +109,12 @@ static ncclResult_t mirror(struct tutti_mpi_operation *operation, struct devices
     operation->send_mirror.pinned = operation->recv_mirror.pinned = NULL;
     if (devices.input >= 0 && operation->input.side == &call->recv) {
         TUTTI_TRY(mirror_side(&operation->recv_mirror, &call->recv, devices.input, &operation->input,
-                              &operation->output));
+                              &operation->output, stream));
     } else {
-        TUTTI_TRY(mirror_side(&operation->send_mirror, &call->send, devices.input, &operation->input, &none));
-        TUTTI_TRY(
-            mirror_side(&operation->recv_mirror, &call->recv, devices.output, &none, &operation->output));
+        TUTTI_TRY(mirror_side(&operation->send_mirror, &call->send, devices.input, &operation->input, &none,
+                              stream));
+        TUTTI_TRY(mirror_side(&operation->recv_mirror, &call->recv, devices.output, &none, &operation->output,
+                              stream));
     }
     follow(&operation->input);
     follow(&operation->output);
@@ -157,7 +157,7 @@ ncclResult_t tutti_mpi_stage(struct tutti_mpi_operation *operation)
         return ncclSuccess;
     if (tutti_mpi_open(operation, operation->call.kind, place_in_mpi(&operation->call)) != ncclSuccess)
         return ncclSuccess; /* MPI reports that in its own words */
-    ncclResult_t result = mirror(operation, devices_of(operation));
+    ncclResult_t result = mirror(operation, devices_of(operation), NULL);
     if (result != ncclSuccess)
         tutti_mpi_unmirror(operation, false);
     else if (operation->is_mirrored)
@@ -181,16 +181,16 @@ static int device_for_twin(const struct tutti_mpi_operation *operation, struct d
     return input->bytes ? devices.input : output->bytes ? devices.output : TUTTI_MPI_ANY_GPU;
 }
 
-/* The twin's stream waits for no other, so the default stream's work has to be done first. */
+/* The twin's stream waits for no other, so the default stream's work has to be done first. That is before the
+ * vote, where peers learn of a failure. */
 static ncclResult_t settle(const struct tutti_mpi_operation *operation, struct tutti_mpi_served *served)
 {
-    ncclResult_t result = operation->device >= 0 ? tutti_guest_settle(operation->device) : ncclSuccess;
+    ncclResult_t result = operation->device >= 0 ? tutti_guest_settle(operation->device, NULL) : ncclSuccess;
     return result == ncclSuccess ? result : tutti_team_fail_for_last_error(&served->comm->team, result);
 }
 
 static ncclResult_t run_on_twin(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served)
 {
-    TUTTI_TRY(settle(operation, served));
     TUTTI_TRY(tutti_mpi_twin_start(served, operation));
     TUTTI_TRY(tutti_mpi_twin_finish(served, true));
     return TUTTI_MPI_DONE;
@@ -216,6 +216,8 @@ static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi
         return ncclSuccess;
     tutti_mpi_hold_types(operation);
     operation->device = device_for_twin(operation, devices);
+    if (on_gpus)
+        TUTTI_TRY(settle(operation, served));
     bool has_claim = on_gpus && tutti_mpi_twin_claim(served, operation);
     uint32_t votes = (operation->input.is_copy || operation->output.is_copy ? PACKS : 0) |
                      (bytes >= TUTTI_MPI_GPU_BYTES ? IS_LONG : 0) | (has_claim ? 0 : NEEDS_HOST) |
@@ -225,7 +227,7 @@ static ncclResult_t vote(struct tutti_mpi_operation *operation, struct tutti_mpi
     if (result == ncclSuccess && on_packing && votes & PACKS)
         result = TUTTI_MPI_DECLINED;
     else if (result == ncclSuccess && (votes & (IS_LONG | NEEDS_HOST)) == IS_LONG &&
-             tutti_mpi_twin_provide(served, operation->device))
+             tutti_mpi_twin_provide(served))
         result = run_on_twin(operation, served);
     if (has_claim)
         tutti_mpi_twin_unclaim();
@@ -241,15 +243,21 @@ static ncclResult_t plan_vote(struct tutti_mpi_operation *operation, struct tutt
     if (!operation->votes_later)
         return ncclSuccess;
     /* A log has calls in the order of their making, and a deferred one would be made late. */
-    operation->device = tutti_recorder_is_on() ? TUTTI_MPI_NO_GPU : device_for_twin(operation, devices);
+    operation->device = served->comm->observer.is_on ? TUTTI_MPI_NO_GPU : device_for_twin(operation, devices);
     tutti_mpi_hold_types(operation);
     return settle(operation, served);
 }
 
+/* On a stream of its own, since the default one may have later work by now, which could wait for a peer. */
 ncclResult_t tutti_mpi_resume(struct tutti_mpi_operation *operation, struct tutti_mpi_served *served,
                               struct tutti_call *call)
 {
-    ncclResult_t result = mirror(operation, devices_of(operation));
+    cudaStream_t stream = NULL;
+    ncclResult_t result = tutti_guest_stream_create(operation->device, &stream);
+    if (result == ncclSuccess) {
+        result = mirror(operation, devices_of(operation), stream);
+        tutti_guest_stream_destroy(stream);
+    }
     return result == ncclSuccess ? tutti_mpi_take_call(operation, served, call)
                                  : tutti_mpi_refuse(served, operation->call.kind, result);
 }
@@ -278,6 +286,6 @@ ncclResult_t tutti_mpi_route(struct tutti_mpi_operation *operation, struct tutti
         tutti_mpi_release_types(operation);
         return result;
     }
-    result = tutti_mpi_is_deferred(operation) ? ncclSuccess : mirror(operation, devices);
+    result = tutti_mpi_is_deferred(operation) ? ncclSuccess : mirror(operation, devices, NULL);
     return result == ncclSuccess ? result : tutti_mpi_refuse(served, kind, result);
 }

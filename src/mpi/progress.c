@@ -42,7 +42,7 @@ static void follow_vote(struct tutti_mpi_request *request)
 {
     struct tutti_mpi_operation *operation = &request->operation;
     request->stage = TUTTI_MPI_TO_RUN;
-    if (!request->objects && tutti_mpi_twin_provide(request->served, operation->device)) {
+    if (!request->objects && tutti_mpi_twin_provide(request->served)) {
         request->stage = TUTTI_MPI_ON_GPUS;
         request->result = tutti_mpi_twin_start(request->served, operation);
     } else if (tutti_mpi_is_deferred(operation)) {

@@ -33,7 +33,8 @@ struct tutti_mpi_request {
         TUTTI_MPI_TO_RUN,
         TUTTI_MPI_RUNNING
     } stage;
-    bool has_claim, objects; /* to the twin: this rank, and after the vote any */
+    bool has_claim; /* on the twin */
+    bool objects;   /* to its use: this rank before the vote, and any rank after it */
     struct tutti_call vote, call;
     struct tutti_extent *extents; /* room for the call's, which it keeps for the next */
     size_t extent_capacity;

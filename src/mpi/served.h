@@ -8,12 +8,12 @@
 
 struct tutti_mpi_request;
 
-/* All ranks have the same flags. */
 struct tutti_mpi_served {
     ncclComm_t comm;    /* of host ranks */
     MPI_Comm handle;    /* MPI_COMM_WORLD once the program has freed it */
     atomic_int holders; /* the handle, and each request */
-    bool is_apart;      /* on several machines */
+    /* These four are the same on all ranks. */
+    bool is_apart; /* on several machines */
     bool may_use_gpus;
     bool has_started_cuda; /* every rank had, at the latest vote */
     unsigned ragged_calls;
@@ -21,7 +21,8 @@ struct tutti_mpi_served {
     /* twin.c's. The communicator is there from the first call that has a use for it. */
     ncclComm_t twin;
     cudaStream_t twin_stream;
-    bool lacks_twin; /* for good */
+    int twin_device;
+    bool lacks_twin; /* this rank, for good */
 
     /* progress.c's: the requests that are not done, in order. */
     struct tutti_mpi_request *_Atomic first, *last;

@@ -7,11 +7,23 @@
 
 static atomic_flag is_claimed = ATOMIC_FLAG_INIT;
 
-bool tutti_mpi_twin_claim(const struct tutti_mpi_served *served, const struct tutti_mpi_operation *operation)
+/* It is made before the vote, so that a rank without one can object. */
+static bool has_stream_on(struct tutti_mpi_served *served, int device)
 {
-    bool is_fit = served->twin
-                      ? operation->device == TUTTI_MPI_ANY_GPU || operation->device == served->twin->device
-                      : operation->device >= 0 && !served->lacks_twin;
+    if (served->twin_stream && served->twin_device == device)
+        return true;
+    if (served->twin_stream)
+        tutti_guest_stream_destroy(served->twin_stream);
+    served->twin_stream = NULL, served->twin_device = device;
+    served->lacks_twin = tutti_guest_stream_create(device, &served->twin_stream) != ncclSuccess;
+    return !served->lacks_twin;
+}
+
+bool tutti_mpi_twin_claim(struct tutti_mpi_served *served, const struct tutti_mpi_operation *operation)
+{
+    int device = operation->device;
+    bool is_fit = served->twin ? device == TUTTI_MPI_ANY_GPU || device == served->twin_device
+                               : device >= 0 && !served->lacks_twin && has_stream_on(served, device);
     return is_fit && !atomic_flag_test_and_set(&is_claimed);
 }
 
@@ -20,19 +32,15 @@ void tutti_mpi_twin_unclaim(void)
     atomic_flag_clear(&is_claimed);
 }
 
-bool tutti_mpi_twin_provide(struct tutti_mpi_served *served, int device)
+bool tutti_mpi_twin_provide(struct tutti_mpi_served *served)
 {
     if (served->twin)
         return true;
     const struct tutti_team *hosts = &served->comm->team;
-    struct tutti_comm_request request = {
-        "the MPI layer", &served->twin,       tutti_group_thread(), served->comm->settings,
-        device,          .is_blocking = true, .key = hosts->key,    .rank = hosts->rank,
-        hosts->size
-    };
+    struct tutti_comm_request request = { "the MPI layer",        &served->twin,       tutti_group_thread(),
+                                          served->comm->settings, served->twin_device, .is_blocking = true,
+                                          .key = hosts->key,      .rank = hosts->rank, hosts->size };
     request.key.name[0] = tutti_hash_text(request.key.name[0], "twin");
-    if ((request.failure = tutti_guest_stream_create(device, &served->twin_stream)) != ncclSuccess)
-        snprintf(request.message, sizeof request.message, "%s", tutti_error_last());
     tutti_comm_request_record(&request);
     served->lacks_twin = tutti_comms_create(&request, 1) != ncclSuccess;
     if (served->twin)

@@ -12,12 +12,12 @@
 
 /* Before a vote: whether this rank can run the operation on its twin. If so, tutti_mpi_twin_unclaim() is due.
  */
-bool tutti_mpi_twin_claim(const struct tutti_mpi_served *served, const struct tutti_mpi_operation *operation);
+bool tutti_mpi_twin_claim(struct tutti_mpi_served *served, const struct tutti_mpi_operation *operation);
 void tutti_mpi_twin_unclaim(void);
 
 /* Once all ranks have claimed theirs. Returns false on all if they can have none, now or later. It makes no
  * call to MPI. */
-bool tutti_mpi_twin_provide(struct tutti_mpi_served *served, int device);
+bool tutti_mpi_twin_provide(struct tutti_mpi_served *served);
 /* A failure of these two fails the communicator. The second gives ncclInProgress unless it `waits`. */
 ncclResult_t tutti_mpi_twin_start(struct tutti_mpi_served *served, struct tutti_mpi_operation *operation);
 ncclResult_t tutti_mpi_twin_finish(struct tutti_mpi_served *served, bool waits);

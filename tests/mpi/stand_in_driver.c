@@ -1,5 +1,5 @@
 /* A libcuda.so.1 for machines with no GPU, with what the layer's staging needs. The processor faults on its
- * device memory, whose bytes lie at a fixed distance. It can make no stream, so GPU ranks cannot be had. */
+ * device memory, whose bytes lie at a fixed distance. It can make no event, so GPU ranks cannot be had. */
 #include <cuda.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -88,6 +88,7 @@ CALL(cuDeviceGetAttribute, (int *value, CUdevice_attribute attribute, CUdevice d
 CALL(cuModuleGetFunction, (CUfunction *function, CUmodule module, const char *name), *function = (CUfunction)arena)
 CALL(cuMemAllocManaged, (CUdeviceptr *address, size_t bytes, unsigned flags), cuMemAlloc(address, bytes))
 CALL(cuMemHostAlloc, (void **memory, size_t bytes, unsigned flags), *memory = malloc(bytes))
+CALL(cuStreamCreate, (CUstream *stream, unsigned flags), *stream = (CUstream)arena)
 CALL(cuMemFreeHost, (void *memory), free(memory))
 CALL(cuMemHostGetDevicePointer, (CUdeviceptr *address, void *memory, unsigned flags), *address = (CUdeviceptr)memory)
 CALL(cuMemcpy, (CUdeviceptr to, CUdeviceptr from, size_t bytes), memcpy(bytes_at(to), bytes_at(from), bytes))
@@ -111,7 +112,7 @@ SUCCEEDS(cuOccupancyMaxActiveBlocksPerMultiprocessor) SUCCEEDS(cuThreadExchangeS
 FAILS(cuGetErrorString) FAILS(cuDeviceGetName) FAILS(cuDeviceGetUuid) FAILS(cuDeviceTotalMem)
 FAILS(cuDeviceCanAccessPeer) FAILS(cuCtxEnablePeerAccess) FAILS(cuCtxGetDevice) FAILS(cuCtxPushCurrent)
 FAILS(cuCtxPopCurrent) FAILS(cuLaunchHostFunc) FAILS(cuMemsetD8Async) FAILS(cuIpcGetMemHandle)
-FAILS(cuIpcOpenMemHandle) FAILS(cuIpcCloseMemHandle) FAILS(cuStreamCreate) FAILS(cuStreamDestroy) FAILS(cuStreamGetId)
+FAILS(cuIpcOpenMemHandle) FAILS(cuIpcCloseMemHandle) SUCCEEDS(cuStreamDestroy) FAILS(cuStreamGetId)
 FAILS(cuStreamGetCaptureInfo) FAILS(cuStreamWaitEvent) FAILS(cuStreamBatchMemOp) FAILS(cuEventCreate)
 FAILS(cuEventDestroy) FAILS(cuEventRecordWithFlags) FAILS(cuEventQuery) FAILS(cuDeviceGetP2PAttribute)
 #undef cuEventElapsedTime

@@ -124,7 +124,8 @@ ncclResult_t tutti_guest_pinned_give(int ordinal, const char *taken)
 {
     return refuse();
 }
-ncclResult_t tutti_guest_copy(int ordinal, bool uploads, void *to, const void *from, size_t bytes)
+ncclResult_t tutti_guest_copy(int ordinal, bool uploads, void *to, const void *from, size_t bytes,
+                              cudaStream_t stream)
 {
     return refuse();
 }
@@ -132,7 +133,7 @@ ncclResult_t tutti_guest_blend(int ordinal, void *to, const void *from, const vo
 {
     return refuse();
 }
-ncclResult_t tutti_guest_settle(int ordinal)
+ncclResult_t tutti_guest_settle(int ordinal, cudaStream_t stream)
 {
     return refuse();
 }

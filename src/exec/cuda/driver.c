@@ -82,6 +82,11 @@ void tutti_driver_report(CUresult error, const char *call)
     tutti_error_report("%s failed: %s (CUDA error %d)", call, tutti_driver_describe(error), (int)error);
 }
 
+bool tutti_driver_has_few_copy_queues(void)
+{
+    return getenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS");
+}
+
 /* Of an even length. The driver gives any copy of several rows to a copy engine. */
 static ncclResult_t upload_in_halves(char *to, const char *from, size_t bytes, CUstream stream)
 {
@@ -98,7 +103,7 @@ static ncclResult_t upload_in_halves(char *to, const char *from, size_t bytes, C
 
 ncclResult_t tutti_driver_upload(void *to, const void *from, size_t bytes, CUstream stream)
 {
-    if (bytes < 2 || bytes >= 32 * TUTTI_KIB)
+    if (bytes < 2 || bytes >= 32 * TUTTI_KIB || tutti_driver_has_few_copy_queues())
         return TUTTI_CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
     TUTTI_TRY(upload_in_halves(to, from, bytes - bytes % 2, stream));
     return bytes % 2 ? upload_in_halves((char *)to + bytes - 2, (const char *)from + bytes - 2, 2, stream)

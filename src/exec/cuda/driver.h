@@ -91,6 +91,9 @@ static inline ncclResult_t tutti_driver_check(CUresult error, const char *call)
 /* Makes a call, and reports it by name if it fails. */
 #define TUTTI_CU(call, ...) tutti_driver_check(tutti_driver.call(__VA_ARGS__), #call)
 
+/* Whether a copy that waits might hold up more than its stream does already. The driver has as many hardware
+ * queues for copies as for kernels, unless it is told otherwise. */
+bool tutti_driver_has_few_copy_queues(void);
 /* Queues a copy from pinned memory to a GPU's, for a copy engine. The driver would have the compute engine do
  * a short one, and so make a GPU that processes share switch to this one, for 145 µs. */
 ncclResult_t tutti_driver_upload(void *to, const void *from, size_t bytes, CUstream stream);

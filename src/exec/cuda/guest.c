@@ -139,9 +139,10 @@ ncclResult_t tutti_guest_pinned_give(int ordinal, const char *taken)
 
 /* ---- Work ---- */
 
-ncclResult_t tutti_guest_copy(int ordinal, bool uploads, void *to, const void *from, size_t bytes)
+ncclResult_t tutti_guest_copy(int ordinal, bool uploads, void *to, const void *from, size_t bytes,
+                              cudaStream_t stream)
 {
-    RETURN_ON_DEVICE(ordinal, uploads ? tutti_driver_upload(to, from, bytes, CU_STREAM_LEGACY)
+    RETURN_ON_DEVICE(ordinal, uploads ? tutti_driver_upload(to, from, bytes, stream)
                                       : TUTTI_CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes,
                                                  CU_STREAM_LEGACY));
 }
@@ -156,7 +157,7 @@ static ncclResult_t blend(struct tutti_device *device, void *to, const void *fro
     struct tutti_blend_launch launch = { { tutti_device_pointer(mapped_from), to, bytes },
                                          tutti_device_pointer(mapped_mask) };
     return tutti_device_launch(device, TUTTI_KERNEL_BLEND, tutti_divide_up(bytes, TUTTI_BLOCK_THREADS), 0,
-                               &launch, CU_STREAM_LEGACY);
+                               &launch, NULL);
 }
 
 ncclResult_t tutti_guest_blend(int ordinal, void *to, const void *from, const void *mask, size_t bytes)
@@ -164,9 +165,9 @@ ncclResult_t tutti_guest_blend(int ordinal, void *to, const void *from, const vo
     RETURN_ON_DEVICE(ordinal, blend(device, to, from, mask, bytes));
 }
 
-ncclResult_t tutti_guest_settle(int ordinal)
+ncclResult_t tutti_guest_settle(int ordinal, cudaStream_t stream)
 {
-    RETURN_ON_DEVICE(ordinal, TUTTI_CU(cuStreamSynchronize, CU_STREAM_LEGACY));
+    RETURN_ON_DEVICE(ordinal, TUTTI_CU(cuStreamSynchronize, stream));
 }
 
 ncclResult_t tutti_guest_stream_create(int ordinal, cudaStream_t *stream)

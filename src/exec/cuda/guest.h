@@ -16,12 +16,14 @@ int tutti_guest_device_of(const void *pointer);
 ncclResult_t tutti_guest_pinned_take(int ordinal, size_t bytes, char **taken);
 ncclResult_t tutti_guest_pinned_give(int ordinal, const char *taken);
 
-/* These two are queued on the device's default stream, after the program's own work there. A copy goes to or
- * from pinned memory. A blend copies the bytes at which `mask` is not 0, from pinned memory. */
-ncclResult_t tutti_guest_copy(int ordinal, bool uploads, void *to, const void *from, size_t bytes);
+/* A NULL stream is the device's default one, which has the program's own work. A copy goes to or from pinned
+ * memory. */
+ncclResult_t tutti_guest_copy(int ordinal, bool uploads, void *to, const void *from, size_t bytes,
+                              cudaStream_t stream);
+/* On the default stream. It copies the bytes at which `mask` is not 0, from pinned memory. */
 ncclResult_t tutti_guest_blend(int ordinal, void *to, const void *from, const void *mask, size_t bytes);
-/* Waits for that stream. */
-ncclResult_t tutti_guest_settle(int ordinal);
+/* Waits for the stream. */
+ncclResult_t tutti_guest_settle(int ordinal, cudaStream_t stream);
 
 /* A stream that waits for no other. */
 ncclResult_t tutti_guest_stream_create(int ordinal, cudaStream_t *stream);

@@ -16,7 +16,8 @@ struct tutti_relay {
     pthread_mutex_t mutex;
     struct tutti_host *host; /* NULL once stopped */
     cudaStream_t tracks[TRACKS];
-    atomic_int handed_over; /* and not finished */
+    bool has_failed[TRACKS]; /* each is its thread's */
+    atomic_int handed_over;  /* and not finished */
     atomic_bool is_abandoned;
     CUstream spare_stream;
     struct handover *captured;
@@ -30,7 +31,7 @@ struct output {
 /* One allocation: the calls, then their outputs, then any extents. */
 struct handover {
     struct tutti_relay *relay;
-    cudaStream_t track;
+    int track;
     tutti_word *flag; /* or NULL */
     struct tutti_flow flow;
     bool is_captured;
@@ -136,17 +137,20 @@ static bool await_stream(const struct handover *handover)
     return false;
 }
 
-/* On the track's thread. After a failure the flag stays as it is, and holds the stream. */
+/* On the track's thread. After a failure the flag stays as it is, and holds the stream, so
+ * it no longer shows when that comes to a later call. */
 static void run(void *argument)
 {
     struct handover *handover = argument;
     struct tutti_relay *relay = handover->relay;
-    if (await_stream(handover)) {
+    if (!relay->has_failed[handover->track] && await_stream(handover)) {
         tutti_host_submit(handover->calls, handover->count);
-        if (tutti_team_is_interrupted(handover->calls->team))
+        if (tutti_team_is_interrupted(handover->calls->team)) {
+            relay->has_failed[handover->track] = handover->flag;
             spoil_outputs(handover);
-        else if (handover->flag)
+        } else if (handover->flag) {
             atomic_fetch_xor(handover->flag, TUTTI_FLAG_READY | TUTTI_FLAG_DONE);
+        }
     }
     let_go(handover);
     relay->handed_over--;
@@ -156,14 +160,14 @@ static ncclResult_t put_on_track(struct handover *handover)
 {
     struct tutti_relay *relay = handover->relay;
     relay->handed_over++;
-    ncclResult_t result = tutti_stream_call(handover->track, run, handover);
+    ncclResult_t result = tutti_stream_call(relay->tracks[handover->track], run, handover);
     relay->handed_over -= result != ncclSuccess;
     return result;
 }
 
 static bool submit(struct handover *handover)
 {
-    /* The stream may have been released by now, so whatever is left to do is done in its order. */
+    /* The stream may have been released by now, and waits only for this function. */
     if (tutti_team_is_interrupted(handover->calls->team)) {
         spoil_outputs(handover);
         return false;
@@ -202,7 +206,7 @@ static struct tutti_call on_host(const struct tutti_cuda_job *job)
     return call;
 }
 
-static struct handover *handover_create(const struct tutti_cuda_job *jobs, size_t count, cudaStream_t track)
+static struct handover *handover_create(const struct tutti_cuda_job *jobs, size_t count, int track)
 {
     size_t extents_bytes = tutti_call_extent_count(jobs->call) * sizeof(struct tutti_extent);
     struct handover *handover = malloc(
@@ -236,8 +240,7 @@ static ncclResult_t queue_handover(struct tutti_cuda_lane *lane, const struct tu
     const struct tutti_cuda *cuda = jobs->cuda;
     struct tutti_relay *relay = cuda->relay;
     bool is_collective = tutti_kind_is_collective(jobs->call->signature.kind);
-    struct handover *handover =
-        handover_create(jobs, count, relay->tracks[is_collective ? COLLECTIVES : TRANSFERS]);
+    struct handover *handover = handover_create(jobs, count, is_collective ? COLLECTIVES : TRANSFERS);
     if (!handover)
         return TUTTI_FAIL_ERRNO(ENOMEM, "queue a call");
     handover->is_captured = lane->is_captured;

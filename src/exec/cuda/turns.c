@@ -1,7 +1,5 @@
 #include "exec/cuda/turns.h"
 
-#include <stdlib.h>
-
 /* The copy adds half to the time of calls that run back to back. A thread that makes call after call on one
  * stream, with no time between them to launch a kernel, is therefore spared it. */
 static const uint64_t NO_LAUNCH_NS = 1500;
@@ -12,11 +10,9 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
     CUstream stream;
 } pace;
 
-/* A waiting copy takes up a hardware queue. That holds up no more than its stream does already, since the
- * driver has as many for copies as for kernels, unless it is told otherwise. */
 void tutti_turns_survey(const struct tutti_cuda *cuda)
 {
-    if (getenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS"))
+    if (tutti_driver_has_few_copy_queues())
         return;
     const struct tutti_member *own = tutti_team_member(cuda->team, cuda->team->rank);
     for (int rank = 0; rank < cuda->team->size; rank++) {
