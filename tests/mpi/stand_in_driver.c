@@ -1,5 +1,6 @@
 /* A libcuda.so.1 for machines with no GPU, with what the layer's staging needs. The processor faults on its
- * device memory, whose bytes lie at a fixed distance. It can make no event, so GPU ranks cannot be had. */
+ * device memory, whose bytes lie at a fixed distance. A copy in a stream is made only once that stream is
+ * awaited. It can make no event, so GPU ranks cannot be had. */
 #include <cuda.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -53,11 +54,51 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *questions, 
     return CUDA_SUCCESS;
 }
 
+static struct copy {
+    CUdeviceptr to, from;
+    size_t bytes;
+    CUstream stream;
+    struct copy *next;
+} * copies;
+
+static CUstream named(CUstream stream)
+{
+    return stream ? stream : CU_STREAM_LEGACY;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)
+{
+    pthread_mutex_lock(&mutex);
+    struct copy **link = &copies;
+    while (*link)
+        link = &(*link)->next;
+    *link = malloc(sizeof **link);
+    **link = (struct copy){ to, from, bytes, named(stream), NULL };
+    pthread_mutex_unlock(&mutex);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream)
+{
+    pthread_mutex_lock(&mutex);
+    for (struct copy **link = &copies, *copy; (copy = *link);) {
+        if (copy->stream != named(stream)) {
+            link = &copy->next;
+            continue;
+        }
+        memcpy(bytes_at(copy->to), bytes_at(copy->from), copy->bytes);
+        *link = copy->next;
+        free(copy);
+    }
+    pthread_mutex_unlock(&mutex);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream)
 {
     for (size_t row = 0; row < copy->Height; row++)
-        memcpy(bytes_at(copy->dstDevice + row * copy->dstPitch),
-               bytes_at(copy->srcDevice + row * copy->srcPitch), copy->WidthInBytes);
+        cuMemcpyAsync(copy->dstDevice + row * copy->dstPitch, copy->srcDevice + row * copy->srcPitch,
+                      copy->WidthInBytes, stream);
     return CUDA_SUCCESS;
 }
 
@@ -67,6 +108,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
                         void **arguments, void **extra)
 {
     const struct tutti_blend_launch *launch = arguments[0];
+    cuStreamSynchronize(stream);
     for (size_t i = 0; i < launch->move.bytes; i++)
         if (launch->mask[i])
             bytes_at((CUdeviceptr)launch->move.to)[i] = launch->move.from[i];
@@ -92,7 +134,6 @@ CALL(cuStreamCreate, (CUstream *stream, unsigned flags), *stream = (CUstream)are
 CALL(cuMemFreeHost, (void *memory), free(memory))
 CALL(cuMemHostGetDevicePointer, (CUdeviceptr *address, void *memory, unsigned flags), *address = (CUdeviceptr)memory)
 CALL(cuMemcpy, (CUdeviceptr to, CUdeviceptr from, size_t bytes), memcpy(bytes_at(to), bytes_at(from), bytes))
-CALL(cuMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream), cuMemcpy(to, from, bytes))
 /* clang-format on */
 
 /* Every other call gives a fixed answer, and needs no prototype for that. */
@@ -107,7 +148,7 @@ CALL(cuMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream st
 #define FAILS(name) ANSWERS(name, CUDA_ERROR_NOT_SUPPORTED)
 /* clang-format off */
 SUCCEEDS(cuCtxSetCurrent) SUCCEEDS(cuCtxSynchronize) SUCCEEDS(cuDriverGetVersion) SUCCEEDS(cuMemFree)
-SUCCEEDS(cuMemHostRegister) SUCCEEDS(cuMemHostUnregister) SUCCEEDS(cuModuleLoadData) SUCCEEDS(cuStreamSynchronize)
+SUCCEEDS(cuMemHostRegister) SUCCEEDS(cuMemHostUnregister) SUCCEEDS(cuModuleLoadData)
 SUCCEEDS(cuOccupancyMaxActiveBlocksPerMultiprocessor) SUCCEEDS(cuThreadExchangeStreamCaptureMode)
 FAILS(cuGetErrorString) FAILS(cuDeviceGetName) FAILS(cuDeviceGetUuid) FAILS(cuDeviceTotalMem)
 FAILS(cuDeviceCanAccessPeer) FAILS(cuCtxEnablePeerAccess) FAILS(cuCtxGetDevice) FAILS(cuCtxPushCurrent)

@@ -142,9 +142,9 @@ ncclResult_t tutti_guest_pinned_give(int ordinal, const char *taken)
 ncclResult_t tutti_guest_copy(int ordinal, bool uploads, void *to, const void *from, size_t bytes,
                               cudaStream_t stream)
 {
-    RETURN_ON_DEVICE(ordinal, uploads ? tutti_driver_upload(to, from, bytes, stream)
-                                      : TUTTI_CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes,
-                                                 CU_STREAM_LEGACY));
+    RETURN_ON_DEVICE(ordinal,
+                     uploads ? tutti_driver_upload(to, from, bytes, stream)
+                             : TUTTI_CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream));
 }
 
 static ncclResult_t blend(struct tutti_device *device, void *to, const void *from, const void *mask,
