@@ -2,10 +2,6 @@
 
 /* ---- Kinds of memory ---- */
 
-/* Smaller allocations share a block. compute-sanitizer cannot follow what import.c does when those are
- * reused. */
-static const size_t BLOCK_BYTES = 2 * TUTTI_MIB;
-
 struct survey {
     enum tutti_memory_kind kind;
     bool is_in_host_memory;
@@ -41,8 +37,7 @@ static struct survey survey_of(const void *pointer, const struct tutti_device *d
     if (tutti_driver.cuPointerGetAttributes(TUTTI_COUNT_OF(questions), questions, answers,
                                             (CUdeviceptr)pointer))
         survey.kind = TUTTI_MEMORY_DISTANT;
-    else if (type == CU_MEMORYTYPE_DEVICE && !is_managed && ordinal == device->ordinal && has_handle &&
-             !(device->is_sanitized && survey.allocation.bytes < BLOCK_BYTES))
+    else if (type == CU_MEMORYTYPE_DEVICE && !is_managed && ordinal == device->ordinal && has_handle)
         survey.kind = TUTTI_MEMORY_DEVICE;
     else if (type != 0)
         survey.kind =
@@ -69,6 +64,14 @@ static struct survey survey_in_group(struct tutti_cuda_staging *staging, const v
 
 /* ---- Reaching it ---- */
 
+/* Allocations under 2 MiB share a block, and compute-sanitizer cannot follow what import.c does when those
+ * are reused. */
+static bool suits_other_processes(const struct survey *survey, const struct tutti_device *device)
+{
+    return survey->kind == TUTTI_MEMORY_DEVICE &&
+           !(device->is_sanitized && survey->allocation.bytes < 2 * TUTTI_MIB);
+}
+
 static bool share_with(struct tutti_cuda_need need, const struct survey *survey, bool is_scratch, int worker,
                        uint64_t *reference)
 {
@@ -82,7 +85,7 @@ static bool share_with(struct tutti_cuda_need need, const struct survey *survey,
                (survey->kind == TUTTI_MEMORY_PRIVATE && is_on_this_gpu);
     }
 
-    int number = survey->kind != TUTTI_MEMORY_DEVICE
+    int number = !suits_other_processes(survey, mappings->device)
                      ? -1
                      : tutti_mappings_export(mappings, survey->allocation, worker, is_scratch, need.call);
     if (number < 0)
@@ -150,7 +153,7 @@ ncclResult_t tutti_cuda_buffer_prepare(struct tutti_cuda_buffer *buffer, struct 
 int tutti_cuda_buffer_announce(struct tutti_mappings *mappings, int worker, const void *given)
 {
     struct survey survey = survey_of(given, mappings->device);
-    if (survey.kind != TUTTI_MEMORY_DEVICE || mappings->crew->mates[worker].is_here)
+    if (!suits_other_processes(&survey, mappings->device) || mappings->crew->mates[worker].is_here)
         return -1;
     return tutti_mappings_export(mappings, survey.allocation, worker, false, NULL);
 }
@@ -160,7 +163,8 @@ enum tutti_memory_kind tutti_cuda_buffer_export(const struct tutti_device *devic
 {
     struct survey survey = survey_of(given, device);
     export->offset = (CUdeviceptr)given - survey.allocation.base;
-    if (survey.kind == TUTTI_MEMORY_DEVICE && !tutti_allocation_ticket(survey.allocation, &export->ticket))
+    if (survey.kind == TUTTI_MEMORY_DEVICE && !(suits_other_processes(&survey, device) &&
+                                                tutti_allocation_ticket(survey.allocation, &export->ticket)))
         return TUTTI_MEMORY_PRIVATE;
     return survey.kind == TUTTI_MEMORY_PRIVATE && survey.address != given ? TUTTI_MEMORY_DISTANT
                                                                           : survey.kind;
