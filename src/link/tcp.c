@@ -81,7 +81,7 @@ static ssize_t send_rest(const struct tutti_tcp_connection *connection, const st
                              { op->buffer, op->bytes - op->tail_bytes },
                              { (void *)op->tail, op->tail_bytes } };
     size_t first = 0, skipped_bytes = connection->sent_bytes;
-    for (; skipped_bytes >= parts[first].iov_len; first++)
+    for (; first + 1 < TUTTI_COUNT_OF(parts) && skipped_bytes >= parts[first].iov_len; first++)
         skipped_bytes -= parts[first].iov_len;
     parts[first].iov_base = (char *)parts[first].iov_base + skipped_bytes;
     parts[first].iov_len -= skipped_bytes;

@@ -62,7 +62,7 @@ struct tutti_tcp_endpoint {
 /* These two return an errno. */
 int tutti_tcp_listen(struct tutti_tcp_endpoint *endpoint);
 /* EAGAIN unless it cannot even try. */
-int tutti_tcp_dial(struct tutti_tcp_endpoint *endpoint, int peer);
+int tutti_tcp_dial(struct tutti_tcp_endpoint *endpoint, int number);
 void tutti_tcp_accept(struct tutti_tcp_endpoint *endpoint);
 /* Takes a connection that is not open a step further. */
 void tutti_tcp_shake_hands(struct tutti_tcp_endpoint *endpoint, struct tutti_tcp_connection *connection);

@@ -16,9 +16,10 @@ static inline void tutti_call_keep(const struct tutti_call *call, struct tutti_c
                                    struct tutti_extent **room)
 {
     *kept = *call;
-    if (call->extents) {
-        kept->extents = memcpy(*room, call->extents, tutti_call_extent_count(call) * sizeof **room);
-        *room += tutti_call_extent_count(call);
+    size_t count = tutti_call_extent_count(call);
+    if (count) {
+        kept->extents = memcpy(*room, call->extents, count * sizeof **room);
+        *room += count;
     }
 }
 

@@ -72,7 +72,7 @@ static struct series *series_for(const struct tutti_call *calls, size_t count)
         return last;
     size_t room =
         tutti_min(LEAST_ROOM * tutti_max(goes_on ? last->count : 0, count), TUTTI_MOST_QUEUED_AT_ONCE);
-    return push_series(calls, room, room / count * extents);
+    return push_series(calls, room, room / tutti_max(count, 1) * extents);
 }
 
 ncclResult_t tutti_host_queue(const struct tutti_call *calls, size_t count)
