@@ -30,11 +30,11 @@ ncclResult_t tutti_network_choose(const struct tutti_network **network)
     if (!fabric && is_asked_for)
         return TUTTI_FAIL(ncclSystemError, "FI_PROVIDER is set, but %s", tutti_fabric_status());
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
-    if (!fabric && !atomic_flag_test_and_set(&has_warned))
-        tutti_warn("this machine has an RDMA adapter, but uses TCP since %s. NCCL_NET=Socket accepts that",
-                   tutti_fabric_status());
     if (fabric && (is_asked_for || tutti_fabric_drives_adapter()))
         *network = fabric;
+    else if (!atomic_flag_test_and_set(&has_warned))
+        tutti_warn("this machine has an RDMA adapter, but uses TCP since %s. NCCL_NET=Socket accepts that",
+                   fabric ? "libfabric has no provider for it" : tutti_fabric_status());
     return ncclSuccess;
 }
 

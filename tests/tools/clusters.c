@@ -173,8 +173,10 @@ TUTTI_TEST(Cluster, NeedsLibfabricOnlyIfAskedForIt, CLUSTER)
 TUTTI_TEST(Cluster, KeepsToTcpIfLibfabricDrivesNoAdapter, CLUSTER)
 {
     need_fabric();
-    ASSERT_PRINTS(0, "2\n",
-                  ON("0,1", "job NCCL_DEBUG=INFO " NAMED WITH_ADAPTER " 2>&1 | grep -c 'over plain TCP'"));
+    ASSERT_PRINTS(0, "2\n2\n",
+                  ON("0,1",
+                     "job NCCL_DEBUG=INFO " NAMED WITH_ADAPTER " >log 2>&1; grep -c 'over plain TCP' log\n"
+                     "grep -c 'uses TCP since libfabric has no provider' log"));
     ASSERT_MENTIONS(0, "rank 1 has libfabric's provider tcp",
                     ON("0,1", "export " NAMED "; rank 0 & rank 1 FI_PROVIDER=tcp; wait"));
 }
