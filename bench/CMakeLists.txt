@@ -9,6 +9,8 @@ function(add_versus_mpi abi)
         target_link_options(versus_${abi} PRIVATE LINKER:--as-needed)
     endif()
 endfunction()
+# The loop that rewrites send buffers runs at half its speed if it crosses a cache line.
+set_source_files_properties(versus_timing.c PROPERTIES COMPILE_OPTIONS -falign-loops=32)
 add_versus_mpi(openmpi)
 add_versus_mpi(mpich)
 

@@ -86,8 +86,9 @@ static void require_success(int failed)
         tutti_die("a timed call failed: %s", ncclGetLastError(NULL));
 }
 
-/* Never specialised, so that with call_nothing() it measures exactly its own overhead. */
-static double time_batch(versus_function *volatile opaque, const struct versus_call *call, long calls)
+/* There is one copy, so that with call_nothing() it measures exactly its own overhead. */
+__attribute__((noinline)) static double time_batch(versus_function *volatile opaque,
+                                                   const struct versus_call *call, long calls)
 {
     versus_function *function = opaque;
     char *send = call->send;
