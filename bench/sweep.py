@@ -33,7 +33,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cells", type=int, default=90, help="for each interface and rank count (90)")
     parser.add_argument("--seconds", type=float, default=0.03, help="for each cell, about (0.03)")
     parser.add_argument("--largest", type=int, default=1 << 26, metavar="BYTES", help="(64 MiB)")
-    parser.add_argument("--ladder", nargs="+", metavar="OPERATION", help="time these at every size instead")
+    parser.add_argument(
+        "--ladder", nargs="+", action="extend", metavar="OPERATION", help="time these at every size instead"
+    )
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the cells, as SVG")
     parser.add_argument("--worst", type=int, default=20, help="how many cells to list (20)")
     return parser.parse_args()
