@@ -217,7 +217,7 @@ static void accept_line(int listener)
 {
     int socket = tutti_socket_accept(listener), strangers = 0;
     if (socket < 0) {
-        if (errno == EMFILE || errno == ENFILE)
+        if (tutti_error_is_shortage(errno))
             usleep(ACCEPT_RETRY_US);
         return;
     }

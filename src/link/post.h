@@ -7,9 +7,8 @@
 #ifndef TUTTI_LINK_POST_H
 #define TUTTI_LINK_POST_H
 
-#include <errno.h>
-
 #include "link/network.h"
+#include "link/socket.h"
 
 enum { TUTTI_LETTER_BYTES = 64 << 10 };
 /* For each drawer, so that one with a stopped peer holds up no other. */
@@ -77,11 +76,6 @@ struct tutti_kept_letter *tutti_drawer_keep(const struct tutti_drawer *drawer,
 /* The error that has been noted for a peer, or else that of its connection; or 0. */
 int tutti_drawer_error_of(const struct tutti_drawer *drawer, int peer,
                           const struct tutti_postal_address *address);
-
-static inline bool tutti_error_is_shortage(int error)
-{
-    return error == EMFILE || error == ENFILE;
-}
 
 /* A lack of descriptors may pass. */
 static inline void tutti_drawer_note_success(const struct tutti_drawer *drawer, int peer)

@@ -3,6 +3,7 @@
 #ifndef TUTTI_LINK_SOCKET_H
 #define TUTTI_LINK_SOCKET_H
 
+#include <errno.h>
 #include <stdbool.h>
 
 /* Both give a non-blocking socket: of packets in AF_UNIX, and otherwise a stream. */
@@ -12,5 +13,11 @@ void tutti_socket_close(int socket);
 
 /* Anyone on the machine can list abstract sockets, and call or bind them. */
 bool tutti_socket_is_same_user(int connection, int *pid);
+
+/* Of descriptors. */
+static inline bool tutti_error_is_shortage(int error)
+{
+    return error == EMFILE || error == ENFILE;
+}
 
 #endif

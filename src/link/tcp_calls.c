@@ -181,7 +181,7 @@ void tutti_tcp_accept(struct tutti_tcp_endpoint *endpoint)
         struct tutti_tcp_connection *caller =
             adopt(endpoint, tutti_socket_accept(endpoint->listener), EPOLLIN);
         /* Without a descriptor, Linux does not say whether there is another caller. */
-        endpoint->accept_error = !caller && i == 0 && (errno == EMFILE || errno == ENFILE) ? errno : 0;
+        endpoint->accept_error = !caller && i == 0 && tutti_error_is_shortage(errno) ? errno : 0;
         if (!caller)
             return;
         await_hello(endpoint, caller);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "link/socket.h"
+
 static const uint64_t CALL_NS = 8 * TUTTI_SECOND_NS, REFUSED_NS = TUTTI_SECOND_NS,
                       HEAD_START_NS = 250 * TUTTI_MS_NS;
 static const uint64_t LEAST_PAUSE_NS = 50 * TUTTI_US_NS, MOST_PAUSE_NS = 200 * TUTTI_MS_NS;
@@ -53,7 +55,7 @@ static void explain(const struct tutti_uplink *uplink, char reason[TUTTI_MESSAGE
 static int first_to_call(const struct tutti_uplink *uplink)
 {
     for (int i = 0; i < uplink->root.ip_count; i++)
-        if (uplink->errors[i] == EMFILE || uplink->errors[i] == ENFILE)
+        if (tutti_error_is_shortage(uplink->errors[i]))
             return i;
     return 0;
 }
