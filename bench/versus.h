@@ -109,9 +109,9 @@ static inline int versus_neighbour(const struct versus_call *call, int step)
 struct versus_cell versus_cell_parse(char *line);
 size_t versus_operation_parse(const char *flag, const char *text);
 size_t versus_size_parse(const char *flag, const char *text);
-/* Those that differ from a plain float32 sum, as they are read. */
 /* Dies of traits that do not go together. */
 void versus_cell_check(const struct versus_cell *cell);
+/* Those that differ from a plain float32 sum, as they are read. */
 void versus_cell_print_traits(const struct versus_cell *cell);
 /* Completes a call whose buffers are at their starts, and returns the exact size of the larger. MPI is given
  * integers of the same width for a type that it lacks, and a plain sum for an operator or a bias. */

@@ -30,8 +30,8 @@ ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_
 /* Runs one call with a NULL stream, to its end. Unless it has to wait long, that takes no lock,
  * allocation or system call. */
 ncclResult_t tutti_host_run(const struct tutti_call *call);
-/* Queues a call, or a small group, of one rank on one host stream. */
 enum { TUTTI_MOST_QUEUED_AT_ONCE = 64 };
+/* Queues a call, or a small group, of one rank on one host stream. */
 ncclResult_t tutti_host_queue(const struct tutti_call *calls, size_t count);
 /* Runs a group, which may span ranks and communicators. Calls on host streams are queued, and the rest
  * are done on return. */
