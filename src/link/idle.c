@@ -6,6 +6,7 @@
 
 #include "base/yield.h"
 #include "link/history.h"
+#include "link/presence.h"
 
 enum {
     SPINS = 256,      /* a few microseconds: about what a sleep and a wake would cost */
@@ -68,7 +69,7 @@ uint64_t tutti_idle_examination_ns(const struct tutti_team *team)
     return SLEEP_NS + (uint64_t)team->size * TUTTI_MS_NS / 2;
 }
 
-bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t rings)
+static bool pause_once(struct tutti_idle *idle, struct tutti_team *team, uint32_t rings)
 {
     uint32_t spins = team->cores.crowded ? 0 : SPINS;
     uint64_t useful_ns = idle->is_in_long_call ? (uint64_t)team->cores.sharers * TURN_NS : 0;
@@ -104,6 +105,14 @@ bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t
     else /* no one doorbell will do */
         tutti_back_off(waited_ns, 0, SLEEP_NS);
     return false;
+}
+
+bool tutti_idle_pause(struct tutti_idle *idle, struct tutti_team *team, uint32_t rings)
+{
+    tutti_presence_show(team, false);
+    bool is_overdue = pause_once(idle, team, rings);
+    tutti_presence_show(team, true);
+    return is_overdue;
 }
 
 ncclResult_t tutti_idle_until(const struct tutti_awaited *awaited, uint32_t rings, bool (*ended)(void *),

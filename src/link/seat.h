@@ -102,6 +102,8 @@ struct tutti_seat {
     _Atomic int32_t awaited_rank;
     struct tutti_posted_call waiting_call;
 
+    _Alignas(TUTTI_APART_BYTES) atomic_int presence; /* presence.h's */
+
     /* Peers read the rest only once a wait has grown long, so it stays in this rank's cache. */
     _Alignas(TUTTI_APART_BYTES) _Atomic uint64_t calls; /* collectives, counted from the team's origin */
     _Atomic uint64_t entries;

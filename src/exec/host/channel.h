@@ -6,6 +6,7 @@
 #ifndef TUTTI_EXEC_HOST_CHANNEL_H
 #define TUTTI_EXEC_HOST_CHANNEL_H
 
+#include "exec/host/linger.h"
 #include "exec/host/poster.h"
 #include "exec/host/progress.h"
 
@@ -42,6 +43,7 @@ struct tutti_channel {
     atomic_int warmest;                 /* the baton last received in */
     /* While both ends send at once, the batons swap each time, and this is the next to come. Or NULL. */
     const char *crossing;
+    struct tutti_linger linger;
 };
 
 struct tutti_channels {

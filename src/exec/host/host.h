@@ -17,9 +17,8 @@ struct tutti_order {
 
 struct tutti_host {
     struct tutti_team *team;
-    uint32_t own_ring;         /* on the doorbell */
-    int spins;                 /* for a call that has its thread to itself */
-    size_t turns_out, penalty; /* of receives that spin on a shared core */
+    uint32_t own_ring; /* on the doorbell */
+    int spins;         /* for a call that has its thread to itself */
     struct tutti_lag lag;
     /* The calls that batches hold, which keep the executor from being freed. Guarded by TUTTI_LOCK_STREAMS.
      */

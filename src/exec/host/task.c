@@ -2,6 +2,7 @@
 
 #include "exec/host/stream.h"
 #include "exec/observer.h"
+#include "link/presence.h"
 
 bool tutti_call_is_short(const struct tutti_call *call)
 {
@@ -220,6 +221,26 @@ static void request_distant_messages(struct tutti_task *tasks, size_t count)
             advance(task, 0);
 }
 
+/* tutti_idle_pause() for a short receive on a shared core, with nothing else to do. */
+static bool linger_or_pause(struct tutti_task *task, struct tutti_idle *idle)
+{
+    struct tutti_host *host = task->call->host;
+    int peer = task->call->signature.root;
+    if (tutti_linger(&host->channels.peers[peer].linger, host->team, peer,
+                     tutti_min(host->transfers[2 * peer].done, task->place), gets_further, task))
+        return false;
+    bool overdue = tutti_idle_pause(idle, host->team, rings_of(task, 1));
+    tutti_presence_fetch(host->team, peer); /* for the next receive */
+    return overdue;
+}
+
+static bool may_linger(const struct tutti_task *task, const struct tutti_idle *idle)
+{
+    const struct tutti_call *call = task->call;
+    return !call->host->spins && call->signature.kind == TUTTI_RECV && task->started && !idle->pauses &&
+           !idle->is_in_long_call && !is_distant(call);
+}
+
 ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
 {
     ncclResult_t result = ncclSuccess;
@@ -237,8 +258,11 @@ ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
             idle = (struct tutti_idle){ 0 };
         if (!idle.pauses)
             idle.is_in_long_call = !tutti_call_is_short(tasks[0].call);
-        overdue = !(moved && count > 1) &&
-                  tutti_idle_pause(&idle, tasks[0].call->host->team, rings_of(tasks, count));
+        if (count == 1 && may_linger(tasks, &idle))
+            overdue = linger_or_pause(tasks, &idle);
+        else
+            overdue = !(moved && count > 1) &&
+                      tutti_idle_pause(&idle, tasks[0].call->host->team, rings_of(tasks, count));
     }
 }
 
@@ -278,23 +302,6 @@ void tutti_task_finish(struct tutti_task *task, struct tutti_burst *burst, bool 
     *first = *first != ncclSuccess ? *first : result;
 }
 
-/* On a shared core, spinning pays only while the sender happens to be running on another. So a short receive
- * spins for as long as a switch would take, and after each loss sits out twice as many turns. */
-static enum tutti_progress receive_on_shared_core(struct tutti_task *task)
-{
-    enum { SPINS = 128, MOST_TURNS_OUT = 7 };
-    struct tutti_host *host = task->call->host;
-    if (!tutti_call_is_short(task->call) || is_distant(task->call))
-        return advance(task, 0);
-    if (host->turns_out) {
-        host->turns_out--;
-        return advance(task, 0);
-    }
-    bool is_lost = advance(task, SPINS) != TUTTI_DONE;
-    host->turns_out = host->penalty = is_lost ? tutti_min(2 * host->penalty + 1, MOST_TURNS_OUT) : 0;
-    return task->progress;
-}
-
 static enum tutti_progress advance_or_lag(struct tutti_task *task)
 {
     if (advance(task, 0) >= TUTTI_DONE)
@@ -308,9 +315,8 @@ ncclResult_t tutti_host_run(const struct tutti_call *call)
     struct tutti_host *host = call->host;
     struct tutti_task task;
     tutti_task_issue(&task, call);
-    enum tutti_progress progress =
-        TUTTI_UNLIKELY(!host->spins && call->signature.kind == TUTTI_RECV) ? receive_on_shared_core(&task)
-        : TUTTI_UNLIKELY(is_its_turn(&task) && may_lag(&task))             ? advance_or_lag(&task)
-                                                                           : advance(&task, host->spins);
+    enum tutti_progress progress = TUTTI_UNLIKELY(is_its_turn(&task) && may_lag(&task))
+                                       ? advance_or_lag(&task)
+                                       : advance(&task, host->spins);
     return TUTTI_LIKELY(progress == TUTTI_DONE) ? ncclSuccess : tutti_tasks_run(&task, 1);
 }
