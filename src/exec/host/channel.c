@@ -2,7 +2,8 @@
 
 #include "plan/ring.h"
 
-/* What one rank's rings and batons may take, were it to talk to everyone. */
+/* What one rank's rings and batons may take, were it to talk to everyone. Sends and receives get twice as
+ * much, since a long message to one peer flows best through a ring that outlasts the receiver's cache. */
 #define BUDGET_BYTES (4 * TUTTI_MIB)
 #define LARGEST_RING_BYTES (512 * TUTTI_KIB)
 #define LARGEST_BATON_BYTES TUTTI_MIB
@@ -33,18 +34,24 @@ static size_t record_bytes(size_t payload_bytes)
 
 /* ---- Layout: each ordered pair of ranks has a report, a ring and a baton ---- */
 
-static size_t ring_bytes(int ranks)
+static size_t scale_of(bool is_for_collectives)
+{
+    return is_for_collectives ? 1 : 2;
+}
+
+static size_t ring_bytes(int ranks, bool is_for_collectives)
 {
     size_t bytes = LARGEST_RING_BYTES;
     while ((bytes + bytes / 4) * (size_t)ranks > BUDGET_BYTES)
         bytes /= 2;
-    return bytes;
+    return scale_of(is_for_collectives) * bytes;
 }
 
 /* What is left of a pair's share of the budget. */
-static size_t rest_bytes(int ranks)
+static size_t rest_bytes(int ranks, bool is_for_collectives)
 {
-    return tutti_round_down(BUDGET_BYTES / (size_t)ranks, TUTTI_APART_BYTES) - ring_bytes(ranks);
+    return scale_of(is_for_collectives) * tutti_round_down(BUDGET_BYTES / (size_t)ranks, TUTTI_APART_BYTES) -
+           ring_bytes(ranks, is_for_collectives);
 }
 
 /* A collective's peers have about equal needs, and so equal shares. Otherwise most goes to the first to need
@@ -52,8 +59,9 @@ static size_t rest_bytes(int ranks)
 static size_t baton_bytes(int ranks, bool is_for_collectives)
 {
     size_t room_bytes = is_for_collectives ? 0 : BATON_ADDRESS_BYTES / (size_t)ranks / (size_t)ranks;
-    return tutti_min(tutti_max(tutti_round_down(room_bytes, TUTTI_APART_BYTES), rest_bytes(ranks)),
-                     LARGEST_BATON_BYTES);
+    return tutti_min(
+        tutti_max(tutti_round_down(room_bytes, TUTTI_APART_BYTES), rest_bytes(ranks, is_for_collectives)),
+        LARGEST_BATON_BYTES);
 }
 
 static size_t pair_bytes(size_t ring_capacity, size_t baton_capacity)
@@ -64,7 +72,7 @@ static size_t pair_bytes(size_t ring_capacity, size_t baton_capacity)
 size_t tutti_channels_area_bytes(int ranks, bool is_for_collectives)
 {
     return (size_t)ranks * (size_t)ranks *
-           pair_bytes(ring_bytes(ranks), baton_bytes(ranks, is_for_collectives));
+           pair_bytes(ring_bytes(ranks, is_for_collectives), baton_bytes(ranks, is_for_collectives));
 }
 
 /* Returns the pair's baton. */
@@ -88,17 +96,18 @@ static char *lane_init(struct tutti_lane *lane, const struct tutti_channels *cha
 bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *team, char *area,
                          tutti_fold_fn copy, size_t cached_bytes, bool is_for_collectives)
 {
-    size_t capacity = ring_bytes(team->size), baton_capacity = baton_bytes(team->size, is_for_collectives);
+    size_t capacity = ring_bytes(team->size, is_for_collectives),
+           baton_capacity = baton_bytes(team->size, is_for_collectives);
     size_t granted_bytes = is_for_collectives ? baton_capacity : capacity / 4;
     *channels = (struct tutti_channels){
         .team = team,
         .copy = copy,
         .ring_bytes = capacity,
         .baton_bytes = baton_capacity,
-        .spare_bytes = (size_t)team->size * (rest_bytes(team->size) - granted_bytes),
-        .fragment_bytes = tutti_min((team->cores.crowded ? 64 : 32) * TUTTI_KIB,
+        .spare_bytes = (size_t)team->size * (rest_bytes(team->size, is_for_collectives) - granted_bytes),
+        .fragment_bytes = tutti_min((team->cores.crowded ? 128 : 32) * TUTTI_KIB,
                                     capacity / TUTTI_RING_RECORD_SHARE - TUTTI_LINE_BYTES),
-        .blocks = 2,
+        .blocks = 4, /* a message has two, and its ring passes through the cache twice more */
         .cached_bytes = cached_bytes,
     };
     if (!TUTTI_ARENA_ZEROS(&team->arena, channels->peers, team->size))
