@@ -65,6 +65,11 @@ static inline bool tutti_signature_equal(struct tutti_signature a, struct tutti_
     return a.count == b.count && tutti_signature_form(a) == tutti_signature_form(b);
 }
 
+static inline uint64_t tutti_signature_hash(struct tutti_signature signature)
+{
+    return tutti_hash_chain(signature.count, tutti_signature_form(signature));
+}
+
 static inline size_t tutti_signature_block_bytes(struct tutti_signature signature)
 {
     return signature.count * tutti_type_bytes((ncclDataType_t)signature.type);

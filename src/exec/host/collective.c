@@ -7,6 +7,12 @@
  * notes that leads to nothing costs little. */
 #define DIRECT_BYTES (256 * TUTTI_KIB)
 
+/* Up to here that little is still worth saving. So after notes that have led to nothing, this many more of
+ * the same call go without. With the one that tries again they make a prime, which falls in with no program's
+ * cycle. */
+#define NOTED_BYTES (4 * TUTTI_MIB)
+enum { UNNOTED_CALLS = 16 };
+
 static size_t ragged_offset(int ranks)
 {
     size_t own_bytes = tutti_runner_area_bytes(ranks) + tutti_reach_area_bytes(ranks);
@@ -174,6 +180,19 @@ TUTTI_INLINE enum tutti_progress advance_ragged(struct tutti_collective *collect
 
 /* ---- Notes, and direct work on peers' buffers ---- */
 
+static struct tutti_letdown *letdown_of(struct tutti_collective *collective, struct tutti_signature signature)
+{
+    return &collective->letdowns[tutti_signature_hash(signature) % TUTTI_COUNT_OF(collective->letdowns)];
+}
+
+static bool goes_without_notes(struct tutti_collective *collective, struct tutti_signature signature)
+{
+    struct tutti_letdown *letdown = letdown_of(collective, signature);
+    bool does = letdown->calls_left && tutti_signature_equal(letdown->signature, signature);
+    letdown->calls_left -= does;
+    return does;
+}
+
 static void start_notes(struct tutti_collective *collective, const struct tutti_call *call)
 {
     struct tutti_note *note = &collective->notes[collective->runner.team->rank];
@@ -224,6 +243,8 @@ static bool after_notes(struct tutti_collective *collective, const struct tutti_
         all_want_loans &= collective->notes[rank].wants_loans;
     }
     collective->offered = all_offer;
+    if (!all_offer && !all_want_loans && widest_bytes(call->signature, team->size) < NOTED_BYTES)
+        *letdown_of(collective, call->signature) = (struct tutti_letdown){ call->signature, UNNOTED_CALLS };
     if (!all_offer)
         return all_want_loans ? start_ragged(collective, call) : work_staged(collective, call);
 
@@ -342,7 +363,7 @@ static bool start_first_stage(struct tutti_collective *collective, const struct 
         return start_on_cluster(collective, call);
     else if (form == TUTTI_FORM_BARE)
         start_barrier(collective, TUTTI_STAGE_LAST);
-    else if (large && form == TUTTI_FORM_EVEN)
+    else if (large && form == TUTTI_FORM_EVEN && !goes_without_notes(collective, call->signature))
         start_notes(collective, call);
     else
         return work_staged(collective, call);

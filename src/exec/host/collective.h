@@ -29,6 +29,12 @@ struct tutti_note {
     bool wants_loans;
 };
 
+/* A call whose notes have led to nothing. */
+struct tutti_letdown {
+    struct tutti_signature signature;
+    unsigned calls_left; /* like it, that go without */
+};
+
 struct tutti_collective {
     struct tutti_runner runner;
     enum tutti_stage stage;
@@ -45,6 +51,7 @@ struct tutti_collective {
     /* By rank, and gathered in place. */
     struct tutti_note *notes;
     bool *mapped;
+    struct tutti_letdown letdowns[32]; /* by hash, and the same on all ranks */
 };
 
 size_t tutti_collective_area_bytes(int ranks);

@@ -68,7 +68,7 @@ static const struct tutti_schedule *build(const struct tutti_team *team, struct 
 /* The slot that has it, or else is free for it. */
 static uint8_t *slot_of(struct tutti_schedule_cache *cache, struct tutti_signature signature, bool direct)
 {
-    for (uint64_t hash = tutti_hash_chain(signature.count, tutti_signature_form(signature));; hash++) {
+    for (uint64_t hash = tutti_signature_hash(signature);; hash++) {
         uint8_t *slot = &cache->slots[hash % TUTTI_SCHEDULE_SLOTS];
         if (!*slot || (tutti_signature_equal(cache->entries[*slot - 1].signature, signature) &&
                        cache->entries[*slot - 1].direct == direct))
