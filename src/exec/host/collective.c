@@ -128,13 +128,44 @@ static bool should_stream(const struct tutti_collective *collective, const struc
     return !overwrites_input && send_bytes + recv_bytes > collective->cached_bytes;
 }
 
-static void start_call_data(struct tutti_collective *collective, const struct tutti_call *call, bool direct)
+/* The rank whose listed block is the only one that is not empty, or -1. */
+static int lone_block(const struct tutti_extent *listed, int ranks)
 {
-    struct tutti_schedule_cache *cache = &collective->schedules;
-    start_data(collective, call,
-               call->extents ? tutti_schedule_cache_listed(cache, call->signature, call->extents)
-                             : tutti_schedule_cache_get(cache, call->signature, direct),
+    int lone = -1;
+    for (int rank = 0; rank < ranks; rank++) {
+        if (listed[rank].bytes && lone >= 0)
+            return -1;
+        lone = listed[rank].bytes ? rank : lone;
+    }
+    return lone;
+}
+
+static void start_even_data(struct tutti_collective *collective, const struct tutti_call *call, bool direct)
+{
+    start_data(collective, call, tutti_schedule_cache_get(&collective->schedules, call->signature, direct),
                should_stream(collective, call));
+}
+
+/* A lone block is reduced to its rank or broadcast from it, so that ranks which only send need not wait. */
+static void start_listed_data(struct tutti_collective *collective, const struct tutti_call *call)
+{
+    bool gathers = call->signature.kind == TUTTI_ALL_GATHER_V;
+    const struct tutti_extent *listed = call->extents + (gathers ? call->team->size : 0);
+    int root = lone_block(listed, call->team->size);
+    if (root < 0) {
+        start_data(collective, call,
+                   tutti_schedule_cache_listed(&collective->schedules, call->signature, call->extents),
+                   should_stream(collective, call));
+        return;
+    }
+    struct tutti_call rooted = *call;
+    rooted.signature.kind = gathers ? TUTTI_BROADCAST : TUTTI_REDUCE;
+    rooted.signature.root = root;
+    if (gathers)
+        rooted.recv = (char *)call->recv + listed[root].offset_bytes;
+    else
+        rooted.send = (const char *)call->send + listed[root].offset_bytes;
+    start_even_data(collective, &rooted, false);
 }
 
 /* Has the runner stop at the end of the column that it has come to. */
@@ -218,7 +249,7 @@ static bool work_directly(struct tutti_collective *collective, const struct tutt
                 tutti_reach_locate(&collective->reach, peer, &collective->notes[peer].offer, buffer);
     if (!tutti_reach_enter(&collective->reach))
         return false;
-    start_call_data(collective, call, true);
+    start_even_data(collective, call, true);
     bool is_done = tutti_runner_advance(runner, 0) == TUTTI_DONE; /* it has no cell to wait for */
     if (!tutti_reach_leave(&collective->reach) || !is_done)
         return false;
@@ -229,7 +260,10 @@ static bool work_directly(struct tutti_collective *collective, const struct tutt
 
 static bool work_staged(struct tutti_collective *collective, const struct tutti_call *call)
 {
-    start_call_data(collective, call, false);
+    if (call->extents)
+        start_listed_data(collective, call);
+    else
+        start_even_data(collective, call, false);
     return !call->flow || start_column(collective, call->flow);
 }
 
