@@ -21,15 +21,22 @@ struct header {
     uint64_t label;
 };
 
-static size_t payload_offset(size_t payload_bytes)
+/* Two of the shortest records share a line, which halves the lines that a run of them moves between cores. */
+enum { HALF_LINE_BYTES = TUTTI_LINE_BYTES / 2 };
+
+/* `start` is an address or a cursor, at a line or in its middle. */
+static size_t payload_offset(uint64_t start, size_t payload_bytes)
 {
-    return sizeof(struct header) + payload_bytes <= TUTTI_LINE_BYTES ? sizeof(struct header)
-                                                                     : TUTTI_LINE_BYTES;
+    size_t left_bytes = TUTTI_LINE_BYTES - start % TUTTI_LINE_BYTES;
+    return sizeof(struct header) + payload_bytes <= left_bytes ? sizeof(struct header) : left_bytes;
 }
 
-static size_t record_bytes(size_t payload_bytes)
+static uint64_t record_end(uint64_t start, size_t payload_bytes)
 {
-    return tutti_ring_record_bytes(payload_offset(payload_bytes) + payload_bytes);
+    return sizeof(struct header) + payload_bytes <= HALF_LINE_BYTES
+               ? start + HALF_LINE_BYTES
+               : tutti_round_up(start + payload_offset(start, payload_bytes) + payload_bytes,
+                                TUTTI_LINE_BYTES);
 }
 
 /* ---- Layout: each ordered pair of ranks has a report, a ring and a baton ---- */
@@ -149,10 +156,13 @@ static size_t baton_offset(const struct tutti_channels *channels, size_t done_by
     return done_bytes + done_bytes / channels->short_fragment_bytes * TUTTI_LINE_BYTES;
 }
 
-/* A fragment starts on a new line, so that the receiver knows where to look whatever its length. */
+/* It leaves room for any fragment, so that the receiver knows where to look whatever the length. */
 static uint64_t next_in_ring(const struct tutti_channels *channels, const struct tutti_lane *lane)
 {
-    return tutti_ring_place(lane->cursor, TUTTI_LINE_BYTES + channels->fragment_bytes, channels->ring_bytes);
+    uint64_t line = lane->cursor - lane->cursor % TUTTI_LINE_BYTES;
+    uint64_t place =
+        tutti_ring_place(line, TUTTI_LINE_BYTES + channels->fragment_bytes, channels->ring_bytes);
+    return place == line ? lane->cursor : place;
 }
 
 static char *in_ring(const struct tutti_channels *channels, const struct tutti_lane *lane, uint64_t cursor)
@@ -206,7 +216,7 @@ static char *claim(const struct tutti_channels *channels, struct tutti_channel *
     struct tutti_lane *lane = &channel->out;
     if (lane->baton != NO_BATON)
         return channel->batons[lane->baton] + baton_offset(channels, lane->done_bytes);
-    uint64_t start = next_in_ring(channels, lane), end = start + record_bytes(payload_bytes);
+    uint64_t start = next_in_ring(channels, lane), end = record_end(start, payload_bytes);
     if (end - lane->known_report > channels->ring_bytes) {
         lane->known_report = atomic_load_explicit(&lane->report->cursor, memory_order_acquire);
         if (end - lane->known_report > channels->ring_bytes)
@@ -231,12 +241,12 @@ enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer,
             return progress;
         if (bytes)
             tutti_poster_copy(lane->baton == NO_BATON ? &channel->ring_poster : &channel->baton_poster,
-                              record + payload_offset(bytes), from + lane->done_bytes, bytes, channels->copy,
-                              channels->packer);
+                              record + payload_offset((uintptr_t)record, bytes), from + lane->done_bytes,
+                              bytes, channels->copy, channels->packer);
         ((struct header *)record)->label = label;
         tutti_stamp_post(record, lane->stamp);
         if (lane->baton == NO_BATON)
-            tutti_ring_claim_ahead(record, record_bytes(bytes), 0);
+            tutti_ring_claim_ahead(record, record_end(0, bytes), 0);
         tutti_doorbell_ring(channels->team, lane->peers_ring);
         if (count_fragment(lane, bytes, message_bytes))
             return TUTTI_DONE;
@@ -262,7 +272,7 @@ TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutt
     struct tutti_lane *lane = &channel->in;
     if (lane->done_bytes == 0) {
         if (channel->crossing && payload_bytes <= POLLED_BYTES &&
-            payload_offset(payload_bytes) == TUTTI_LINE_BYTES)
+            payload_offset(0, payload_bytes) == TUTTI_LINE_BYTES)
             tutti_poll_payload(channel->crossing + TUTTI_LINE_BYTES, payload_bytes + TUTTI_LINE_BYTES - 1);
         for (lane->baton = TUTTI_BATONS - 1; lane->baton != NO_BATON; lane->baton--)
             if (tutti_stamp_is(channel->batons[lane->baton], lane->stamp))
@@ -277,7 +287,7 @@ TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutt
 static void release_from_ring(const struct tutti_channels *channels, struct tutti_lane *lane,
                               size_t payload_bytes)
 {
-    lane->cursor = next_in_ring(channels, lane) + record_bytes(payload_bytes);
+    lane->cursor = record_end(next_in_ring(channels, lane), payload_bytes);
     if (tutti_ring_report_is_due(lane->cursor, lane->known_report, channels->ring_bytes)) {
         /* Release: the reads of the fragments come before their reuse. */
         atomic_store_explicit(&lane->report->cursor, lane->cursor, memory_order_release);
@@ -317,8 +327,8 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
         if (TUTTI_UNLIKELY(lane->done_bytes + bytes > limit))
             return progress;
         if (bytes)
-            tutti_channels_deliver(channels, to + lane->done_bytes, record + payload_offset(bytes), bytes,
-                                   message_bytes);
+            tutti_channels_deliver(channels, to + lane->done_bytes,
+                                   record + payload_offset((uintptr_t)record, bytes), bytes, message_bytes);
         if (lane->baton == NO_BATON)
             release_from_ring(channels, lane, bytes);
         if (count_fragment(lane, bytes, message_bytes))
@@ -362,5 +372,5 @@ void tutti_channels_describe_flight(const struct tutti_channels *channels, struc
     state->moved = state->done = lane->done_bytes / step_bytes;
     if (lane == &channel->out)
         state->done -= tutti_min(
-            state->done, tutti_divide_up(lane->cursor - lane->report->cursor, record_bytes(step_bytes)));
+            state->done, tutti_divide_up(lane->cursor - lane->report->cursor, record_end(0, step_bytes)));
 }
