@@ -166,8 +166,9 @@ void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call 
     cluster->block_bytes = tutti_signature_block_bytes(signature);
     cluster->send_blocks =
         tutti_send_blocks(tour->shape, machines->ranks, signature.root, cluster->team->rank);
+    bool has_result = signature.kind == TUTTI_BROADCAST && cluster->send_blocks && call->send == call->recv;
     cluster->recv_blocks =
-        tutti_recv_blocks(tour->shape, machines->ranks, signature.root, cluster->team->rank);
+        has_result ? 0 : tutti_recv_blocks(tour->shape, machines->ranks, signature.root, cluster->team->rank);
 
     bool is_biased = signature.kind == TUTTI_ALL_REDUCE_BIAS,
          is_plain = !cluster->reduces || tutti_partial_is_plain(&cluster->partial);
@@ -277,7 +278,7 @@ static bool collect_round(struct tutti_cluster *cluster)
             cluster->awaited_peer = cluster->ranks[round.carrier];
             return false;
         }
-        tutti_vector_collect(cluster, &round, tutti_vector_in_tray(cluster, &round));
+        tutti_vector_collect(cluster, &round, tutti_vector_shared(cluster, &round));
     }
     /* Release: this rank's reads of the cells and the tray come before their reuse. */
     atomic_store_explicit(counter_of(cluster, cluster->place), cluster->first_round + ++cluster->collected,

@@ -145,7 +145,7 @@ struct tutti_extent tutti_vector_part(const struct tutti_cluster *cluster, const
 void tutti_vector_post_input(struct tutti_cluster *cluster, const struct tutti_round *round);
 /* Once the inputs are there. Sets the trip's views. */
 void tutti_vector_make(struct tutti_cluster *cluster, struct tutti_trip *trip);
-struct tutti_view tutti_vector_in_tray(const struct tutti_cluster *cluster, const struct tutti_round *round);
+struct tutti_view tutti_vector_shared(const struct tutti_cluster *cluster, const struct tutti_round *round);
 void tutti_vector_collect(const struct tutti_cluster *cluster, const struct tutti_round *round,
                           struct tutti_view results);
 

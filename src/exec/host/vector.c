@@ -99,9 +99,21 @@ static const char *input_of(const struct tutti_cluster *cluster, const struct tu
 
 /* ---- Making the vector ---- */
 
-struct tutti_view tutti_vector_in_tray(const struct tutti_cluster *cluster, const struct tutti_round *round)
+/* A broadcast's vector stays in its root's cell, if it has come in one. */
+static struct tutti_round_header *holder_of(const struct tutti_cluster *cluster,
+                                            const struct tutti_round *round)
 {
-    return whole(tutti_round_data(cluster, tutti_round_tray(cluster, round)),
+    const struct tutti_machines *machines = cluster->machines;
+    if (cluster->call.signature.kind != TUTTI_BROADCAST || cluster->tour.root != cluster->machine)
+        return tutti_round_tray(cluster, round);
+    int place = machines->places[cluster->call.signature.root] - machines->starts[cluster->machine];
+    return place == round->carrier ? tutti_round_tray(cluster, round)
+                                   : tutti_round_cell(cluster, round, place);
+}
+
+struct tutti_view tutti_vector_shared(const struct tutti_cluster *cluster, const struct tutti_round *round)
+{
+    return whole(tutti_round_data(cluster, holder_of(cluster, round)),
                  cluster->finishes_early ? cluster->element_bytes : cluster->total_bytes);
 }
 
@@ -217,7 +229,7 @@ static void make_records(struct tutti_cluster *cluster, struct tutti_trip *trip)
 
 void tutti_vector_make(struct tutti_cluster *cluster, struct tutti_trip *trip)
 {
-    trip->results = tutti_vector_in_tray(cluster, &trip->round);
+    trip->results = tutti_vector_shared(cluster, &trip->round);
     (cluster->reduces                           ? make_totals
      : cluster->tour.legs[0] == TUTTI_LEG_PAIRS ? make_records
                                                 : make_copies)(cluster, trip);
