@@ -27,6 +27,15 @@ class Cell:
     raw_ratio: float | None = None  # with the rewriting of send buffers left in
     interface: str = "api"
 
+    @property
+    def line(self) -> str:
+        """As the timing programs read it."""
+        return f"{self.operation} {self.size} {self.traits}".strip()
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return (self.interface, self.ranks, self.memory, self.line)
+
 
 @dataclass(frozen=True)
 class Run:
@@ -79,9 +88,8 @@ def best_cells(runs: Iterable[Run]) -> list[Cell]:
     """Keeps, for each cell, the run in which the peer did best against Tutti."""
     best: dict[tuple[object, ...], Cell] = {}
     for cell in (cell for run in runs for cell in run.cells):
-        key = (cell.interface, cell.ranks, cell.memory, cell.operation, cell.size, cell.traits)
-        if key not in best or cell.ratio < best[key].ratio:
-            best[key] = cell
+        if cell.key not in best or cell.ratio < best[cell.key].ratio:
+            best[cell.key] = cell
     return list(best.values())
 
 

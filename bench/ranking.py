@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from cells import Cell, Run, best_cells
 from drawing import LONG_GPU_BYTES, REDUCTIONS
@@ -43,6 +43,10 @@ def has_stand_in(cell: Cell) -> bool:
 
 def has_peer(cell: Cell) -> bool:
     return cell.ratio > 0 and not has_stand_in(cell)
+
+
+def is_slow(cell: Cell) -> bool:
+    return has_peer(cell) and cell.ratio < SLOWER
 
 
 def is_long_on_gpu(cell: Cell) -> bool:
@@ -172,6 +176,18 @@ def report(runs: Sequence[Run], options: Namespace) -> str:
         steps = dict.fromkeys(step for run in runs for step in steps_out_of_order(run))
         parts += ["### Sizes out of order", "\n".join(steps) or "None."]
     return "\n\n".join(parts)
+
+
+def retiming_report(slow: Sequence[Cell], retimed: Sequence[Cell]) -> str:
+    """The worst of many cells are partly the unluckiest, so their first ratio does not count in the median."""
+    rows = []
+    for cell in slow:
+        if ratios := sorted(again.ratio for again in retimed if again.key == cell.key):
+            spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+            place = (cell.interface, str(cell.ranks), cell.line)
+            rows.append([f"**{median(ratios):.2f}**", spread, f"{cell.ratio:.2f}", *place])
+    heads = ("Median", "Range", "First", "Interface", "Ranks", "Call")
+    return "### Cells over 15% slower, timed again\n\n" + table([heads, *sorted(rows)])
 
 
 def plot(runs: Sequence[Run]) -> str:

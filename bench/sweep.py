@@ -7,16 +7,17 @@ import argparse
 import random
 import sys
 import tempfile
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import gpu_peers
-from cells import Run, write_csv
+from cells import Cell, Run, best_cells, write_csv
 from drawing import LONG_GPU_BYTES, draw_cells, draw_long_cells, ladder_cells
 from interfaces import INTERFACES, Timer, run_through
 from launching import Attempts, PeerError, exit_after
 from mpi_peers import peer_parser
-from ranking import plot, report
+from ranking import is_slow, plot, report, retiming_report
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -35,6 +36,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--largest", type=int, default=1 << 26, metavar="BYTES", help="(64 MiB)")
     parser.add_argument(
         "--ladder", nargs="+", action="extend", metavar="OPERATION", help="time these at every size instead"
+    )
+    parser.add_argument(
+        "--retimes", type=int, default=5, help="fresh runs for the cells that are over 15%% slower (5)"
     )
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the cells, as SVG")
     parser.add_argument("--worst", type=int, default=20, help="how many cells to list (20)")
@@ -65,20 +69,38 @@ def cells_of(name: str, ranks: int, options: argparse.Namespace) -> list[str]:
     return cells
 
 
+def time_cells(name: str, timer: Timer, ranks: int, lines: Sequence[str], attempts: Attempts[Run]) -> list[Run]:
+    earlier = len(attempts.results)
+    with tempfile.NamedTemporaryFile("w") as file:
+        print(*lines, sep="\n", file=file, flush=True)
+        for measurement in timer(ranks, Path(file.name)):
+            attempts.make(partial(run_through, name, measurement))
+    return attempts.results[earlier:]
+
+
+def time_again(cells: Sequence[Cell], timers: dict[str, Timer], attempts: Attempts[Run]) -> list[Cell]:
+    """Each beside its best peer, in one more run of every peer."""
+    runs = []
+    for name, ranks in dict.fromkeys((cell.interface, cell.ranks) for cell in cells):
+        lines = [cell.line for cell in cells if (cell.interface, cell.ranks) == (name, ranks)]
+        runs += time_cells(name, timers[name], ranks, lines, attempts)
+    return best_cells(runs)
+
+
 def main() -> int:
     options = parse_arguments()
     timers, absences = prepare(options)
     attempts = Attempts[Run]()
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "cells")
-        for name, timer in timers.items():
-            for ranks in options.ranks:
-                print(f"{INTERFACES[name].title}, {ranks} ranks", file=sys.stderr, flush=True)
-                path.write_text("".join(f"{cell}\n" for cell in cells_of(name, ranks, options)))
-                for measurement in timer(ranks, path):
-                    attempts.make(partial(run_through, name, measurement))
-    runs = attempts.results
-    print(*([report(runs, options)] if runs else []), *absences, sep="\n\n")
+    runs = []
+    for name, timer in timers.items():
+        for ranks in options.ranks:
+            print(f"{INTERFACES[name].title}, {ranks} ranks", file=sys.stderr, flush=True)
+            runs += time_cells(name, timer, ranks, cells_of(name, ranks, options), attempts)
+    slow = [cell for cell in best_cells(runs) if is_slow(cell) and cell.operation not in ("init", "destroy")]
+    retimed = [cell for _ in range(options.retimes) for cell in time_again(slow, timers, attempts)]
+    parts = [report(runs, options)] if runs else []
+    parts += [retiming_report(slow, retimed)] if retimed else []
+    print(*parts, *absences, sep="\n\n")
     if options.csv:
         write_csv(options.csv, runs)
     if options.plot and runs:

@@ -23,7 +23,7 @@ TUTTI_TEST(Bench, ComparesEveryOperationWithOpenMpi, WITH_MPI)
 /* Prints the names of a sweep's families. */
 #define FAMILIES(options)                                                                              \
     "python3 $SOURCE/bench/sweep.py --build $BUILD --peer openmpi --seed 1 --largest 30000 --seconds " \
-    "0 " options                                                                                       \
+    "0 --retimes 0 " options                                                                           \
     " >report 2>log && awk '/^###/ { exit } /^[|] [a-z]/ { print $2 }' report | xargs || cat log"
 
 TUTTI_TEST(Bench, SweepsCellsOfEveryKind, WITH_MPI)
@@ -97,4 +97,19 @@ TUTTI_TEST(Bench, SaysWhenAPeerIsMissingOrFails)
                     "--build . --ranks 2 --peer a=mpich:a --timeout 0.1");
     ASSERT_MENTIONS(1, "there is no mpiexec in", FAKE_PEERS "--peer mpich:absent");
     ASSERT_MENTIONS(1, "the kind must be one of", FAKE_PEERS "--peer lam");
+}
+
+/* The peer's ratio for the first cell is the next line of `ratios`. It notes the cells that it is given. */
+TUTTI_TEST(Bench, TimesSlowCellsAgain)
+{
+    ASSERT_PRINTS(
+        0, "| **0.90** | 0.70 to 2.00 | 0.50 | api | 2 | gather 8 uint8 |\ngather 8 uint8\n",
+        "mkdir -p bench a/bin; touch bench/versus_mpich; printf '0.5\\n2\\n0.7\\n0.9\\n' >ratios\n"
+        "install /dev/stdin a/bin/mpiexec <<'E'\n"
+        "#!/bin/sh\nwhile [ $1 != --cells ]; do shift; done; cp $2 cells\n"
+        "for fact in init destroy peer_init peer_destroy; do echo \"# ${fact}_ms: 1\"; done\n"
+        "echo operation,size,tutti_us,peer_us,ratio,floor_us,traits\n"
+        "echo gather,8,1,1,$(head -1 ratios),1,uint8; echo scatter,8,1,1,3,1,; sed -i 1d ratios\nE\n"
+        "python3 $SOURCE/bench/sweep.py --build . --peer a=intel:$PWD/a --ranks 2 --retimes 3 2>log | "
+        "tail -1; cat cells");
 }
