@@ -100,6 +100,13 @@ static char *lane_init(struct tutti_lane *lane, const struct tutti_channels *cha
     return lane->ring + channels->ring_bytes;
 }
 
+/* A receiver has time to spare for stores that bypass the cache, and they leave it to the sender. So only
+ * what fits a core's own is sure to be better off there. */
+static size_t share_of(size_t cached_bytes)
+{
+    return tutti_min(cached_bytes, tutti_max(cached_bytes / 4, 2 * TUTTI_CORE_CACHE_BYTES));
+}
+
 bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *team, char *area,
                          tutti_fold_fn copy, size_t cached_bytes, bool is_for_collectives)
 {
@@ -114,8 +121,8 @@ bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *tea
         .spare_bytes = (size_t)team->size * (rest_bytes(team->size, is_for_collectives) - granted_bytes),
         .fragment_bytes = tutti_min((team->cores.crowded ? 128 : 32) * TUTTI_KIB,
                                     capacity / TUTTI_RING_RECORD_SHARE - TUTTI_LINE_BYTES),
-        .blocks = 4, /* a message has two, and its ring passes through the cache twice more */
-        .cached_bytes = cached_bytes,
+        .blocks = 2,
+        .cached_bytes = share_of(cached_bytes),
     };
     if (!TUTTI_ARENA_ZEROS(&team->arena, channels->peers, team->size))
         return false;
