@@ -21,7 +21,6 @@ struct header {
     uint64_t label;
 };
 
-/* Two of the shortest records share a line, which halves the lines that a run of them moves between cores. */
 enum { HALF_LINE_BYTES = TUTTI_LINE_BYTES / 2 };
 
 /* `start` is an address or a cursor, at a line or in its middle. */
@@ -31,9 +30,9 @@ static size_t payload_offset(uint64_t start, size_t payload_bytes)
     return sizeof(struct header) + payload_bytes <= left_bytes ? sizeof(struct header) : left_bytes;
 }
 
-static uint64_t record_end(uint64_t start, size_t payload_bytes)
+static uint64_t record_end(const struct tutti_channels *channels, uint64_t start, size_t payload_bytes)
 {
-    return sizeof(struct header) + payload_bytes <= HALF_LINE_BYTES
+    return channels->shares_lines && sizeof(struct header) + payload_bytes <= HALF_LINE_BYTES
                ? start + HALF_LINE_BYTES
                : tutti_round_up(start + payload_offset(start, payload_bytes) + payload_bytes,
                                 TUTTI_LINE_BYTES);
@@ -121,6 +120,7 @@ bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *tea
         .spare_bytes = (size_t)team->size * (rest_bytes(team->size, is_for_collectives) - granted_bytes),
         .fragment_bytes = tutti_min((team->cores.crowded ? 128 : 32) * TUTTI_KIB,
                                     capacity / TUTTI_RING_RECORD_SHARE - TUTTI_LINE_BYTES),
+        .shares_lines = is_for_collectives,
         .blocks = 2,
         .cached_bytes = share_of(cached_bytes),
     };
@@ -223,7 +223,7 @@ static char *claim(const struct tutti_channels *channels, struct tutti_channel *
     struct tutti_lane *lane = &channel->out;
     if (lane->baton != NO_BATON)
         return channel->batons[lane->baton] + baton_offset(channels, lane->done_bytes);
-    uint64_t start = next_in_ring(channels, lane), end = record_end(start, payload_bytes);
+    uint64_t start = next_in_ring(channels, lane), end = record_end(channels, start, payload_bytes);
     if (end - lane->known_report > channels->ring_bytes) {
         lane->known_report = atomic_load_explicit(&lane->report->cursor, memory_order_acquire);
         if (end - lane->known_report > channels->ring_bytes)
@@ -253,7 +253,7 @@ enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer,
         ((struct header *)record)->label = label;
         tutti_stamp_post(record, lane->stamp);
         if (lane->baton == NO_BATON)
-            tutti_ring_claim_ahead(record, record_end(0, bytes), 0);
+            tutti_ring_claim_ahead(record, record_end(channels, 0, bytes), 0);
         tutti_doorbell_ring(channels->team, lane->peers_ring);
         if (count_fragment(lane, bytes, message_bytes))
             return TUTTI_DONE;
@@ -294,7 +294,7 @@ TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutt
 static void release_from_ring(const struct tutti_channels *channels, struct tutti_lane *lane,
                               size_t payload_bytes)
 {
-    lane->cursor = record_end(next_in_ring(channels, lane), payload_bytes);
+    lane->cursor = record_end(channels, next_in_ring(channels, lane), payload_bytes);
     if (tutti_ring_report_is_due(lane->cursor, lane->known_report, channels->ring_bytes)) {
         /* Release: the reads of the fragments come before their reuse. */
         atomic_store_explicit(&lane->report->cursor, lane->cursor, memory_order_release);
@@ -378,6 +378,6 @@ void tutti_channels_describe_flight(const struct tutti_channels *channels, struc
     state->posted = tutti_max(1, tutti_divide_up(bytes, step_bytes));
     state->moved = state->done = lane->done_bytes / step_bytes;
     if (lane == &channel->out)
-        state->done -= tutti_min(
-            state->done, tutti_divide_up(lane->cursor - lane->report->cursor, record_end(0, step_bytes)));
+        state->done -= tutti_min(state->done, tutti_divide_up(lane->cursor - lane->report->cursor,
+                                                              record_end(channels, 0, step_bytes)));
 }

@@ -51,6 +51,8 @@ struct tutti_channels {
     tutti_fold_fn copy;
     const struct tutti_packer *packer; /* of the collective under way, or NULL */
     size_t ring_bytes, baton_bytes, fragment_bytes, short_fragment_bytes;
+    /* Two of the shortest records go in one. That pays only where readers hang back, as in lag.h. */
+    bool shares_lines;
     /* A message is stored past the cache if its length, times its call's `blocks`, exceeds `cached_bytes`. */
     size_t blocks, cached_bytes;
     _Atomic size_t spare_bytes; /* of this rank's budget, yet to be granted to batons */
