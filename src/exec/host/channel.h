@@ -43,7 +43,7 @@ struct tutti_channel {
     atomic_int warmest;                 /* the baton last received in */
     /* While both ends send at once, the batons swap each time, and this is the next to come. Or NULL. */
     const char *crossing;
-    struct tutti_linger linger;
+    struct tutti_sender_bets bets;
 };
 
 struct tutti_channels {

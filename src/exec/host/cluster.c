@@ -324,6 +324,12 @@ static bool is_touring(const struct tutti_cluster *cluster)
     return tours;
 }
 
+bool tutti_cluster_holds_up_neighbours(const struct tutti_cluster *cluster)
+{
+    return cluster->neighbours > 1 && cluster->tour.rounds == 1 &&
+           !tutti_shape_has_root(cluster->tour.shape) && is_touring(cluster);
+}
+
 enum tutti_progress tutti_cluster_advance(struct tutti_cluster *cluster)
 {
     enum tutti_progress progress = TUTTI_STUCK;

@@ -26,6 +26,8 @@ enum tutti_progress tutti_cluster_advance(struct tutti_cluster *cluster);
  * pairs of blocks that are no longer than this. */
 size_t tutti_cluster_short_bytes(const struct tutti_cluster *cluster);
 
+/* Whether this rank awaits the network in a short call, and its neighbours can only wait for it. */
+bool tutti_cluster_holds_up_neighbours(const struct tutti_cluster *cluster);
 /* As tutti_team_examine(), for all that the call waits for. It fills in the awaited peer. */
 ncclResult_t tutti_cluster_examine(struct tutti_cluster *cluster, struct tutti_awaited awaited,
                                    uint64_t waited_ns, bool (*ended)(void *), void *context);

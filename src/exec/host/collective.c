@@ -19,9 +19,14 @@ static size_t ragged_offset(int ranks)
     return tutti_round_up(tutti_max(own_bytes, tutti_cluster_area_bytes(ranks)), TUTTI_APART_BYTES);
 }
 
-size_t tutti_collective_area_bytes(int ranks)
+static size_t rolls_offset(int ranks)
 {
     return ragged_offset(ranks) + tutti_channels_area_bytes(ranks, true);
+}
+
+size_t tutti_collective_area_bytes(int ranks)
+{
+    return rolls_offset(ranks) + TUTTI_CORE_ROLLS * sizeof(struct tutti_core_roll);
 }
 
 static size_t direct_bytes(const struct tutti_team *team)
@@ -47,6 +52,7 @@ bool tutti_collective_init(struct tutti_collective *collective, struct tutti_tea
         .kernels = kernels,
         .cached_bytes = cached_bytes(team),
         .direct_bytes = direct_bytes(team),
+        .roll_call.rolls = (struct tutti_core_roll *)(area + rolls_offset(team->size)),
     };
     if (!TUTTI_ARENA_ZEROS(&team->arena, collective->notes, team->size) ||
         !TUTTI_ARENA_ZEROS(&team->arena, collective->mapped, team->size) ||
@@ -425,6 +431,22 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
         return start_ragged(collective, call) ? advance_ragged(collective, call, spins) : TUTTI_FAILED;
     return start_first_stage(collective, call, large) ? tutti_collective_advance(collective, call, spins)
                                                       : TUTTI_FAILED;
+}
+
+bool tutti_collective_linger(struct tutti_collective *collective, const struct tutti_call *call,
+                             struct tutti_poll poll)
+{
+    enum { SWITCHES_IN_A_HOP = 8 };
+    const struct tutti_runner *runner = &collective->runner;
+    if (collective->cluster)
+        return tutti_cluster_holds_up_neighbours(collective->cluster) &&
+               tutti_linger(&collective->roll_call.bet, SWITCHES_IN_A_HOP, poll);
+    if (collective->stage == TUTTI_STAGE_RAGGED)
+        return call->signature.kind == TUTTI_ALL_TO_ALL_V && !collective->ragged.put_count &&
+               tutti_linger_if_last(&collective->roll_call, call->team, runner->stamp, poll);
+    return runner->schedule->route == TUTTI_ROUTE_EXCHANGE && runner->move &&
+           tutti_linger_if_last(&collective->roll_call, call->team,
+                                runner->stamp + runner->move->awaited_stamp, poll);
 }
 
 ncclResult_t tutti_collective_examine(struct tutti_collective *collective, struct tutti_awaited awaited,

@@ -48,6 +48,7 @@ struct tutti_collective {
     struct tutti_reach reach;
     struct tutti_ragged ragged;
     struct tutti_chain chain;
+    struct tutti_roll_call roll_call;
     /* By rank, and gathered in place. */
     struct tutti_note *notes;
     bool *mapped;
@@ -65,6 +66,9 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
                                            int spins);
 enum tutti_progress tutti_collective_advance(struct tutti_collective *collective,
                                              const struct tutti_call *call, int spins);
+/* As linger.h says, for a call that is stuck. */
+bool tutti_collective_linger(struct tutti_collective *collective, const struct tutti_call *call,
+                             struct tutti_poll poll);
 /* As tutti_team_examine(), for a call that is stuck. It names the peer itself. */
 ncclResult_t tutti_collective_examine(struct tutti_collective *collective, struct tutti_awaited awaited,
                                       uint64_t waited_ns, bool (*ended)(void *), void *context);

@@ -3,8 +3,7 @@
 #include "link/idle.h"
 #include "link/presence.h"
 
-/* About as long as a switch takes. */
-enum { SWITCH_SPINS = 128 };
+static const uint64_t SWITCH_NS = 3 * TUTTI_US_NS;
 /* At most, for each switch that a lost bet has cost. */
 enum { TURNS_OUT = 16 };
 
@@ -19,45 +18,91 @@ static bool place(struct tutti_bet *bet, unsigned switches)
     return true;
 }
 
-static bool await_runner(struct tutti_linger *linger, const struct tutti_team *team, int sender,
-                         bool (*has_come)(void *), void *context)
+/* Reading the clock takes longer than a poll. */
+static bool poll_for(unsigned switches, struct tutti_poll poll)
 {
-    if (!place(&linger->on_running, 1))
-        return false;
-    for (int spins = 0; spins < SWITCH_SPINS; spins++, tutti_cpu_relax()) {
-        bool runs = tutti_presence_of(team, sender).runs, came = has_come(context);
-        if (came || !runs) {
-            linger->on_running = (struct tutti_bet){ 0 };
-            return came;
-        }
+    enum { POLLS_PER_READING = 8 };
+    for (uint64_t end_ns = 0, now_ns = 0; now_ns <= end_ns;
+         end_ns = end_ns ? end_ns : now_ns + switches * SWITCH_NS) {
+        for (int i = 0; i < POLLS_PER_READING; i++, tutti_cpu_relax())
+            if (poll.has_come(poll.context))
+                return true;
+        now_ns = tutti_now_ns();
     }
     return false;
 }
 
-/* This costs a switch for each rank on the core, and each exchange that follows without one saves one. */
-static bool await_turn(struct tutti_linger *linger, const struct tutti_team *team, uint64_t exchanges,
-                       bool (*has_come)(void *), void *context)
+bool tutti_linger(struct tutti_bet *bet, unsigned switches, struct tutti_poll poll)
 {
-    unsigned switches = 1 + (unsigned)team->cores.sharers;
-    uint64_t run = exchanges - linger->exchanges;
-    linger->exchanges = exchanges;
-    if (run > switches)
-        linger->on_turn = (struct tutti_bet){ 0 };
-    if (!run || !place(&linger->on_turn, switches))
+    if (!place(bet, switches) || !poll_for(switches, poll))
         return false;
-    for (unsigned spins = 0; spins < switches * SWITCH_SPINS; spins++, tutti_cpu_relax())
-        if (has_come(context))
-            return true;
-    return false;
+    *bet = (struct tutti_bet){ 0 };
+    return true;
 }
 
-bool tutti_linger(struct tutti_linger *linger, const struct tutti_team *team, int sender, uint64_t exchanges,
-                  bool (*has_come)(void *), void *context)
+/* In which each rank on a core has its turn. */
+static unsigned switches_in_a_round(const struct tutti_team *team)
+{
+    return 1 + (unsigned)team->cores.sharers;
+}
+
+/* ---- Receives ---- */
+
+struct watch {
+    const struct tutti_team *team;
+    int sender;
+    struct tutti_poll poll;
+    bool has_come;
+};
+
+static bool has_sent_or_stopped(void *context)
+{
+    struct watch *watch = context;
+    bool runs = tutti_presence_of(watch->team, watch->sender).runs;
+    return (watch->has_come = watch->poll.has_come(watch->poll.context)) || !runs;
+}
+
+/* This is won only if more exchanges follow without a switch than it has cost. */
+static bool await_turn(struct tutti_sender_bets *bets, unsigned switches, uint64_t exchanges,
+                       struct tutti_poll poll)
+{
+    uint64_t run = exchanges - bets->exchanges;
+    bets->exchanges = exchanges;
+    if (run > switches)
+        bets->on_turn = (struct tutti_bet){ 0 };
+    return run && place(&bets->on_turn, switches) && poll_for(switches, poll);
+}
+
+bool tutti_linger_for_sender(struct tutti_sender_bets *bets, const struct tutti_team *team, int sender,
+                             uint64_t exchanges, struct tutti_poll poll)
 {
     struct tutti_presence presence = tutti_presence_of(team, sender);
     int own_core = sched_getcpu();
-    if (presence.runs)
-        return presence.core != own_core && await_runner(linger, team, sender, has_come, context);
-    /* Only lower cores wait for higher ones, so no two wait for each other. */
-    return presence.core > own_core && await_turn(linger, team, exchanges, has_come, context);
+    /* Only lower cores wait for the turns of higher ones, so no two wait for each other. */
+    if (!presence.runs)
+        return presence.core > own_core && await_turn(bets, switches_in_a_round(team), exchanges, poll);
+    struct watch watch = { team, sender, poll, false };
+    return presence.core != own_core &&
+           tutti_linger(&bets->on_running, 1, (struct tutti_poll){ has_sent_or_stopped, &watch }) &&
+           watch.has_come;
+}
+
+/* ---- Collectives ---- */
+
+/* Returns how many ranks on this core have. They run one at a time, so plain stores do. */
+static int sign(struct tutti_roll_call *call, uint64_t stamp)
+{
+    struct tutti_core_roll *roll = &call->rolls[(unsigned)sched_getcpu() % TUTTI_CORE_ROLLS];
+    int ranks = (roll->stamp == stamp ? roll->ranks : 0) + (call->stamp != stamp);
+    call->stamp = stamp;
+    atomic_store_explicit(&roll->stamp, stamp, memory_order_relaxed);
+    atomic_store_explicit(&roll->ranks, ranks, memory_order_relaxed);
+    return ranks;
+}
+
+bool tutti_linger_if_last(struct tutti_roll_call *call, const struct tutti_team *team, uint64_t stamp,
+                          struct tutti_poll poll)
+{
+    return sign(call, stamp) > team->cores.sharers &&
+           tutti_linger(&call->bet, switches_in_a_round(team), poll);
 }

@@ -221,24 +221,23 @@ static void request_distant_messages(struct tutti_task *tasks, size_t count)
             advance(task, 0);
 }
 
-/* tutti_idle_pause() for a short receive on a shared core, with nothing else to do. */
+/* The first pause of a lone task on a shared core. Returns as tutti_idle_pause(). */
 static bool linger_or_pause(struct tutti_task *task, struct tutti_idle *idle)
 {
-    struct tutti_host *host = task->call->host;
-    int peer = task->call->signature.root;
-    if (tutti_linger(&host->channels.peers[peer].linger, host->team, peer,
-                     tutti_min(host->transfers[2 * peer].done, task->place), gets_further, task))
+    const struct tutti_call *call = task->call;
+    struct tutti_host *host = call->host;
+    struct tutti_poll poll = { gets_further, task };
+    int peer = call->signature.root;
+    bool receives = call->signature.kind == TUTTI_RECV && !is_distant(call) && !idle->is_in_long_call;
+    if (receives ? tutti_linger_for_sender(&host->channels.peers[peer].bets, host->team, peer,
+                                           tutti_min(host->transfers[2 * peer].done, task->place), poll)
+                 : tutti_kind_is_collective(call->signature.kind) &&
+                       tutti_collective_linger(&host->collective, call, poll))
         return false;
     bool overdue = tutti_idle_pause(idle, host->team, rings_of(task, 1));
-    tutti_presence_fetch(host->team, peer); /* for the next receive */
+    if (receives)
+        tutti_presence_fetch(host->team, peer); /* for the next receive */
     return overdue;
-}
-
-static bool may_linger(const struct tutti_task *task, const struct tutti_idle *idle)
-{
-    const struct tutti_call *call = task->call;
-    return !call->host->spins && call->signature.kind == TUTTI_RECV && task->started && !idle->pauses &&
-           !idle->is_in_long_call && !is_distant(call);
 }
 
 ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
@@ -258,7 +257,7 @@ ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
             idle = (struct tutti_idle){ 0 };
         if (!idle.pauses)
             idle.is_in_long_call = !tutti_call_is_short(tasks[0].call);
-        if (count == 1 && may_linger(tasks, &idle))
+        if (count == 1 && !idle.pauses && !tasks->call->host->spins && tasks->started)
             overdue = linger_or_pause(tasks, &idle);
         else
             overdue = !(moved && count > 1) &&
