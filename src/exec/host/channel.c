@@ -11,7 +11,7 @@
  * budget. */
 #define BATON_ADDRESS_BYTES (256 * TUTTI_MIB)
 
-enum { NO_BATON = -1 };
+enum { NO_BATON = -1, PAGE_BYTES = 4 << 10, LEAST_LAP_BYTES = 4 * PAGE_BYTES };
 /* A longer payload takes so long to write that polling it gets in the way. */
 enum { POLLED_BYTES = 512 };
 
@@ -172,6 +172,20 @@ static uint64_t next_in_ring(const struct tutti_channels *channels, const struct
     return place == line ? lane->cursor : place;
 }
 
+/* A new page costs as much as fifty short messages. So before one, a ring that is empty may start over, and
+ * its receiver looks in both places. */
+static void move_cursor(const struct tutti_channels *channels, struct tutti_lane *lane, uint64_t cursor)
+{
+    lane->may_start_over =
+        (cursor ^ lane->cursor) >= PAGE_BYTES && (cursor & (channels->ring_bytes - 1)) >= LEAST_LAP_BYTES;
+    lane->cursor = cursor;
+}
+
+static uint64_t next_lap(const struct tutti_channels *channels, const struct tutti_lane *lane)
+{
+    return (lane->cursor | (channels->ring_bytes - 1)) + 1;
+}
+
 static char *in_ring(const struct tutti_channels *channels, const struct tutti_lane *lane, uint64_t cursor)
 {
     return lane->ring + (cursor & (channels->ring_bytes - 1));
@@ -185,6 +199,7 @@ static bool count_fragment(struct tutti_lane *lane, size_t payload_bytes, size_t
     if (lane->done_bytes < message_bytes)
         return false;
     lane->done_bytes = 0;
+    lane->messages++;
     return true;
 }
 
@@ -223,13 +238,16 @@ static char *claim(const struct tutti_channels *channels, struct tutti_channel *
     struct tutti_lane *lane = &channel->out;
     if (lane->baton != NO_BATON)
         return channel->batons[lane->baton] + baton_offset(channels, lane->done_bytes);
+    if (TUTTI_UNLIKELY(lane->may_start_over) && !lane->done_bytes && payload_bytes <= POLLED_BYTES &&
+        atomic_load_explicit(&lane->report->messages, memory_order_acquire) == lane->messages)
+        lane->cursor = lane->known_report = next_lap(channels, lane);
     uint64_t start = next_in_ring(channels, lane), end = record_end(channels, start, payload_bytes);
     if (end - lane->known_report > channels->ring_bytes) {
         lane->known_report = atomic_load_explicit(&lane->report->cursor, memory_order_acquire);
         if (end - lane->known_report > channels->ring_bytes)
             return NULL;
     }
-    lane->cursor = end;
+    move_cursor(channels, lane, end);
     return in_ring(channels, lane, start);
 }
 
@@ -284,6 +302,8 @@ TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutt
         for (lane->baton = TUTTI_BATONS - 1; lane->baton != NO_BATON; lane->baton--)
             if (tutti_stamp_is(channel->batons[lane->baton], lane->stamp))
                 return channel->batons[lane->baton];
+        if (TUTTI_UNLIKELY(lane->may_start_over) && tutti_stamp_is(lane->ring, lane->stamp))
+            move_cursor(channels, lane, next_lap(channels, lane));
     }
     const char *record = lane->baton == NO_BATON
                              ? in_ring(channels, lane, next_in_ring(channels, lane))
@@ -294,7 +314,7 @@ TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutt
 static void release_from_ring(const struct tutti_channels *channels, struct tutti_lane *lane,
                               size_t payload_bytes)
 {
-    lane->cursor = record_end(channels, next_in_ring(channels, lane), payload_bytes);
+    move_cursor(channels, lane, record_end(channels, next_in_ring(channels, lane), payload_bytes));
     if (tutti_ring_report_is_due(lane->cursor, lane->known_report, channels->ring_bytes)) {
         /* Release: the reads of the fragments come before their reuse. */
         atomic_store_explicit(&lane->report->cursor, lane->cursor, memory_order_release);
@@ -343,8 +363,7 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
         if (tutti_team_is_interrupted(channels->team))
             return TUTTI_FAILED;
     }
-    uint64_t messages = atomic_load_explicit(&lane->report->messages, memory_order_relaxed);
-    atomic_store_explicit(&lane->report->messages, messages + 1, memory_order_relaxed);
+    atomic_store_explicit(&lane->report->messages, lane->messages, memory_order_release);
     channel->crossing = NULL;
     if (lane->baton != NO_BATON) {
         if (lane->baton != atomic_load_explicit(&channel->warmest, memory_order_relaxed) &&

@@ -26,7 +26,9 @@ struct tutti_lane {
     uint64_t cursor;
     uint64_t known_report; /* as last read by the sender, or written by the receiver */
     uint64_t stamp;        /* of the next fragment */
+    uint64_t messages;     /* that are done at this end */
     uint32_t peers_ring;   /* on the doorbell */
+    bool may_start_over;   /* with the next message */
     /* The message under way. */
     size_t done_bytes;
     int baton; /* that it travels in, or -1 */
