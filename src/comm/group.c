@@ -170,14 +170,19 @@ static ncclResult_t hold_call(struct group *group, ncclComm_t comm, const struct
     return ncclSuccess;
 }
 
+static ncclResult_t exit_after_holding(ncclComm_t comm, ncclResult_t held)
+{
+    if (TUTTI_UNLIKELY(held != ncclSuccess)) /* the call has lost its place in the order */
+        tutti_team_fail_for_last_error(&comm->team, tutti_group_remember(held));
+    tutti_comm_exit(comm);
+    return held;
+}
+
 static ncclResult_t add(ncclComm_t comm, const struct tutti_call *call, ncclResult_t refusal)
 {
-    ncclResult_t started = tutti_group_start(), held = started;
-    if (started == ncclSuccess)
-        held = tutti_group_remember(hold_call(current, comm, call));
-    if (held != ncclSuccess) /* the call has lost its place in the order */
-        tutti_team_fail_for_last_error(&comm->team, held);
-    tutti_comm_exit(comm);
+    ncclResult_t started = tutti_group_start();
+    ncclResult_t held =
+        exit_after_holding(comm, started == ncclSuccess ? hold_call(current, comm, call) : started);
     TUTTI_TRY(started);
     tutti_group_remember(refusal);
     ncclResult_t ended = tutti_group_end();
@@ -186,7 +191,8 @@ static ncclResult_t add(ncclComm_t comm, const struct tutti_call *call, ncclResu
 
 ncclResult_t tutti_group_add_call(ncclComm_t comm, const struct tutti_call *call)
 {
-    return add(comm, call, ncclSuccess);
+    return tutti_group_depth ? exit_after_holding(comm, hold_call(current, comm, call))
+                             : add(comm, call, ncclSuccess);
 }
 
 ncclResult_t tutti_group_add_refusal(ncclComm_t comm, enum tutti_kind kind, cudaStream_t stream,
