@@ -2,10 +2,10 @@
 
 #include "plan/ring.h"
 
-/* What one rank's rings and batons may take, were it to talk to everyone. Sends and receives get twice as
- * much, since a long message to one peer flows best through a ring that outlasts the receiver's cache. */
+/* What one rank's rings and batons may take, were it to talk to everyone. */
 #define BUDGET_BYTES (4 * TUTTI_MIB)
-#define LARGEST_RING_BYTES (512 * TUTTI_KIB)
+/* A long message flows best through a ring that outlasts the receiver's own cache. */
+#define LARGEST_RING_BYTES TUTTI_MIB
 #define LARGEST_BATON_BYTES TUTTI_MIB
 /* The batons of sends and receives may together have this many addresses, of which each rank fills only its
  * budget. */
@@ -40,24 +40,18 @@ static uint64_t record_end(const struct tutti_channels *channels, uint64_t start
 
 /* ---- Layout: each ordered pair of ranks has a report, a ring and a baton ---- */
 
-static size_t scale_of(bool is_for_collectives)
-{
-    return is_for_collectives ? 1 : 2;
-}
-
-static size_t ring_bytes(int ranks, bool is_for_collectives)
+static size_t ring_bytes(int ranks)
 {
     size_t bytes = LARGEST_RING_BYTES;
     while ((bytes + bytes / 4) * (size_t)ranks > BUDGET_BYTES)
         bytes /= 2;
-    return scale_of(is_for_collectives) * bytes;
+    return bytes;
 }
 
 /* What is left of a pair's share of the budget. */
-static size_t rest_bytes(int ranks, bool is_for_collectives)
+static size_t rest_bytes(int ranks)
 {
-    return scale_of(is_for_collectives) * tutti_round_down(BUDGET_BYTES / (size_t)ranks, TUTTI_APART_BYTES) -
-           ring_bytes(ranks, is_for_collectives);
+    return tutti_round_down(BUDGET_BYTES / (size_t)ranks, TUTTI_APART_BYTES) - ring_bytes(ranks);
 }
 
 /* A collective's peers have about equal needs, and so equal shares. Otherwise most goes to the first to need
@@ -65,9 +59,8 @@ static size_t rest_bytes(int ranks, bool is_for_collectives)
 static size_t baton_bytes(int ranks, bool is_for_collectives)
 {
     size_t room_bytes = is_for_collectives ? 0 : BATON_ADDRESS_BYTES / (size_t)ranks / (size_t)ranks;
-    return tutti_min(
-        tutti_max(tutti_round_down(room_bytes, TUTTI_APART_BYTES), rest_bytes(ranks, is_for_collectives)),
-        LARGEST_BATON_BYTES);
+    return tutti_min(tutti_max(tutti_round_down(room_bytes, TUTTI_APART_BYTES), rest_bytes(ranks)),
+                     LARGEST_BATON_BYTES);
 }
 
 static size_t pair_bytes(size_t ring_capacity, size_t baton_capacity)
@@ -78,7 +71,7 @@ static size_t pair_bytes(size_t ring_capacity, size_t baton_capacity)
 size_t tutti_channels_area_bytes(int ranks, bool is_for_collectives)
 {
     return (size_t)ranks * (size_t)ranks *
-           pair_bytes(ring_bytes(ranks, is_for_collectives), baton_bytes(ranks, is_for_collectives));
+           pair_bytes(ring_bytes(ranks), baton_bytes(ranks, is_for_collectives));
 }
 
 /* Returns the pair's baton. */
@@ -109,15 +102,14 @@ static size_t share_of(size_t cached_bytes)
 bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *team, char *area,
                          tutti_fold_fn copy, size_t cached_bytes, bool is_for_collectives)
 {
-    size_t capacity = ring_bytes(team->size, is_for_collectives),
-           baton_capacity = baton_bytes(team->size, is_for_collectives);
+    size_t capacity = ring_bytes(team->size), baton_capacity = baton_bytes(team->size, is_for_collectives);
     size_t granted_bytes = is_for_collectives ? baton_capacity : capacity / 4;
     *channels = (struct tutti_channels){
         .team = team,
         .copy = copy,
         .ring_bytes = capacity,
         .baton_bytes = baton_capacity,
-        .spare_bytes = (size_t)team->size * (rest_bytes(team->size, is_for_collectives) - granted_bytes),
+        .spare_bytes = (size_t)team->size * (rest_bytes(team->size) - granted_bytes),
         .fragment_bytes = tutti_min((team->cores.crowded ? 128 : 32) * TUTTI_KIB,
                                     capacity / TUTTI_RING_RECORD_SHARE - TUTTI_LINE_BYTES),
         .shares_lines = is_for_collectives,
