@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "support/batch.h"
+#include "support/comms.h"
 
 TUTTI_TEST_RANKS(Memory, OneCallMixesDeviceManagedAndMalloc, SPARSE, GPU)
 {
@@ -159,4 +160,30 @@ TUTTI_TEST_RANKS(Memory, AlltoAllvLeavesGapsAlone, .max_ranks = MOST_RANKS, .spa
 {
     gapped_exchange(self, false);
     gapped_exchange(self, true);
+}
+
+/* Ranks stop asking about each other's buffers for a while, once the same call has had plain ones. */
+TUTTI_TEST_RANKS(Memory, ACallGoesDirectAfterPlainBuffers, EXACTLY(3), .layouts = TUTTI_TEST_PROCESSES, HOST,
+                 .isolated = true)
+{
+    enum { COUNT = 100003, PLAIN_CALLS = 3, CALLS = 20 };
+    if (ranks_are_apart())
+        TUTTI_TEST_SKIP("needs one machine");
+    int *plain = memory_allocate(COUNT, sizeof *plain), *shareable;
+    TUTTI_ASSERT_OK(ncclMemAlloc((void **)&shareable, COUNT * sizeof *shareable));
+    struct tutti_test_log *log = tutti_test_log_begin("INFO", "TUNING");
+    for (int call = 0; call < CALLS; call++) {
+        int *data = call < PLAIN_CALLS && self->rank == 1 ? plain : shareable;
+        for (int i = 0; i < COUNT; i++)
+            data[i] = i + call * self->rank;
+        TUTTI_ASSERT_OK(ncclAllReduce(data, data, COUNT, ncclInt, ncclSum, self->comm, NULL));
+        for (int i = 0; i < COUNT; i++)
+            TUTTI_ASSERT_EQ(data[i], 3 * (i + call));
+        if (call == PLAIN_CALLS)
+            TUTTI_ASSERT_LACKS(tutti_test_log_text(log), "direct route");
+    }
+    TUTTI_ASSERT_CONTAINS(tutti_test_log_text(log), "direct route");
+    tutti_test_log_end(log);
+    TUTTI_ASSERT_OK(ncclMemFree(shareable));
+    free(plain);
 }

@@ -122,6 +122,27 @@ TUTTI_TEST_RANKS(LongRuns, OneWayUnevenCalls, EXACTLY(4), .layouts = TUTTI_TEST_
     }
 }
 
+/* An empty ring starts over, and one that is not goes on. Mostly short messages come to both at every place.
+ */
+TUTTI_TEST_RANKS(LongRuns, BurstsOfSends, EXACTLY(2), .layouts = TUTTI_TEST_PROCESSES, HOST)
+{
+    enum { MESSAGES = 20000, MOST_WORDS = 20000 };
+    uint64_t *words = memory_allocate(MOST_WORDS, sizeof *words);
+    for (uint64_t i = 0; i < MESSAGES; i++) {
+        uint64_t random = tutti_kit_random(seed_for(self, 105), i);
+        size_t count = (random >> 32) % (random % 200 ? 16 : MOST_WORDS);
+        for (size_t word = 0; word < count; word++)
+            words[word] = self->rank == 0 ? random + word : 0;
+        if (random % 401 == (uint64_t)self->rank)
+            sleep_us(200);
+        TUTTI_ASSERT_OK(self->rank == 0 ? ncclSend(words, count, ncclUint64, 1, self->comm, NULL)
+                                        : ncclRecv(words, count, ncclUint64, 0, self->comm, NULL));
+        for (size_t word = 0; word < count; word++)
+            TUTTI_ASSERT_EQ(words[word], random + word);
+    }
+    free(words);
+}
+
 TUTTI_TEST_RANKS(LongRuns, Sends, .min_ranks = 2, .sparse = true)
 {
     struct batch batch = batch_create(self, (struct batch_options){ .misaligned = true, .skewed = true });

@@ -97,6 +97,20 @@ TUTTI_TEST_RANKS(Scale, CountPast32BitsOnTheGpu, EXACTLY(2), .layouts = TUTTI_TE
     ASSERT_KIT(tutti_kit_buffer_destroy(&space.recv));
 }
 
+TUTTI_TEST_RANKS(Scale, ShortMessagesTouchFewPages, EXACTLY(2), .layouts = TUTTI_TEST_PROCESSES, HOST)
+{
+    if (ranks_are_apart())
+        TUTTI_TEST_SKIP("needs one machine");
+    size_t before = process_bytes("status", "RssShmem:");
+    for (int i = 0, block[100] = { 0 }; i < 3000; i++) {
+        TUTTI_ASSERT_OK(self->rank == 0 ? ncclSend(block, 100, ncclInt, 1, self->comm, NULL)
+                                        : ncclRecv(block, 100, ncclInt, 0, self->comm, NULL));
+        TUTTI_ASSERT_OK(tutti_barrier(self->comm, NULL));
+    }
+    size_t touched = process_bytes("status", "RssShmem:") - before;
+    TUTTI_ASSERT_MSG(touched < 384 * TUTTI_KIB, "they have touched %zu bytes", touched);
+}
+
 /* Proportional set size charges each rank its share of the pages that it has in common with others. */
 TUTTI_TEST_RANKS(Scale, MemoryOfAHostRank, .min_ranks = 8, .layouts = TUTTI_TEST_PROCESSES, HOST)
 {

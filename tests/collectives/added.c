@@ -27,7 +27,8 @@ struct call {
     size_t most; /* elements in a block */
     int ranks, root;
     uint64_t seed;
-    size_t start; /* in the arena */
+    size_t start;        /* in the arena */
+    bool has_lone_block; /* of the listed ones: the root's */
 };
 
 /* One rank's arguments. Places are in elements from the call's start. */
@@ -48,6 +49,8 @@ static size_t count_of(const struct call *call, int source, int dest)
         return call->most;
     if ((call->kind == GATHER_V && dest != call->root) || (call->kind == SCATTER_V && source != call->root))
         return 0;
+    if (call->has_lone_block)
+        return (call->kind == ALL_GATHER_V ? source : dest) == call->root ? call->most : 0;
     uint64_t random =
         draw(call, 0, call->kind == REDUCE_SCATTER_V ? 0 : source, call->kind == ALL_GATHER_V ? 0 : dest);
     return random % 3 ? call->most - random / 3 % call->most : 0;
@@ -235,6 +238,19 @@ TUTTI_TEST_RANKS(Added, MediumCalls, SPARSE, .max_ranks = 4)
 TUTTI_TEST_RANKS(Added, LongCalls, SPARSE, .max_ranks = MOST_RANKS)
 {
     random_calls_run(self, KINDS, 3 * TUTTI_MIB / (size_t)(self->ranks * self->ranks), 16);
+}
+
+TUTTI_TEST_RANKS(Added, LoneListedBlocks, SPARSE, .max_ranks = MOST_RANKS)
+{
+    enum { CALLS = 18 };
+    struct call calls[CALLS];
+    for (size_t i = 0; i < CALLS; i++) {
+        const struct value_rule *rule =
+            &value_rules[tutti_kit_random(tutti_test_seed(), i) % value_rule_count];
+        calls[i] = (struct call){ i % 2 ? ALL_GATHER_V : REDUCE_SCATTER_V, rule,
+                                  .most = 1 + ((size_t)3 << i) / rule->bytes, .has_lone_block = true };
+    }
+    calls_run(self, calls, CALLS);
 }
 
 /* Whole numbers below 256 are exact in bfloat16, which is the upper half of a float. */
