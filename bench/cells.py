@@ -9,6 +9,9 @@ from pathlib import Path
 
 from launching import PeerError
 
+# A process starts and ends once, so these come from a run's facts.
+ONCE = ("init", "destroy")
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -78,9 +81,8 @@ def parse_run(peer: str, ranks: int, output: str) -> Run:
 
 
 def lifetime_cells(run: Run) -> list[Cell]:
-    """A process starts and ends once, so these come from the run's facts."""
     times = {key: float(value) * 1000 for key, value in run.facts.items() if key.endswith("_ms")}
-    pairs = {name: (times[f"{name}_ms"], times[f"peer_{name}_ms"]) for name in ("init", "destroy")}
+    pairs = {name: (times[f"{name}_ms"], times[f"peer_{name}_ms"]) for name in ONCE}
     return [Cell(run.peer, run.ranks, name, 0, own, peer, peer / own) for name, (own, peer) in pairs.items()]
 
 

@@ -118,8 +118,12 @@ def across_machines(options: Namespace) -> Timer:
 def beside_open_shmem(options: Namespace) -> Timer:
     shmem_peers.require_peer()
     turns = 3 if options.seconds else 1
-    seconds = options.seconds * options.cells / 2 / turns
-    return lambda ranks, path: [partial(shmem_peers.measure, path, ranks, options, turns, seconds)]
+
+    def measure(ranks: int, path: Path) -> Run:
+        seconds = options.seconds * len(path.read_text().splitlines()) / 2 / turns
+        return shmem_peers.measure(path, ranks, options, turns, seconds)
+
+    return lambda ranks, path: [partial(measure, ranks, path)]
 
 
 def on_gpu(layout: str, options: Namespace) -> Timer:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import geometric_mean, median
 
-from cells import Cell, Run, best_cells
+from cells import ONCE, Cell, Run, best_cells
 from drawing import LONG_GPU_BYTES, REDUCTIONS
 from interfaces import GPU, INTERFACES
 from launching import PeerError
@@ -19,7 +19,7 @@ OUT_OF_ORDER = 1.25
 SHARE_OF_COPY = 0.85
 # Below this a call's fixed cost counts, and from here its bytes.
 LONG_BYTES = 256 << 10
-LIFETIME = ("init", "destroy", "split", "duplicate")
+LIFETIME = (*ONCE, "split", "duplicate")
 FAMILY_TRAITS = (
     "grouped",
     "streamed",
@@ -182,11 +182,10 @@ def retiming_report(slow: Sequence[Cell], retimed: Sequence[Cell]) -> str:
     """The worst of many cells are partly the unluckiest, so their first ratio does not count in the median."""
     rows = []
     for cell in slow:
-        if ratios := sorted(again.ratio for again in retimed if again.key == cell.key):
-            spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
-            place = (cell.interface, str(cell.ranks), cell.line)
-            rows.append([f"**{median(ratios):.2f}**", spread, f"{cell.ratio:.2f}", *place])
-    heads = ("Median", "Range", "First", "Interface", "Ranks", "Call")
+        ratios = sorted(again.ratio for again in retimed if again.key == cell.key and has_peer(again))
+        figures = [f"**{median(ratios):.2f}**", f"{ratios[0]:.2f} to {ratios[-1]:.2f}"] if ratios else ["", ""]
+        rows.append([*figures, str(len(ratios)), f"{cell.ratio:.2f}", cell.interface, str(cell.ranks), cell.line])
+    heads = ("Median", "Range", "Runs", "First", "Interface", "Ranks", "Call")
     return "### Cells over 15% slower, timed again\n\n" + table([heads, *sorted(rows)])
 
 

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import gpu_peers
-from cells import Cell, Run, best_cells, write_csv
+from cells import ONCE, Cell, Run, best_cells, write_csv
 from drawing import LONG_GPU_BYTES, draw_cells, draw_long_cells, ladder_cells
 from interfaces import INTERFACES, Timer, run_through
 from launching import Attempts, PeerError, exit_after
@@ -96,15 +96,15 @@ def main() -> int:
         for ranks in options.ranks:
             print(f"{INTERFACES[name].title}, {ranks} ranks", file=sys.stderr, flush=True)
             runs += time_cells(name, timer, ranks, cells_of(name, ranks, options), attempts)
-    slow = [cell for cell in best_cells(runs) if is_slow(cell) and cell.operation not in ("init", "destroy")]
-    retimed = [cell for _ in range(options.retimes) for cell in time_again(slow, timers, attempts)]
-    parts = [report(runs, options)] if runs else []
-    parts += [retiming_report(slow, retimed)] if retimed else []
-    print(*parts, *absences, sep="\n\n")
+    print(*([report(runs, options)] if runs else []), *absences, sep="\n\n", flush=True)
     if options.csv:
         write_csv(options.csv, runs)
     if options.plot and runs:
         options.plot.write_text(plot(runs))
+    slow = [cell for cell in best_cells(runs) if is_slow(cell) and cell.operation not in ONCE]
+    if slow and options.retimes > 0:
+        retimed = [cell for _ in range(options.retimes) for cell in time_again(slow, timers, attempts)]
+        print(f"\n{retiming_report(slow, retimed)}")
     return attempts.conclude()
 
 

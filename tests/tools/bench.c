@@ -103,7 +103,7 @@ TUTTI_TEST(Bench, SaysWhenAPeerIsMissingOrFails)
 TUTTI_TEST(Bench, TimesSlowCellsAgain)
 {
     ASSERT_PRINTS(
-        0, "| **0.90** | 0.70 to 2.00 | 0.50 | api | 2 | gather 8 uint8 |\ngather 8 uint8\n",
+        0, "| **0.90** | 0.70 to 2.00 | 3 | 0.50 | api | 2 | gather 8 uint8 |\ngather 8 uint8\n",
         "mkdir -p bench a/bin; touch bench/versus_mpich; printf '0.5\\n2\\n0.7\\n0.9\\n' >ratios\n"
         "install /dev/stdin a/bin/mpiexec <<'E'\n"
         "#!/bin/sh\nwhile [ $1 != --cells ]; do shift; done; cp $2 cells\n"

@@ -32,8 +32,11 @@ TUTTI_TEST(Linger, SeldomTriesWhatKeepsFailing)
 {
     struct tutti_bet bet = { 0 };
     int tries = 0;
-    for (int turn = 0, polls = 0; turn<1000; turn++, tries += polls> 0, polls = 0)
+    for (int turn = 0; turn < 1000; turn++) {
+        int polls = 0;
         TUTTI_ASSERT(!tutti_linger(&bet, 2, (struct tutti_poll){ never, &polls }));
+        tries += polls != 0;
+    }
     TUTTI_ASSERT(tries > 10 && tries < 40);
     while (!tutti_linger(&bet, 2, SURE))
         TUTTI_ASSERT(bet.turns_out < 32);

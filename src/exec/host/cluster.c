@@ -166,9 +166,11 @@ void tutti_cluster_start(struct tutti_cluster *cluster, const struct tutti_call 
     cluster->block_bytes = tutti_signature_block_bytes(signature);
     cluster->send_blocks =
         tutti_send_blocks(tour->shape, machines->ranks, signature.root, cluster->team->rank);
-    bool has_result = signature.kind == TUTTI_BROADCAST && cluster->send_blocks && call->send == call->recv;
-    cluster->recv_blocks =
-        has_result ? 0 : tutti_recv_blocks(tour->shape, machines->ranks, signature.root, cluster->team->rank);
+    bool is_in_place_root =
+        signature.kind == TUTTI_BROADCAST && cluster->send_blocks && call->send == call->recv;
+    cluster->recv_blocks = is_in_place_root ? 0
+                                            : tutti_recv_blocks(tour->shape, machines->ranks, signature.root,
+                                                                cluster->team->rank);
 
     bool is_biased = signature.kind == TUTTI_ALL_REDUCE_BIAS,
          is_plain = !cluster->reduces || tutti_partial_is_plain(&cluster->partial);

@@ -272,7 +272,8 @@ struct tutti_desk *tutti_desk_open(struct tutti_host *host, char *area)
                                  .process = tutti_process_id(), 1, host };
     TAILQ_INIT(&desk->groups);
     TAILQ_INIT(&desk->due);
-    if (tutti_tagged_init(&desk->tagged, host->team, area, host->channels.copy, host->channels.cached_bytes))
+    if (tutti_tagged_init(&desk->tagged, host->team, area, host->channels.copy,
+                          host->collective.cached_bytes))
         return desk;
     tutti_desk_close(desk);
     return NULL;

@@ -7,37 +7,44 @@ static const uint64_t SWITCH_NS = 3 * TUTTI_US_NS;
 /* At most, for each switch that a lost bet has cost. */
 enum { TURNS_OUT = 16 };
 
-/* It counts as lost until it is reset. */
-static bool place(struct tutti_bet *bet, unsigned switches)
+static bool sits_out(struct tutti_bet *bet)
 {
-    if (bet->turns_out) {
-        bet->turns_out--;
-        return false;
-    }
-    bet->turns_out = bet->penalty = tutti_min(2 * bet->penalty + 1, TURNS_OUT * switches);
-    return true;
+    bool does = bet->turns_out;
+    bet->turns_out -= does;
+    return does;
+}
+
+static void lose(struct tutti_bet *bet, unsigned earlier_penalty, unsigned switches)
+{
+    bet->turns_out = bet->penalty = tutti_min(2 * earlier_penalty + 1, TURNS_OUT * switches);
 }
 
 /* Reading the clock takes longer than a poll. */
 static bool poll_for(unsigned switches, struct tutti_poll poll)
 {
     enum { POLLS_PER_READING = 8 };
-    for (uint64_t end_ns = 0, now_ns = 0; now_ns <= end_ns;
-         end_ns = end_ns ? end_ns : now_ns + switches * SWITCH_NS) {
+    for (uint64_t started_ns = 0;;) {
         for (int i = 0; i < POLLS_PER_READING; i++, tutti_cpu_relax())
             if (poll.has_come(poll.context))
                 return true;
-        now_ns = tutti_now_ns();
+        uint64_t now_ns = tutti_now_ns();
+        started_ns = started_ns ? started_ns : now_ns;
+        if (now_ns - started_ns > switches * SWITCH_NS)
+            return false;
     }
-    return false;
 }
 
 bool tutti_linger(struct tutti_bet *bet, unsigned switches, struct tutti_poll poll)
 {
-    if (!place(bet, switches) || !poll_for(switches, poll))
+    if (sits_out(bet))
         return false;
-    *bet = (struct tutti_bet){ 0 };
-    return true;
+    /* A poll that ends its call hands the bet on to the next, which another thread may run. */
+    unsigned penalty = bet->penalty;
+    bet->penalty = 0;
+    if (poll_for(switches, poll))
+        return true;
+    lose(bet, penalty, switches);
+    return false;
 }
 
 /* In which each rank on a core has its turn. */
@@ -62,7 +69,7 @@ static bool has_sent_or_stopped(void *context)
     return (watch->has_come = watch->poll.has_come(watch->poll.context)) || !runs;
 }
 
-/* This is won only if more exchanges follow without a switch than it has cost. */
+/* This counts as lost, until more exchanges have followed without a switch than it has cost. */
 static bool await_turn(struct tutti_sender_bets *bets, unsigned switches, uint64_t exchanges,
                        struct tutti_poll poll)
 {
@@ -70,7 +77,10 @@ static bool await_turn(struct tutti_sender_bets *bets, unsigned switches, uint64
     bets->exchanges = exchanges;
     if (run > switches)
         bets->on_turn = (struct tutti_bet){ 0 };
-    return run && place(&bets->on_turn, switches) && poll_for(switches, poll);
+    if (!run || sits_out(&bets->on_turn))
+        return false;
+    lose(&bets->on_turn, bets->on_turn.penalty, switches);
+    return poll_for(switches, poll);
 }
 
 bool tutti_linger_for_sender(struct tutti_sender_bets *bets, const struct tutti_team *team, int sender,

@@ -2,8 +2,9 @@
  * share.
  *
  * In each round one rank of each machine is the carrier. The others post their inputs in their cells, the
- * carrier makes the machine's vector and takes it on its tour, and they collect their results from its tray.
- * A rank has a cell, and a carrier a tray, for each of the rounds that can be under way. */
+ * carrier makes the machine's vector and takes it on its tour, and they collect their results from its tray,
+ * or those of a broadcast from its root's cell. A rank has a cell, and a carrier a tray, for each of the
+ * rounds that can be under way. */
 #ifndef TUTTI_EXEC_HOST_ROUND_H
 #define TUTTI_EXEC_HOST_ROUND_H
 

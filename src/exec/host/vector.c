@@ -100,8 +100,8 @@ static const char *input_of(const struct tutti_cluster *cluster, const struct tu
 /* ---- Making the vector ---- */
 
 /* A broadcast's vector stays in its root's cell, if it has come in one. */
-static struct tutti_round_header *holder_of(const struct tutti_cluster *cluster,
-                                            const struct tutti_round *round)
+static struct tutti_round_header *vector_holder(const struct tutti_cluster *cluster,
+                                                const struct tutti_round *round)
 {
     const struct tutti_machines *machines = cluster->machines;
     if (cluster->call.signature.kind != TUTTI_BROADCAST || cluster->tour.root != cluster->machine)
@@ -113,7 +113,7 @@ static struct tutti_round_header *holder_of(const struct tutti_cluster *cluster,
 
 struct tutti_view tutti_vector_shared(const struct tutti_cluster *cluster, const struct tutti_round *round)
 {
-    return whole(tutti_round_data(cluster, holder_of(cluster, round)),
+    return whole(tutti_round_data(cluster, vector_holder(cluster, round)),
                  cluster->finishes_early ? cluster->element_bytes : cluster->total_bytes);
 }
 
