@@ -168,8 +168,9 @@ static void call_turn(const struct gpu_cell *cell)
 
 static bool crosses_the_bus(const struct gpu_cell *cell)
 {
-    return here.layout == WITH_HOST_RANK || cell->last_memory == TUTTI_KIT_MALLOC ||
-           cell->last_memory == TUTTI_KIT_PINNED;
+    const char *path = getenv("TUTTI_GPU_PATH");
+    return here.layout == WITH_HOST_RANK || (path && strcmp(path, "staged") == 0) ||
+           cell->last_memory == TUTTI_KIT_MALLOC || cell->last_memory == TUTTI_KIT_PINNED;
 }
 
 /* Copies as much as the call reads and writes or, if the last rank's memory is the host's, that rank's share.

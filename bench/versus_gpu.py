@@ -69,8 +69,9 @@ def mixed_table(options: Namespace) -> str:
     cells = timings("processes", 2, [line for memory in GPU.memories for line in lines(memory)], options)
     rows = {memory: [cells[line] for line in lines(memory)] for memory in GPU.memories}
     rows["a host rank"] = list(timings("with-host", 2, lines("malloc"), options).values())
-    staged = timings("processes", 2, lines("pinned"), options, {"TUTTI_GPU_PATH": "staged"})
-    rows["pinned, on the staged path"] = list(staged.values())
+    for memory in ("device", "pinned"):
+        staged = timings("processes", 2, lines(memory), options, {"TUTTI_GPU_PATH": "staged"})
+        rows[f"{memory}, on the staged path"] = list(staged.values())
     sizes = [size for _, size in MIXED_CALLS]
     texts = ([name, *map(with_share, row, sizes)] for name, row in rows.items())
     heads = (f"{name}, {size_text(size)}" for name, size in MIXED_CALLS)

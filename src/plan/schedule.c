@@ -317,6 +317,13 @@ static void share_steps(struct builder *builder)
     }
 }
 
+size_t tutti_direct_row_bytes(enum tutti_kind kind, size_t block_bytes, int ranks)
+{
+    struct tutti_shape shape = tutti_shape_of(kind);
+    bool is_sliced = shape.sources != TUTTI_SIDE_EACH && shape.dests != TUTTI_SIDE_EACH;
+    return is_sliced ? tutti_staging_slice_bytes(block_bytes, ranks) : block_bytes;
+}
+
 /* All ranks have the same number, since each round has its own stamps. */
 static void count_rounds(struct tutti_schedule *schedule, size_t part_bytes)
 {
@@ -335,8 +342,7 @@ void tutti_schedule_build(const struct tutti_schedule_request *request, struct t
     if (request->direct) {
         schedule->chunk_bytes = tutti_round_up(DIRECT_ROUND_BYTES / (size_t)request->ranks, 4 * TUTTI_KIB);
         share_steps(&builder);
-        bool is_sliced = builder.shape.sources != TUTTI_SIDE_EACH && builder.shape.dests != TUTTI_SIDE_EACH;
-        count_rounds(schedule, is_sliced ? slice_of(&builder, 0).bytes : request->block_bytes);
+        count_rounds(schedule, tutti_direct_row_bytes(request->kind, request->block_bytes, request->ranks));
         return;
     }
 

@@ -97,6 +97,9 @@ struct tutti_schedule_request {
     bool has_scalars;                   /* a PreMulSum's, which only each rank knows */
 };
 
+/* How much of a block the rounds of a direct schedule go through: all of it, or a slice. */
+size_t tutti_direct_row_bytes(enum tutti_kind kind, size_t block_bytes, int ranks);
+
 /* Not for ragged blocks. */
 void tutti_schedule_build(const struct tutti_schedule_request *request, struct tutti_schedule *schedule);
 

@@ -59,6 +59,20 @@ ON_EACH_PATH(LongCalls, EXACTLY(3), .layouts = TUTTI_TEST_PROCESSES | TUTTI_TEST
     }
 }
 
+/* The host executors then work on each other's scratch, column by column. */
+TUTTI_TEST_RANKS(StagedPath, LongCallsOnDeviceMemoryGoDirect, .min_ranks = 2, .max_ranks = 3, GPU,
+                 .layouts = TUTTI_TEST_PROCESSES, .isolated = true, .env = { "TUTTI_GPU_PATH=staged" })
+{
+    struct tutti_test_log *log = tutti_test_log_begin("INFO", "TUNING");
+    struct batch batch = batch_create(self, (struct batch_options){ .stored_scalars = true, .skewed = true });
+    batch_add_each_collective(&batch, ncclFloat32, 1500007);
+    batch_add(&batch, (struct tutti_kit_call){ TUTTI_KIT_ALL_REDUCE, ncclBfloat16, TUTTI_OP_PREMULSUM,
+                                               .count = 20000003, .in_place = true });
+    batch_run(&batch);
+    TUTTI_ASSERT_CONTAINS(tutti_test_log_text(log), "ncclAllReduce of 40000006 bytes a block: direct route");
+    tutti_test_log_end(log);
+}
+
 /* More than a rank has slots for, so that its stream has to describe the later calls. */
 ON_EACH_PATH(FarAheadOfTheGpu, EXACTLY(2), .layouts = TUTTI_TEST_PROCESSES)
 {

@@ -43,3 +43,14 @@ TUTTI_TEST_RANKS(Mixed, HostAndGpuRanks, .min_ranks = 2, .max_ranks = 3, SWEEP, 
         ranks_destroy(ranks);
     }
 }
+
+/* A host rank's buffers are all there from the start, but it has to keep to a GPU rank's columns. */
+TUTTI_TEST_RANKS(Mixed, LongCallsOnSharedMemory, EXACTLY(3), .layouts = TUTTI_TEST_PROCESSES, GPU)
+{
+    struct tutti_test_rank *ranks = ranks_mix(self, 1);
+    struct batch batch = batch_create(
+        ranks, (struct batch_options){ MEMORY_BIT(TUTTI_KIT_MEM_ALLOC), .skewed = true, .mixed = true });
+    batch_add_each_collective(&batch, ncclInt32, 1200007);
+    batch_run(&batch);
+    ranks_destroy(ranks);
+}

@@ -212,7 +212,7 @@ ncclResult_t tutti_cuda_buffer_copy(const struct tutti_cuda_buffer *buffer, stru
 
 void tutti_cuda_staging_create(struct tutti_cuda_staging *staging, struct tutti_mappings *mappings)
 {
-    *staging = (struct tutti_cuda_staging){ .mappings = mappings, .pinned.is_pinned = true };
+    *staging = (struct tutti_cuda_staging){ .mappings = mappings, .pinned.kind = TUTTI_SCRATCH_PINNED };
 }
 
 void tutti_cuda_staging_begin(struct tutti_cuda_staging *staging)

@@ -47,6 +47,8 @@ ncclResult_t tutti_relay_create(struct tutti_cuda *cuda, const struct tutti_fold
     if (!relay)
         return TUTTI_FAIL_ERRNO(ENOMEM, "create a GPU rank");
     *relay = (struct tutti_relay){ .mutex = PTHREAD_MUTEX_INITIALIZER };
+    if (!cuda->team->remote && !cuda->team->one_process)
+        cuda->staging.pinned.kind = TUTTI_SCRATCH_SHAREABLE;
     TUTTI_TRY(tutti_host_create(cuda->team, kernels, &relay->host));
     for (int track = 0; track < TRACKS; track++)
         TUTTI_TRY(tutti_stream_create(&relay->tracks[track]));

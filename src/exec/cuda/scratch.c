@@ -4,23 +4,29 @@
 #include <stdlib.h>
 
 #include "exec/cuda/janitor.h"
+#include "link/heap.h"
 
 static const size_t ALIGNMENT_BYTES = 256, CHUNK_UNIT_BYTES = 2 * TUTTI_MIB;
 
 struct tutti_chunk {
     char *base;
     size_t bytes;
-    bool is_pinned, is_captured;
+    enum tutti_scratch_kind kind;
+    bool is_captured;
     struct tutti_chunk *next;
 };
 
 static void free_chunk(void *thing)
 {
     struct tutti_chunk *chunk = thing;
-    if (chunk->is_pinned)
-        tutti_driver.cuMemFreeHost(chunk->base);
-    else
+    if (chunk->kind == TUTTI_SCRATCH_DEVICE) {
         tutti_driver.cuMemFree((CUdeviceptr)chunk->base);
+    } else if (chunk->kind == TUTTI_SCRATCH_PINNED) {
+        tutti_driver.cuMemFreeHost(chunk->base);
+    } else {
+        tutti_driver.cuMemHostUnregister(chunk->base);
+        tutti_heap_free(chunk->base);
+    }
     free(chunk);
 }
 
@@ -28,17 +34,23 @@ static ncclResult_t allocate(struct tutti_chunk *chunk)
 {
     CUdeviceptr address = 0;
     void *pinned = NULL;
-    CUresult error = chunk->is_pinned
+    if (chunk->kind == TUTTI_SCRATCH_SHAREABLE)
+        TUTTI_TRY(tutti_heap_allocate(chunk->bytes, &pinned));
+    CUresult error = pinned
+                         ? tutti_driver.cuMemHostRegister(pinned, chunk->bytes, CU_MEMHOSTREGISTER_DEVICEMAP)
+                     : chunk->kind == TUTTI_SCRATCH_PINNED
                          ? tutti_driver.cuMemHostAlloc(&pinned, chunk->bytes, CU_MEMHOSTALLOC_DEVICEMAP)
                          : tutti_driver.cuMemAlloc(&address, chunk->bytes);
-    chunk->base = chunk->is_pinned ? pinned : tutti_device_pointer(address);
-    if (error)
-        return TUTTI_FAIL(
-            ncclUnhandledCudaError,
-            "could not allocate %zu bytes of %s memory for staging: %s. Buffers from cudaMalloc or "
-            "ncclMemAlloc need none",
-            chunk->bytes, chunk->is_pinned ? "pinned" : "device", tutti_driver_describe(error));
-    return ncclSuccess;
+    chunk->base = pinned ? pinned : tutti_device_pointer(address);
+    if (!error)
+        return ncclSuccess;
+    if (chunk->kind == TUTTI_SCRATCH_SHAREABLE)
+        tutti_heap_free(pinned);
+    return TUTTI_FAIL(ncclUnhandledCudaError,
+                      "could not allocate %zu bytes of %s memory for staging: %s. Buffers from cudaMalloc or "
+                      "ncclMemAlloc need none",
+                      chunk->bytes, chunk->kind == TUTTI_SCRATCH_DEVICE ? "device" : "pinned",
+                      tutti_driver_describe(error));
 }
 
 /* The new chunk can take all that the old one has given out, so the same call will fit next time. */
@@ -49,7 +61,7 @@ static ncclResult_t grow(struct tutti_scratch *scratch, const struct tutti_devic
         return TUTTI_FAIL_ERRNO(ENOMEM, "keep track of staging memory");
     size_t least_bytes = tutti_max(scratch->used_bytes + bytes, old ? old->bytes + old->bytes / 2 : 0);
     *chunk = (struct tutti_chunk){ .bytes = tutti_round_up(least_bytes, CHUNK_UNIT_BYTES),
-                                   .is_pinned = scratch->is_pinned,
+                                   .kind = scratch->kind,
                                    .next = old && !old->is_captured ? old->next : old };
     ncclResult_t result = allocate(chunk);
     if (result != ncclSuccess) {
@@ -58,7 +70,7 @@ static ncclResult_t grow(struct tutti_scratch *scratch, const struct tutti_devic
     }
     if (old && !old->is_captured)
         tutti_janitor_defer(device, free_chunk, old);
-    *scratch = (struct tutti_scratch){ .is_pinned = scratch->is_pinned, .chunks = chunk };
+    *scratch = (struct tutti_scratch){ .kind = scratch->kind, .chunks = chunk };
     return ncclSuccess;
 }
 
@@ -98,7 +110,7 @@ void tutti_scratch_trim(struct tutti_scratch *scratch, const struct tutti_device
     struct tutti_chunk *newest = scratch->chunks;
     if (!newest || newest->is_captured)
         return;
-    *scratch = (struct tutti_scratch){ .is_pinned = scratch->is_pinned, .chunks = newest->next };
+    *scratch = (struct tutti_scratch){ .kind = scratch->kind, .chunks = newest->next };
     tutti_janitor_defer(device, free_chunk, newest);
 }
 

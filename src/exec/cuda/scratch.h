@@ -7,8 +7,14 @@
 
 struct tutti_chunk;
 
+enum tutti_scratch_kind {
+    TUTTI_SCRATCH_DEVICE,
+    TUTTI_SCRATCH_PINNED,
+    TUTTI_SCRATCH_SHAREABLE /* pinned, and in the heap, where other ranks' host executors can work on it */
+};
+
 struct tutti_scratch {
-    bool is_pinned;             /* or device memory */
+    enum tutti_scratch_kind kind;
     struct tutti_chunk *chunks; /* the one in use, then those that graphs have captured */
     size_t held_bytes, used_bytes;
 };

@@ -1,17 +1,11 @@
 #include "exec/host/collective.h"
 
-#include "exec/host/flow.h"
+#include "exec/host/stages.h"
 #include "plan/tour.h"
 
 /* From here on, working directly on the buffers saves more than the two extra waits cost, and an exchange of
  * notes that leads to nothing costs little. */
 #define DIRECT_BYTES (256 * TUTTI_KIB)
-
-/* Up to here that little is still worth saving. So after notes that have led to nothing, this many more of
- * the same call go without. With the one that tries again they make a prime, which falls in with no program's
- * cycle. */
-#define NOTED_BYTES (4 * TUTTI_MIB)
-enum { UNNOTED_CALLS = 16 };
 
 static size_t ragged_offset(int ranks)
 {
@@ -75,9 +69,8 @@ void tutti_collective_free(struct tutti_collective *collective)
 
 /* ---- Starting schedules ---- */
 
-/* Starts an all-gather, in place, of the executor's own records. */
-static void start_records(struct tutti_collective *collective, enum tutti_stage stage, void *records,
-                          size_t record_bytes)
+void tutti_stage_records(struct tutti_collective *collective, enum tutti_stage stage, void *records,
+                         size_t record_bytes)
 {
     struct tutti_runner *runner = &collective->runner;
     struct tutti_signature signature = { .count = record_bytes, .kind = TUTTI_ALL_GATHER, .type = ncclUint8 };
@@ -95,9 +88,9 @@ static void start_records(struct tutti_collective *collective, enum tutti_stage 
 }
 
 /* A tour needs something to carry. */
-static void start_barrier(struct tutti_collective *collective, enum tutti_stage stage)
+void tutti_stage_barrier(struct tutti_collective *collective, enum tutti_stage stage)
 {
-    start_records(collective, stage, collective->mapped, collective->cluster != NULL);
+    tutti_stage_records(collective, stage, collective->mapped, collective->cluster != NULL);
 }
 
 TUTTI_INLINE void start_data(struct tutti_collective *collective, const struct tutti_call *call,
@@ -110,14 +103,6 @@ TUTTI_INLINE void start_data(struct tutti_collective *collective, const struct t
     if (TUTTI_UNLIKELY(call->signature.op == TUTTI_OP_PREMULSUM))
         runner->scalars[runner->team->rank] = tutti_call_scalar(call);
     tutti_runner_start(runner, schedule, call->send, call->recv, call->bias);
-}
-
-/* The larger of the buffers that a call has on any rank. */
-TUTTI_INLINE size_t widest_bytes(struct tutti_signature signature, int ranks)
-{
-    struct tutti_shape shape = tutti_shape_of(signature.kind);
-    bool by_rank = shape.sources == TUTTI_SIDE_EACH || shape.dests == TUTTI_SIDE_EACH;
-    return tutti_signature_block_bytes(signature) * (by_rank ? (size_t)ranks : 1);
 }
 
 /* Stores bypass the cache when little of the result would stay in it, unless they go where this rank has just
@@ -146,7 +131,7 @@ static int lone_block(const struct tutti_extent *listed, int ranks)
     return lone;
 }
 
-static void start_even_data(struct tutti_collective *collective, const struct tutti_call *call, bool direct)
+void tutti_stage_even(struct tutti_collective *collective, const struct tutti_call *call, bool direct)
 {
     start_data(collective, call, tutti_schedule_cache_get(&collective->schedules, call->signature, direct),
                should_stream(collective, call));
@@ -171,7 +156,7 @@ static void start_listed_data(struct tutti_collective *collective, const struct 
         rooted.recv = (char *)call->recv + listed[root].offset_bytes;
     else
         rooted.send = (const char *)call->send + listed[root].offset_bytes;
-    start_even_data(collective, &rooted, false);
+    tutti_stage_even(collective, &rooted, false);
 }
 
 /* Has the runner stop at the end of the column that it has come to. */
@@ -195,9 +180,18 @@ static bool after_column(struct tutti_collective *collective, const struct tutti
     return start_column(collective, flow);
 }
 
+bool tutti_stage_data(struct tutti_collective *collective, const struct tutti_call *call)
+{
+    if (call->extents)
+        start_listed_data(collective, call);
+    else
+        tutti_stage_even(collective, call, false);
+    return !call->flow || start_column(collective, call->flow);
+}
+
 /* ---- Ragged blocks ---- */
 
-static bool start_ragged(struct tutti_collective *collective, const struct tutti_call *call)
+bool tutti_stage_ragged(struct tutti_collective *collective, const struct tutti_call *call)
 {
     collective->stage = TUTTI_STAGE_RAGGED;
     collective->is_paced = call->signature.kind == TUTTI_ALL_TO_ALL_V || collective->cluster;
@@ -215,109 +209,6 @@ TUTTI_INLINE enum tutti_progress advance_ragged(struct tutti_collective *collect
                : TUTTI_STUCK;
 }
 
-/* ---- Notes, and direct work on peers' buffers ---- */
-
-static struct tutti_letdown *letdown_of(struct tutti_collective *collective, struct tutti_signature signature)
-{
-    return &collective->letdowns[tutti_signature_hash(signature) % TUTTI_COUNT_OF(collective->letdowns)];
-}
-
-static bool goes_without_notes(struct tutti_collective *collective, struct tutti_signature signature)
-{
-    struct tutti_letdown *letdown = letdown_of(collective, signature);
-    bool does = letdown->calls_left && tutti_signature_equal(letdown->signature, signature);
-    letdown->calls_left -= does;
-    return does;
-}
-
-static void start_notes(struct tutti_collective *collective, const struct tutti_call *call)
-{
-    struct tutti_note *note = &collective->notes[collective->runner.team->rank];
-    note->offer.heap_bytes = TUTTI_NO_OFFER;
-    if (!call->flow && !call->packer)
-        note->offer = tutti_reach_offer(&collective->reach, call);
-    collective->offered = note->offer.heap_bytes != TUTTI_NO_OFFER;
-    note->wants_loans = call->signature.kind == TUTTI_SCATTER &&
-                        tutti_lender_is_willing(&collective->ragged.courier.lender, call,
-                                                widest_bytes(call->signature, call->team->size));
-    note->scalar = tutti_call_scalar(call);
-    start_records(collective, TUTTI_STAGE_NOTES, collective->notes, sizeof *note);
-}
-
-static bool work_directly(struct tutti_collective *collective, const struct tutti_call *call)
-{
-    struct tutti_runner *runner = &collective->runner;
-    /* For peers to do their shares meanwhile. */
-    tutti_doorbell_ring(runner->team, TUTTI_RING_FOR_COLLECTIVES);
-    for (int peer = 0; peer < runner->team->size; peer++)
-        for (int buffer = 0; buffer < TUTTI_BUFFER_COUNT; buffer++)
-            runner->bases[tutti_base_of_peer(peer, buffer)] =
-                tutti_reach_locate(&collective->reach, peer, &collective->notes[peer].offer, buffer);
-    if (!tutti_reach_enter(&collective->reach))
-        return false;
-    start_even_data(collective, call, true);
-    bool is_done = tutti_runner_advance(runner, 0) == TUTTI_DONE; /* it has no cell to wait for */
-    if (!tutti_reach_leave(&collective->reach) || !is_done)
-        return false;
-    /* Nobody may return while a peer still works on its buffers. */
-    start_barrier(collective, TUTTI_STAGE_LAST);
-    return true;
-}
-
-static bool work_staged(struct tutti_collective *collective, const struct tutti_call *call)
-{
-    if (call->extents)
-        start_listed_data(collective, call);
-    else
-        start_even_data(collective, call, false);
-    return !call->flow || start_column(collective, call->flow);
-}
-
-static bool after_notes(struct tutti_collective *collective, const struct tutti_call *call)
-{
-    const struct tutti_team *team = collective->runner.team;
-    bool all_offer = true, all_want_loans = true;
-    for (int rank = 0; rank < team->size; rank++) {
-        collective->runner.scalars[rank] = collective->notes[rank].scalar;
-        all_offer &= collective->notes[rank].offer.heap_bytes != TUTTI_NO_OFFER;
-        all_want_loans &= collective->notes[rank].wants_loans;
-    }
-    collective->offered = all_offer;
-    if (!all_offer && !all_want_loans && widest_bytes(call->signature, team->size) < NOTED_BYTES)
-        *letdown_of(collective, call->signature) = (struct tutti_letdown){ call->signature, UNNOTED_CALLS };
-    if (!all_offer)
-        return all_want_loans ? start_ragged(collective, call) : work_staged(collective, call);
-
-    bool lacking = false, mapped = true;
-    for (int rank = 0; rank < team->size; rank++) {
-        if (tutti_reach_lacks(&collective->reach, rank, &collective->notes[rank].offer)) {
-            lacking = true;
-            mapped &= tutti_reach_map(&collective->reach, rank, &collective->notes[rank].offer);
-        }
-    }
-    if (!lacking)
-        return work_directly(collective, call);
-    collective->mapped[team->rank] = mapped;
-    start_records(collective, TUTTI_STAGE_MAPPED, collective->mapped, sizeof mapped);
-    return true;
-}
-
-static bool after_mapping(struct tutti_collective *collective, const struct tutti_call *call)
-{
-    const struct tutti_team *team = collective->runner.team;
-    for (int rank = 0; rank < team->size; rank++) {
-        if (!collective->mapped[rank]) {
-            tutti_info(TUTTI_SUBSYS_SHM,
-                       "rank %d: ncclMemAlloc buffers will be staged, since rank %d cannot map them",
-                       team->rank, rank);
-            collective->reach.denied = true;
-            collective->offered = false;
-            return work_staged(collective, call);
-        }
-    }
-    return work_directly(collective, call);
-}
-
 /* ---- Between machines ---- */
 
 /* Returns false if the team has failed. */
@@ -326,9 +217,9 @@ static bool start_on_cluster(struct tutti_collective *collective, const struct t
     const struct tutti_machines *machines = &call->team->machines;
     enum tutti_form form = tutti_shape_of(call->signature.kind).form;
     if (tutti_cluster_leaves_to_pairs(collective->cluster, call->signature))
-        return start_ragged(collective, call);
+        return tutti_stage_ragged(collective, call);
     if (form == TUTTI_FORM_BARE) {
-        start_barrier(collective, TUTTI_STAGE_LAST);
+        tutti_stage_barrier(collective, TUTTI_STAGE_LAST);
     } else if (tutti_scan_is_chained(machines, call->signature)) {
         collective->stage = TUTTI_STAGE_CHAIN;
         tutti_chain_start(&collective->chain, &collective->ragged.courier, collective->kernels, call,
@@ -343,7 +234,7 @@ static bool start_on_cluster(struct tutti_collective *collective, const struct t
 
 static bool after_tour(struct tutti_collective *collective, const struct tutti_call *call)
 {
-    if (!start_ragged(collective, call))
+    if (!tutti_stage_ragged(collective, call))
         return false;
     tutti_ragged_skip_toured(&collective->ragged, call, tutti_cluster_short_bytes(collective->cluster));
     return true;
@@ -355,9 +246,9 @@ static bool start_next_stage(struct tutti_collective *collective, const struct t
 {
     switch (collective->stage) {
     case TUTTI_STAGE_NOTES:
-        return after_notes(collective, call);
     case TUTTI_STAGE_MAPPED:
-        return after_mapping(collective, call);
+    case TUTTI_STAGE_LANDED:
+        return tutti_direct_go_on(collective, call);
     case TUTTI_STAGE_COLUMN:
         return after_column(collective, call->flow);
     case TUTTI_STAGE_SETTLE:
@@ -398,15 +289,15 @@ static bool start_first_stage(struct tutti_collective *collective, const struct 
 {
     enum tutti_form form = tutti_shape_of(call->signature.kind).form;
     if (collective->cluster && tutti_remote_must_settle(call->team->remote))
-        start_barrier(collective, TUTTI_STAGE_SETTLE);
+        tutti_stage_barrier(collective, TUTTI_STAGE_SETTLE);
     else if (collective->cluster)
         return start_on_cluster(collective, call);
     else if (form == TUTTI_FORM_BARE)
-        start_barrier(collective, TUTTI_STAGE_LAST);
-    else if (large && form == TUTTI_FORM_EVEN && !goes_without_notes(collective, call->signature))
-        start_notes(collective, call);
+        tutti_stage_barrier(collective, TUTTI_STAGE_LAST);
+    else if (large && form == TUTTI_FORM_EVEN)
+        return tutti_direct_start(collective, call);
     else
-        return work_staged(collective, call);
+        return tutti_stage_data(collective, call);
     return true;
 }
 
@@ -419,7 +310,7 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
     collective->runner.packer = call->packer;
     collective->offered = false;
 
-    bool large = widest_bytes(signature, team->size) >= collective->direct_bytes;
+    bool large = tutti_widest_bytes(signature, team->size) >= collective->direct_bytes;
     if (TUTTI_LIKELY(signature.count && !large && !call->flow && !call->extents)) {
         start_data(collective, call, tutti_schedule_cache_get(&collective->schedules, signature, false),
                    false);
@@ -428,7 +319,7 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
     if (tutti_signature_is_empty(signature))
         return TUTTI_DONE;
     if (tutti_shape_of(signature.kind).form == TUTTI_FORM_RAGGED && !collective->cluster)
-        return start_ragged(collective, call) ? advance_ragged(collective, call, spins) : TUTTI_FAILED;
+        return tutti_stage_ragged(collective, call) ? advance_ragged(collective, call, spins) : TUTTI_FAILED;
     return start_first_stage(collective, call, large) ? tutti_collective_advance(collective, call, spins)
                                                       : TUTTI_FAILED;
 }

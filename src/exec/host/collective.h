@@ -7,6 +7,7 @@
 
 #include "exec/host/chain.h"
 #include "exec/host/cluster.h"
+#include "exec/host/flow.h"
 #include "exec/host/ragged.h"
 #include "exec/host/reach.h"
 #include "exec/host/runner.h"
@@ -19,6 +20,7 @@ enum tutti_stage {
     TUTTI_STAGE_COLUMN, /* of a flow, but for its last */
     TUTTI_STAGE_NOTES,  /* every rank's note to all */
     TUTTI_STAGE_MAPPED, /* whether every rank could map the heaps in the notes */
+    TUTTI_STAGE_LANDED, /* a barrier before direct work on a column */
     TUTTI_STAGE_SETTLE, /* a barrier between machines, after many calls that went one way */
     TUTTI_STAGE_TOUR    /* a ragged all-to-all's lengths and short blocks, between machines */
 };
@@ -26,7 +28,7 @@ enum tutti_stage {
 struct tutti_note {
     struct tutti_offer offer;
     uint64_t scalar;
-    bool wants_loans;
+    bool wants_loans, flows;
 };
 
 /* A call whose notes have led to nothing. */
@@ -46,6 +48,10 @@ struct tutti_collective {
     struct tutti_cluster *cluster; /* takes the runner's place if the team has several machines */
     struct tutti_schedule_cache schedules;
     struct tutti_reach reach;
+    /* Of direct work: its columns if any rank's call has them, the next of those, and its schedule. */
+    struct tutti_flow direct_flow;
+    size_t column;
+    struct tutti_schedule column_schedule;
     struct tutti_ragged ragged;
     struct tutti_chain chain;
     struct tutti_roll_call roll_call;
