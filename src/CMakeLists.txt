@@ -19,9 +19,9 @@ add_library(tutti_core OBJECT
     comm/launcher.c comm/placement.c comm/pmi.c comm/pmix.c comm/windows.c
     exec/call.c exec/host/batch.c exec/host/chain.c exec/host/channel.c exec/host/cluster.c exec/host/collective.c
     exec/host/courier.c exec/host/desk.c exec/host/direct.c exec/host/distant.c exec/host/executor.c exec/host/flow.c
-    exec/host/lag.c exec/host/linger.c exec/host/loan.c exec/host/mail.c exec/host/one_sided.c exec/host/poster.c
-    exec/host/ragged.c exec/host/reach.c exec/host/runner.c exec/host/schedule_cache.c exec/host/series.c
-    exec/host/stream.c exec/host/tagged.c exec/host/task.c exec/host/trip.c exec/host/vector.c exec/observer.c
+    exec/host/gang.c exec/host/lag.c exec/host/linger.c exec/host/loan.c exec/host/mail.c exec/host/one_sided.c
+    exec/host/poster.c exec/host/ragged.c exec/host/reach.c exec/host/runner.c exec/host/schedule_cache.c
+    exec/host/series.c exec/host/stream.c exec/host/tagged.c exec/host/task.c exec/host/trip.c exec/host/vector.c exec/observer.c
     link/address.c link/agent.c link/bundle.c link/circle.c link/cores.c link/entry.c link/envoy.c link/farewell.c
     link/flight.c link/freight.c link/greeting.c link/health.c link/heap.c link/history.c link/hub.c link/idle.c
     link/join.c link/lateness.c link/leave.c link/machine.c link/maker.c link/mesh.c link/mirror.c link/muster.c

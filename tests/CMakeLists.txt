@@ -46,10 +46,10 @@ add_test(NAME rccl-UnitTests COMMAND rccl-UnitTests)
 
 tutti_test_program(rccl-UnitTestsFixtures unit)
 target_link_libraries(rccl-UnitTestsFixtures PRIVATE tutti_reduce tutti_plan tutti_test_stage)
-target_sources(rccl-UnitTestsFixtures PRIVATE # what the cases drive directly
-    ${PROJECT_SOURCE_DIR}/src/exec/host/lag.c ${PROJECT_SOURCE_DIR}/src/exec/host/poster.c
-    ${PROJECT_SOURCE_DIR}/src/exec/host/linger.c ${PROJECT_SOURCE_DIR}/src/exec/host/runner.c
-    ${PROJECT_SOURCE_DIR}/src/base/arena.c)
+set(driven_directly base/arena.c base/yield.c exec/host/gang.c exec/host/lag.c exec/host/linger.c exec/host/poster.c
+    exec/host/runner.c)
+list(TRANSFORM driven_directly PREPEND ${PROJECT_SOURCE_DIR}/src/)
+target_sources(rccl-UnitTestsFixtures PRIVATE ${driven_directly})
 add_test(NAME rccl-UnitTestsFixtures COMMAND rccl-UnitTestsFixtures --gtest_filter=-GinDeviceTest.*)
 set_tests_properties(rccl-UnitTestsFixtures PROPERTIES LABELS shares-cores)
 add_test(NAME GinDeviceTests COMMAND rccl-UnitTestsFixtures --gtest_filter=GinDeviceTest.*)

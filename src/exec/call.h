@@ -19,9 +19,9 @@ struct tutti_observed {
     uint32_t serial, flags;
 };
 
-/* Makes the copies of a call whose buffers are made-up addresses, for bytes that lie scattered. Each has one
- * source and one destination. Only a collective that does not reduce, of host ranks on one machine, may have
- * one. */
+/* Runs folds in a kernel's place. A call's own makes the copies between buffers that are made-up addresses,
+ * for bytes that lie scattered. Each has one source and one destination. Only a collective that does not
+ * reduce, of host ranks on one machine, may have one. */
 struct tutti_packer {
     void (*copy)(const struct tutti_packer *packer, const struct tutti_fold *fold);
 };

@@ -66,6 +66,7 @@ struct tutti_cores tutti_cores_judge(const struct tutti_team *team)
         }
     }
     int sharers = (int)((most_load - 1) / WHOLE_CPU);
-    return (struct tutti_cores){ shared || (sharers && !dedicated), quota < neighbours && !dedicated,
-                                 sharers };
+    double each = (double)WHOLE_CPU / (double)most_load;
+    return (struct tutti_cores){ shared || (sharers && !dedicated), quota < neighbours && !dedicated, sharers,
+                                 (int)(quota < each * neighbours ? quota / neighbours : each) };
 }

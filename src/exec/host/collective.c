@@ -65,6 +65,8 @@ bool tutti_collective_init(struct tutti_collective *collective, struct tutti_tea
 void tutti_collective_free(struct tutti_collective *collective)
 {
     tutti_reach_free(&collective->reach);
+    if (collective->gang)
+        tutti_gang_destroy(collective->gang);
 }
 
 /* ---- Starting schedules ---- */

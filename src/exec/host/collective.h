@@ -8,6 +8,7 @@
 #include "exec/host/chain.h"
 #include "exec/host/cluster.h"
 #include "exec/host/flow.h"
+#include "exec/host/gang.h"
 #include "exec/host/ragged.h"
 #include "exec/host/reach.h"
 #include "exec/host/runner.h"
@@ -52,6 +53,7 @@ struct tutti_collective {
     struct tutti_flow direct_flow;
     size_t column;
     struct tutti_schedule column_schedule;
+    struct tutti_gang *gang; /* that shares it, or NULL */
     struct tutti_ragged ragged;
     struct tutti_chain chain;
     struct tutti_roll_call roll_call;

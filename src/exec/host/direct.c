@@ -9,10 +9,30 @@ enum { UNNOTED_CALLS = 16 };
 
 /* ---- The work ---- */
 
-static bool work(struct tutti_collective *collective, const struct tutti_call *call)
+/* Goes through the next column, or all of the rows. Its rounds have no cell to wait for. */
+static bool run_rounds(struct tutti_collective *collective)
 {
     struct tutti_runner *runner = &collective->runner;
     const struct tutti_flow *plan = &collective->direct_flow;
+    if (!plan->columns)
+        return tutti_runner_advance(runner, 0) == TUTTI_DONE;
+    struct tutti_schedule *part = &collective->column_schedule;
+    *part = *runner->schedule;
+    runner->schedule = part;
+    size_t end_bytes = (collective->column + 1) * plan->column_bytes;
+    for (runner->done_bytes = end_bytes - plan->column_bytes; runner->done_bytes < end_bytes;
+         runner->done_bytes += part->chunk_bytes) {
+        part->chunk_bytes = tutti_min(part->chunk_bytes, end_bytes - runner->done_bytes);
+        runner->rounds_left = 1;
+        if (tutti_runner_advance(runner, 0) != TUTTI_DONE)
+            return false;
+    }
+    return true;
+}
+
+static bool work(struct tutti_collective *collective, const struct tutti_call *call)
+{
+    struct tutti_runner *runner = &collective->runner;
     /* For peers to do their shares meanwhile. */
     tutti_doorbell_ring(runner->team, TUTTI_RING_FOR_COLLECTIVES);
     for (int peer = 0; peer < runner->team->size; peer++)
@@ -22,14 +42,12 @@ static bool work(struct tutti_collective *collective, const struct tutti_call *c
     if (!tutti_reach_enter(&collective->reach))
         return false;
     tutti_stage_even(collective, call, true);
-    if (plan->columns) {
-        collective->column_schedule = *runner->schedule;
-        collective->column_schedule.chunk_bytes = plan->chunk_bytes;
-        runner->schedule = &collective->column_schedule;
-        runner->done_bytes = collective->column * plan->column_bytes;
-        runner->rounds_left = plan->column_bytes / plan->chunk_bytes;
-    }
-    bool is_done = tutti_runner_advance(runner, 0) == TUTTI_DONE; /* it has no cell to wait for */
+    if (collective->gang)
+        runner->packer = tutti_gang_hire(
+            collective->gang,
+            tutti_shape_reduces(tutti_shape_of(call->signature.kind)) ? runner->reduce : runner->copy);
+    bool is_done = run_rounds(collective);
+    runner->packer = NULL;
     return tutti_reach_leave(&collective->reach) && is_done;
 }
 

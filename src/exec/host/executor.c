@@ -34,6 +34,13 @@ ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_
     return TUTTI_FAIL_ERRNO(ENOMEM, "set up a host rank");
 }
 
+ncclResult_t tutti_host_add_threads(struct tutti_host *host, size_t threads)
+{
+    return threads < 2 || (host->collective.gang = tutti_gang_create(threads))
+               ? ncclSuccess
+               : TUTTI_FAIL_ERRNO(ENOMEM, "set up a rank's threads");
+}
+
 struct delivery {
     const struct tutti_host *host;
     int peer;

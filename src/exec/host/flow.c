@@ -26,8 +26,7 @@ struct tutti_flow tutti_flow_plan(const struct tutti_team *team, struct tutti_si
     size_t wanted_bytes = tutti_max(tutti_divide_up(staging.part_bytes, MOST_COLUMNS), LEAST_COLUMN_BYTES);
     size_t column_bytes = tutti_divide_up(wanted_bytes, staging.chunk_bytes) * staging.chunk_bytes;
     size_t columns = tutti_divide_up(staging.part_bytes, column_bytes);
-    return (struct tutti_flow){ columns > 1 ? columns : 0, column_bytes, staging.part_bytes,
-                                .chunk_bytes = staging.chunk_bytes };
+    return (struct tutti_flow){ columns > 1 ? columns : 0, column_bytes, .row_bytes = staging.part_bytes };
 }
 
 bool tutti_flow_await(const struct tutti_flow *flow, const struct tutti_team *team, size_t column)

@@ -9,7 +9,6 @@
 
 struct tutti_flow {
     size_t columns, column_bytes, row_bytes;
-    size_t chunk_bytes;             /* of a round, which divides a column */
     const _Atomic uint64_t *landed; /* how many columns of the inputs have */
     _Atomic uint64_t *finished;     /* gets a bit for each column of the output but the last */
 };
