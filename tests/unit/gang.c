@@ -15,7 +15,8 @@ static int threads_left;
 ncclResult_t tutti_thread_start(pthread_t *thread, const char *name, void *(*body)(void *), void *argument)
 {
     (void)name;
-    return threads_left-- > 0 && pthread_create(thread, NULL, body, argument) == 0 ? ncclSuccess : ncclSystemError;
+    return threads_left-- > 0 && pthread_create(thread, NULL, body, argument) == 0 ? ncclSuccess
+                                                                                   : ncclSystemError;
 }
 
 static void fold_check(struct tutti_gang *gang, uint64_t seed, uint64_t *inputs, char *shared, char *alone)
@@ -24,7 +25,9 @@ static void fold_check(struct tutti_gang *gang, uint64_t seed, uint64_t *inputs,
     tutti_fold_fn kernel = kernels->reduce[ncclUint64][TUTTI_OP_SUM];
     const void *sources[MOST_OPERANDS];
     void *dests[MOST_OPERANDS];
-    struct tutti_fold fold = { sources, dests, seed & 1 ? sources : NULL,
+    struct tutti_fold fold = { sources,
+                               dests,
+                               seed & 1 ? sources : NULL,
                                .bytes = tutti_kit_random(seed, 0) % MOST_BYTES & -sizeof *inputs,
                                .source_count = 1 + (int)(tutti_kit_random(seed, 1) % MOST_OPERANDS),
                                .dest_count = 1 + (int)(tutti_kit_random(seed, 2) % MOST_OPERANDS) };
@@ -42,7 +45,8 @@ TUTTI_TEST(Gang, GivesTheResultOfOneThread)
 {
     size_t words = MOST_BYTES / sizeof(uint64_t) + MOST_OPERANDS;
     uint64_t *inputs = memory_allocate(words, sizeof *inputs);
-    char *shared = memory_allocate(MOST_OPERANDS, MOST_BYTES), *alone = memory_allocate(MOST_OPERANDS, MOST_BYTES);
+    char *shared = memory_allocate(MOST_OPERANDS, MOST_BYTES),
+         *alone = memory_allocate(MOST_OPERANDS, MOST_BYTES);
     for (size_t i = 0; i < words; i++)
         inputs[i] = tutti_kit_random(tutti_test_seed(), i);
     for (int threads = 0; threads < 4; threads++) {
@@ -50,7 +54,8 @@ TUTTI_TEST(Gang, GivesTheResultOfOneThread)
         TUTTI_ASSERT(gang);
         threads_left = threads;
         for (uint64_t i = 0; i < 20; i++)
-            fold_check(gang, tutti_kit_random(tutti_test_seed() + (uint64_t)threads, i), inputs, shared, alone);
+            fold_check(gang, tutti_kit_random(tutti_test_seed() + (uint64_t)threads, i), inputs, shared,
+                       alone);
         tutti_gang_destroy(gang);
     }
     free(inputs), free(shared), free(alone);

@@ -9,13 +9,11 @@ enum { UNNOTED_CALLS = 16 };
 
 /* ---- The work ---- */
 
-/* Goes through the next column, or all of the rows. Its rounds have no cell to wait for. */
-static bool run_rounds(struct tutti_collective *collective)
+/* The rounds that go through the next column of the schedule's own rows. */
+static bool run_column(struct tutti_collective *collective)
 {
     struct tutti_runner *runner = &collective->runner;
     const struct tutti_flow *plan = &collective->direct_flow;
-    if (!plan->columns)
-        return tutti_runner_advance(runner, 0) == TUTTI_DONE;
     struct tutti_schedule *part = &collective->column_schedule;
     *part = *runner->schedule;
     runner->schedule = part;
@@ -30,6 +28,22 @@ static bool run_rounds(struct tutti_collective *collective)
     return true;
 }
 
+/* For a block that arrives as one row, and that the schedule would slice. */
+static bool run_column_as_call(struct tutti_collective *collective, struct tutti_signature signature)
+{
+    struct tutti_runner *runner = &collective->runner;
+    const struct tutti_flow *plan = &collective->direct_flow;
+    size_t first = collective->column * plan->column_bytes;
+    signature.count =
+        tutti_min(plan->column_bytes, plan->row_bytes - first) / tutti_type_bytes(signature.type);
+    runner->schedule = tutti_schedule_cache_get(&collective->schedules, signature, true);
+    runner->rounds_left = runner->schedule->rounds;
+    for (int base = TUTTI_BASE_OWN; base < tutti_base_of_peer(runner->team->size, 0); base++)
+        runner->bases[base] = (char *)((uintptr_t)runner->bases[base] + first);
+    return tutti_runner_advance(runner, 0) == TUTTI_DONE;
+}
+
+/* A direct schedule has no cell to wait for, so it stops only for a failure. */
 static bool work(struct tutti_collective *collective, const struct tutti_call *call)
 {
     struct tutti_runner *runner = &collective->runner;
@@ -46,7 +60,12 @@ static bool work(struct tutti_collective *collective, const struct tutti_call *c
         runner->packer = tutti_gang_hire(
             collective->gang,
             tutti_shape_reduces(tutti_shape_of(call->signature.kind)) ? runner->reduce : runner->copy);
-    bool is_done = run_rounds(collective);
+    const struct tutti_flow *plan = &collective->direct_flow;
+    size_t row_bytes = tutti_direct_row_bytes(call->signature.kind,
+                                              tutti_signature_block_bytes(call->signature), call->team->size);
+    bool is_done = !plan->columns                 ? tutti_runner_advance(runner, 0) == TUTTI_DONE
+                   : plan->row_bytes == row_bytes ? run_column(collective)
+                                                  : run_column_as_call(collective, call->signature);
     runner->packer = NULL;
     return tutti_reach_leave(&collective->reach) && is_done;
 }
@@ -89,15 +108,6 @@ static struct tutti_letdown *letdown_of(struct tutti_collective *collective, str
     return &collective->letdowns[tutti_signature_hash(signature) % TUTTI_COUNT_OF(collective->letdowns)];
 }
 
-static bool can_offer(const struct tutti_call *call)
-{
-    struct tutti_signature signature = call->signature;
-    return !call->packer &&
-           (!call->flow || call->flow->row_bytes ==
-                               tutti_direct_row_bytes(signature.kind, tutti_signature_block_bytes(signature),
-                                                      call->team->size));
-}
-
 bool tutti_direct_start(struct tutti_collective *collective, const struct tutti_call *call)
 {
     struct tutti_letdown *letdown = letdown_of(collective, call->signature);
@@ -107,7 +117,7 @@ bool tutti_direct_start(struct tutti_collective *collective, const struct tutti_
     }
     struct tutti_note *note = &collective->notes[call->team->rank];
     note->offer.heap_bytes = TUTTI_NO_OFFER;
-    if (can_offer(call))
+    if (!call->packer)
         note->offer = tutti_reach_offer(&collective->reach, call);
     collective->offered = note->offer.heap_bytes != TUTTI_NO_OFFER;
     note->flows = call->flow;
