@@ -178,15 +178,17 @@ def report(runs: Sequence[Run], options: Namespace) -> str:
     return "\n\n".join(parts)
 
 
+def retiming_row(first: Cell, retimed: Sequence[Cell]) -> list[str]:
+    ratios = sorted(cell.ratio for cell in retimed if cell.key == first.key and has_peer(cell))
+    figures = [f"**{median(ratios):.2f}**", f"{ratios[0]:.2f} to {ratios[-1]:.2f}"] if ratios else ["", ""]
+    return [*figures, str(len(ratios)), f"{first.ratio:.2f}", first.interface, str(first.ranks), first.line]
+
+
 def retiming_report(slow: Sequence[Cell], retimed: Sequence[Cell]) -> str:
-    """The worst of many cells are partly the unluckiest, so their first ratio does not count in the median."""
-    rows = []
-    for cell in slow:
-        ratios = sorted(again.ratio for again in retimed if again.key == cell.key and has_peer(again))
-        figures = [f"**{median(ratios):.2f}**", f"{ratios[0]:.2f} to {ratios[-1]:.2f}"] if ratios else ["", ""]
-        rows.append([*figures, str(len(ratios)), f"{cell.ratio:.2f}", cell.interface, str(cell.ranks), cell.line])
+    """The worst of many cells are partly the unluckiest, so a first ratio does not count in the median."""
     heads = ("Median", "Range", "Runs", "First", "Interface", "Ranks", "Call")
-    return "### Cells over 15% slower, timed again\n\n" + table([heads, *sorted(rows)])
+    rows = sorted(retiming_row(cell, retimed) for cell in slow)
+    return "### Cells over 15% slower, timed again\n\n" + table([heads, *rows])
 
 
 def plot(runs: Sequence[Run]) -> str:

@@ -69,7 +69,9 @@ def cells_of(name: str, ranks: int, options: argparse.Namespace) -> list[str]:
     return cells
 
 
-def time_cells(name: str, timer: Timer, ranks: int, lines: Sequence[str], attempts: Attempts[Run]) -> list[Run]:
+def time_cells(
+    name: str, timer: Timer, ranks: int, lines: Sequence[str], attempts: Attempts[Run]
+) -> list[Run]:
     earlier = len(attempts.results)
     with tempfile.NamedTemporaryFile("w") as file:
         print(*lines, sep="\n", file=file, flush=True)

@@ -66,7 +66,8 @@ struct tutti_cores tutti_cores_judge(const struct tutti_team *team)
         }
     }
     int sharers = (int)((most_load - 1) / WHOLE_CPU);
-    double each = (double)WHOLE_CPU / (double)most_load;
-    return (struct tutti_cores){ shared || (sharers && !dedicated), quota < neighbours && !dedicated, sharers,
-                                 (int)(quota < each * neighbours ? quota / neighbours : each) };
+    bool crowded = shared || (sharers && !dedicated);
+    double per_rank = crowded ? 0 : (double)WHOLE_CPU / (double)most_load;
+    return (struct tutti_cores){ crowded, quota < neighbours && !dedicated, sharers,
+                                 (int)(quota < per_rank * neighbours ? quota / neighbours : per_rank) };
 }

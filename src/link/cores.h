@@ -17,7 +17,7 @@ struct tutti_cores {
     bool crowded;  /* some ranks have to share a core */
     bool rationed; /* a quota allows less than a core for each rank, and yielding would use it up too */
     int sharers;   /* the most other ranks that share a core with one */
-    int each;      /* the cores that every rank can have to itself */
+    int per_rank;  /* the cores that each can have to itself, as far as this team knows */
 };
 
 /* Where one rank may run. */

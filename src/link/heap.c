@@ -20,6 +20,7 @@ struct block {
     uint64_t process; /* a forked child inherits the mapping, but the memory stays its parent's */
     bool is_retired;  /* its place in the file is never used again */
     bool is_detached; /* likewise, and peers cannot reach all of it */
+    bool is_pinned;   /* a GPU knows it by its pages, so it keeps them */
     bool is_adopted;  /* its pages were the program's own, and it is never freed */
     char *snapshot;   /* of an adopted block during a fork: the child's copy */
     struct block *next;
@@ -165,14 +166,26 @@ void tutti_heap_detach(void *pointer, size_t bytes)
     char *start = (char *)pointer - before;
     tutti_lock(TUTTI_LOCK_HEAP);
     struct block *block = block_around(pointer, bytes);
-    char *fresh =
-        block ? mmap(NULL, span, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
+    if (block && block->is_pinned)
+        block->is_retired = true;
+    char *fresh = block && !block->is_pinned
+                      ? mmap(NULL, span, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                      : MAP_FAILED;
     if (fresh != MAP_FAILED) {
         memcpy(fresh, start, before);
         memcpy(fresh + end, start + end, span - end);
         mremap(fresh, span, span, MREMAP_MAYMOVE | MREMAP_FIXED, start);
         block->is_detached = true;
     }
+    tutti_unlock(TUTTI_LOCK_HEAP);
+}
+
+void tutti_heap_note_pinned(const void *pointer)
+{
+    tutti_lock(TUTTI_LOCK_HEAP);
+    struct block *block = block_around(pointer, 1);
+    if (block)
+        block->is_pinned = true;
     tutti_unlock(TUTTI_LOCK_HEAP);
 }
 

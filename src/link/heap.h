@@ -1,4 +1,4 @@
-/* heap.h: host memory that the machine's other ranks can map, behind ncclMemAlloc().
+/* heap.h: host memory that the machine's other ranks can map, behind ncclMemAlloc() and GPU ranks' scratch.
  *
  * A process keeps all of it in one sparse memfd, which a peer maps whole. Freeing punches a hole, so the
  * memory returns at once whoever has it mapped, and no mapping ever goes stale. */
@@ -27,6 +27,10 @@ bool tutti_heap_locate(const void *pointer, size_t bytes, uint64_t *offset, stru
 /* Puts new, private pages behind a range of an allocation, out of every peer's reach. The range loses its
  * contents, and the bytes around it keep theirs. */
 void tutti_heap_detach(void *pointer, size_t bytes);
+
+/* The allocation around `pointer` is then retired instead of detached, since a GPU would go on using the old
+ * pages. */
+void tutti_heap_note_pinned(const void *pointer);
 
 /* Keeps the place of the allocation around `pointer`, if there is one, from ever being used again. */
 void tutti_heap_retire(const void *pointer);

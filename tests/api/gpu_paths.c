@@ -73,6 +73,22 @@ TUTTI_TEST_RANKS(StagedPath, LongCallsOnDeviceMemoryGoDirect, .min_ranks = 2, .m
     tutti_test_log_end(log);
 }
 
+/* Scratch is allocated and pinned while the stream is parked in an earlier call. */
+ON_EACH_PATH(CallsGrowWhileAPeerIsLate, EXACTLY(2), .layouts = TUTTI_TEST_PROCESSES, .isolated = true)
+{
+    struct batch batch = batch_create(self, (struct batch_options){ 0 });
+    for (size_t count = 1000; count < 10 * TUTTI_MIB; count *= 20)
+        batch_add(&batch, (struct tutti_kit_call){ TUTTI_KIT_ALL_REDUCE, ncclInt32, .count = count });
+    batch_prepare(&batch);
+    if (self->rank == 1)
+        tutti_test_barrier();
+    batch_issue(&batch);
+    if (self->rank == 0)
+        tutti_test_barrier();
+    batch_check(&batch);
+    batch_destroy(&batch);
+}
+
 /* More than a rank has slots for, so that its stream has to describe the later calls. */
 ON_EACH_PATH(FarAheadOfTheGpu, EXACTLY(2), .layouts = TUTTI_TEST_PROCESSES)
 {

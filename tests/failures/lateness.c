@@ -67,6 +67,37 @@ TUTTI_TEST_RANKS(Lateness, ARankIsStoppedInsideACall, LATE, HOST)
     trial_destroy(&trial);
 }
 
+/* Rank 1 is most likely at work on rank 0's scratch then. The stream is held for 10 s. */
+TUTTI_TEST_RANKS(Lateness, AStopInAStagedCallEndsInNans, EXACTLY(2), PROCESSES, GPU, QUIET,
+                 .env = { "TUTTI_GPU_PATH=staged" })
+{
+    struct tutti_kit_buffer buffer;
+    ASSERT_KIT(tutti_kit_buffer_create(&buffer, TUTTI_KIT_DEVICE, 1024 * TUTTI_MIB, true));
+    ASSERT_KIT(tutti_kit_buffer_fill(buffer, 0));
+    pid_t stopped = pid_of(1);
+    for (int is_warm = 0; is_warm < 2; is_warm++) {
+        TUTTI_ASSERT_OK(rank_await(self));
+        tutti_test_barrier();
+        TUTTI_ASSERT_OK(tutti_comm_set_timeout(self->comm, is_warm ? 500 : 60000));
+        TUTTI_ASSERT_OK(ncclAllReduce(buffer.data, buffer.data, buffer.bytes / sizeof(float), ncclFloat,
+                                      ncclSum, self->comm, self->stream));
+    }
+    if (self->rank == 0) {
+        uint32_t last = 0;
+        sleep_us(15000);
+        kill(stopped, SIGSTOP);
+        ncclResult_t released = tutti_kit_stream_synchronize(rank_stream(self));
+        kill(stopped, SIGCONT);
+        ASSERT_KIT(released);
+        ASSERT_KIT(tutti_kit_buffer_download(
+            tutti_kit_buffer_slice(buffer, buffer.bytes - sizeof last, sizeof last), &last));
+        TUTTI_ASSERT_EQ(last, UINT32_MAX);
+    }
+    tutti_test_barrier();
+    broken_comm_end(self, ncclRemoteError);
+    ASSERT_KIT(tutti_kit_buffer_destroy(&buffer));
+}
+
 static ncclResult_t receive(const struct tutti_test_rank *rank, const struct trial *trial, int peer)
 {
     return call_await(rank, ncclRecv(trial->space.recv.data, 1, ncclInt, peer, rank->comm, rank->stream));

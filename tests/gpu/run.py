@@ -179,6 +179,7 @@ def exclusive():
             cases(f"failures-{path}", "tutti-FailureTests", chosen, TUTTI_GPU_PATH=path)
             for path in ("peer", "staged")
         ),
+        cases("stopped", "tutti-FailureTests", "Lateness.AStopInAStagedCall*"),
         Step("averages", [BUILD / "test" / "gpu_averages"], {}, rf"^{512 << 32} quotients, 0 wrong"),
         cases("gin", "rccl-UnitTestsFixtures", "GinDeviceTest.*", UT_MAX_GPUS="3"),
         cases("all-to-all", "tutti-ToolTests", "DeviceAllToAll.RunsOnGpuRanks:Examples.ExpertsOnGpuRanks"),

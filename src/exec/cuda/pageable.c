@@ -10,8 +10,8 @@
 #include "base/thread.h"
 #include "base/yield.h"
 
-/* About eight threads keep up with the bus. Each chunk costs the stream a wait. */
-enum { MOST_THREADS = 8, MOST_CHUNKS = 8 };
+/* Each chunk costs the stream a wait. */
+enum { MOST_CHUNKS = 8 };
 static const size_t PIECE_BYTES = 256 * TUTTI_KIB, LEAST_CHUNK_BYTES = TUTTI_MIB;
 static const uint64_t ALL_COPIED = UINT64_C(1) << MOST_CHUNKS;
 
@@ -27,7 +27,7 @@ struct tutti_pageable {
     tutti_fold_fn copy;
     struct order *captured;
     size_t thread_count, most_threads;
-    pthread_t threads[MOST_THREADS];
+    pthread_t threads[TUTTI_BUS_THREADS];
     atomic_bool is_abandoned;
 
     pthread_mutex_t mutex; /* for the rest */
@@ -192,7 +192,7 @@ ncclResult_t tutti_pageable_create(struct tutti_pageable **made, struct tutti_ma
     **made = (struct tutti_pageable){ mailbox,
                                       gpu_mailbox,
                                       copy,
-                                      .most_threads = tutti_min(most_threads, MOST_THREADS),
+                                      .most_threads = tutti_min(most_threads, TUTTI_BUS_THREADS),
                                       .mutex = PTHREAD_MUTEX_INITIALIZER,
                                       .changed = PTHREAD_COND_INITIALIZER };
     return ncclSuccess;

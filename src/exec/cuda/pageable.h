@@ -11,6 +11,9 @@
 /* From here on the two legs overlap, and several threads share the first. */
 #define TUTTI_PIPELINED_BYTES (2 * TUTTI_MIB)
 
+/* About this many keep up with the bus. */
+enum { TUTTI_BUS_THREADS = 8 };
+
 struct tutti_pageable_trip {
     enum tutti_direction direction;
     char *given, *pinned;

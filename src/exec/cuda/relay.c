@@ -50,8 +50,8 @@ ncclResult_t tutti_relay_create(struct tutti_cuda *cuda, const struct tutti_fold
     if (!cuda->team->remote && !cuda->team->one_process)
         cuda->staging.pinned.kind = TUTTI_SCRATCH_SHAREABLE;
     TUTTI_TRY(tutti_host_create(cuda->team, kernels, &relay->host));
-    /* The program needs cores too, and about eight keep up with the bus. */
-    size_t threads = tutti_min((size_t)cuda->team->cores.each / 2, 8);
+    /* The program needs cores too. */
+    size_t threads = tutti_min((size_t)cuda->team->cores.per_rank / 2, TUTTI_BUS_THREADS);
     TUTTI_TRY(tutti_host_add_threads(relay->host, tutti_min(threads, cuda->channels)));
     for (int track = 0; track < TRACKS; track++)
         TUTTI_TRY(tutti_stream_create(&relay->tracks[track]));

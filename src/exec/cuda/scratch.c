@@ -30,27 +30,37 @@ static void free_chunk(void *thing)
     free(chunk);
 }
 
+static bool allocate_shareable(struct tutti_chunk *chunk)
+{
+    if (tutti_heap_allocate(chunk->bytes, (void **)&chunk->base) != ncclSuccess)
+        return false;
+    tutti_heap_note_pinned(chunk->base);
+    CUresult error = tutti_driver.cuMemHostRegister(
+        chunk->base, chunk->bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+    if (error)
+        tutti_heap_free(chunk->base);
+    return !error;
+}
+
+/* Scratch that cannot be shared only costs its calls their direct route. */
 static ncclResult_t allocate(struct tutti_chunk *chunk)
 {
+    if (chunk->kind == TUTTI_SCRATCH_SHAREABLE && allocate_shareable(chunk))
+        return ncclSuccess;
+    bool is_pinned = chunk->kind != TUTTI_SCRATCH_DEVICE;
     CUdeviceptr address = 0;
     void *pinned = NULL;
-    if (chunk->kind == TUTTI_SCRATCH_SHAREABLE)
-        TUTTI_TRY(tutti_heap_allocate(chunk->bytes, &pinned));
-    CUresult error = pinned
-                         ? tutti_driver.cuMemHostRegister(pinned, chunk->bytes, CU_MEMHOSTREGISTER_DEVICEMAP)
-                     : chunk->kind == TUTTI_SCRATCH_PINNED
-                         ? tutti_driver.cuMemHostAlloc(&pinned, chunk->bytes, CU_MEMHOSTALLOC_DEVICEMAP)
-                         : tutti_driver.cuMemAlloc(&address, chunk->bytes);
-    chunk->base = pinned ? pinned : tutti_device_pointer(address);
-    if (!error)
-        return ncclSuccess;
-    if (chunk->kind == TUTTI_SCRATCH_SHAREABLE)
-        tutti_heap_free(pinned);
-    return TUTTI_FAIL(ncclUnhandledCudaError,
-                      "could not allocate %zu bytes of %s memory for staging: %s. Buffers from cudaMalloc or "
-                      "ncclMemAlloc need none",
-                      chunk->bytes, chunk->kind == TUTTI_SCRATCH_DEVICE ? "device" : "pinned",
-                      tutti_driver_describe(error));
+    CUresult error = is_pinned ? tutti_driver.cuMemHostAlloc(&pinned, chunk->bytes, CU_MEMHOSTALLOC_DEVICEMAP)
+                               : tutti_driver.cuMemAlloc(&address, chunk->bytes);
+    chunk->kind = is_pinned ? TUTTI_SCRATCH_PINNED : TUTTI_SCRATCH_DEVICE;
+    chunk->base = is_pinned ? pinned : tutti_device_pointer(address);
+    if (error)
+        return TUTTI_FAIL(
+            ncclUnhandledCudaError,
+            "could not allocate %zu bytes of %s memory for staging: %s. Buffers from cudaMalloc or "
+            "ncclMemAlloc need none",
+            chunk->bytes, is_pinned ? "pinned" : "device", tutti_driver_describe(error));
+    return ncclSuccess;
 }
 
 /* The new chunk can take all that the old one has given out, so the same call will fit next time. */

@@ -49,11 +49,10 @@ struct tutti_collective {
     struct tutti_cluster *cluster; /* takes the runner's place if the team has several machines */
     struct tutti_schedule_cache schedules;
     struct tutti_reach reach;
-    /* Of direct work: its columns if any rank's call has them, the next of those, and its schedule. */
-    struct tutti_flow direct_flow;
-    size_t column;
-    struct tutti_schedule column_schedule;
-    struct tutti_gang *gang; /* that shares it, or NULL */
+    struct tutti_flow direct_flow;         /* has columns if any rank's call does */
+    size_t column;                         /* the next of those */
+    struct tutti_schedule column_schedule; /* the call's, with rounds that end where the column does */
+    struct tutti_gang *gang;               /* that shares direct work, or NULL */
     struct tutti_ragged ragged;
     struct tutti_chain chain;
     struct tutti_roll_call roll_call;

@@ -56,6 +56,7 @@ static bool work(struct tutti_collective *collective, const struct tutti_call *c
     if (!tutti_reach_enter(&collective->reach))
         return false;
     tutti_stage_even(collective, call, true);
+    runner->scalars[call->team->rank] = collective->notes[call->team->rank].scalar; /* as peers have it */
     if (collective->gang)
         runner->packer = tutti_gang_hire(
             collective->gang,
@@ -167,9 +168,10 @@ static bool after_mapping(struct tutti_collective *collective, const struct tutt
 {
     for (int rank = 0; rank < call->team->size; rank++) {
         if (!collective->mapped[rank]) {
-            tutti_info(TUTTI_SUBSYS_SHM,
-                       "rank %d: ncclMemAlloc buffers will be staged, since rank %d cannot map them",
-                       call->team->rank, rank);
+            tutti_info(
+                TUTTI_SUBSYS_SHM,
+                "rank %d: scratch and ncclMemAlloc buffers will be staged, since rank %d cannot map them",
+                call->team->rank, rank);
             collective->reach.denied = true;
             collective->offered = false;
             return tutti_stage_data(collective, call);

@@ -67,8 +67,8 @@ static void *help(void *argument)
         for (uint64_t end_ns = tutti_now_ns() + AWAKE_NS; !gang->undrawn_bytes && tutti_now_ns() < end_ns;)
             tutti_yield();
         pthread_mutex_lock(&gang->mutex);
-        bool has_idled = !gang->left_bytes;
-        while (has_idled && !gang->undrawn_bytes && !gang->is_closing)
+        bool is_between_folds = !gang->left_bytes;
+        while (is_between_folds && !gang->undrawn_bytes && !gang->is_closing)
             pthread_cond_wait(&gang->changed, &gang->mutex);
         fold_pieces(gang);
         is_closing = gang->is_closing;

@@ -31,7 +31,7 @@ struct tutti_runner {
     size_t rounds_left, done_bytes;
     uint64_t stamp; /* the first of this round's; it runs on from one schedule of a call to the next */
     tutti_fold_fn reduce;
-    const struct tutti_packer *packer; /* the call's */
+    const struct tutti_packer *packer; /* the call's, or a gang's */
     int sources_ready;
     bool streams; /* results bypass the cache */
     int awaited_peer;
