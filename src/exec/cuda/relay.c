@@ -115,17 +115,25 @@ static void let_go(struct handover *handover)
         free(handover);
 }
 
+/* In pieces, since an abort waits for it. */
+static void spoil(const struct handover *handover, const struct output *output, char *part, size_t bytes)
+{
+    static const size_t PIECE_BYTES = 4 * TUTTI_MIB;
+    for (size_t done = 0; done < bytes && !handover->calls->team->aborted &&
+                          (output->is_scratch || !handover->relay->is_abandoned);
+         done += PIECE_BYTES)
+        memset(part + done, 0xff, tutti_min(bytes - done, PIECE_BYTES));
+}
+
 static void spoil_outputs(const struct handover *handover)
 {
-    for (size_t i = 0; i < handover->count && handover->flag && !handover->calls->team->aborted; i++) {
-        if (handover->relay->is_abandoned && !handover->outputs[i].is_scratch)
-            continue;
+    for (size_t i = 0; i < handover->count && handover->flag; i++) {
         const struct tutti_call *call = &handover->calls[i];
         struct tutti_extent whole = { 0, handover->outputs[i].bytes };
         int ranks = call->team->size;
         for (int part = 0; part < (call->extents ? ranks : 1) && call->recv; part++) {
             struct tutti_extent extent = call->extents ? call->extents[ranks + part] : whole;
-            memset((char *)call->recv + extent.offset_bytes, 0xff, extent.bytes);
+            spoil(handover, &handover->outputs[i], (char *)call->recv + extent.offset_bytes, extent.bytes);
         }
     }
 }
