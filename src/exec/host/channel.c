@@ -164,12 +164,13 @@ static uint64_t next_in_ring(const struct tutti_channels *channels, const struct
     return place == line ? lane->cursor : place;
 }
 
-/* A new page costs as much as fifty short messages. So before one, a ring that is empty may start over, and
- * its receiver looks in both places. */
+/* A new page costs as much as fifty short messages. So when one of those comes to a page, the ring forks: it
+ * starts over if it is empty by the next message. */
 static void move_cursor(const struct tutti_channels *channels, struct tutti_lane *lane, uint64_t cursor)
 {
-    lane->may_start_over =
-        (cursor ^ lane->cursor) >= PAGE_BYTES && (cursor & (channels->ring_bytes - 1)) >= LEAST_LAP_BYTES;
+    lane->is_at_fork = (cursor ^ lane->cursor) >= PAGE_BYTES &&
+                       cursor - lane->cursor <= TUTTI_LINE_BYTES + POLLED_BYTES &&
+                       (cursor & (channels->ring_bytes - 1)) >= LEAST_LAP_BYTES;
     lane->cursor = cursor;
 }
 
@@ -230,7 +231,7 @@ static char *claim(const struct tutti_channels *channels, struct tutti_channel *
     struct tutti_lane *lane = &channel->out;
     if (lane->baton != NO_BATON)
         return channel->batons[lane->baton] + baton_offset(channels, lane->done_bytes);
-    if (TUTTI_UNLIKELY(lane->may_start_over) && !lane->done_bytes && payload_bytes <= POLLED_BYTES &&
+    if (TUTTI_UNLIKELY(lane->is_at_fork) &&
         atomic_load_explicit(&lane->report->messages, memory_order_acquire) == lane->messages)
         lane->cursor = lane->known_report = next_lap(channels, lane);
     uint64_t start = next_in_ring(channels, lane), end = record_end(channels, start, payload_bytes);
@@ -253,6 +254,7 @@ enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer,
 
     for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {
         size_t bytes = next_payload_bytes(channels, lane, message_bytes);
+        bool was_at_fork = lane->is_at_fork;
         char *record = claim(channels, channel, bytes);
         if (!record)
             return progress;
@@ -262,6 +264,8 @@ enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer,
                               bytes, channels->copy, channels->packer);
         ((struct header *)record)->label = label;
         tutti_stamp_post(record, lane->stamp);
+        if (TUTTI_UNLIKELY(was_at_fork) && lane->baton == NO_BATON)
+            atomic_store_explicit(&lane->report->past_fork, lane->messages + 1, memory_order_release);
         if (lane->baton == NO_BATON)
             tutti_ring_claim_ahead(record, record_end(channels, 0, bytes), 0);
         tutti_doorbell_ring(channels->team, lane->peers_ring);
@@ -282,6 +286,17 @@ enum tutti_progress tutti_channels_send(struct tutti_channels *channels, const s
 
 /* ---- Receiving ---- */
 
+/* Returns whether the way is known. Until then the next place may be no header's, since a sender that has
+ * started over can fill the whole ring. */
+static bool follow_fork(const struct tutti_channels *channels, struct tutti_lane *lane)
+{
+    bool is_past = atomic_load_explicit(&lane->report->past_fork, memory_order_acquire) > lane->messages;
+    if (!tutti_stamp_is(lane->ring, lane->stamp))
+        return is_past;
+    move_cursor(channels, lane, next_lap(channels, lane));
+    return true;
+}
+
 /* The next fragment, or NULL if it has not come. The first one settles where the rest travel. */
 TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutti_channel *channel,
                               size_t payload_bytes)
@@ -294,8 +309,8 @@ TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutt
         for (lane->baton = TUTTI_BATONS - 1; lane->baton != NO_BATON; lane->baton--)
             if (tutti_stamp_is(channel->batons[lane->baton], lane->stamp))
                 return channel->batons[lane->baton];
-        if (TUTTI_UNLIKELY(lane->may_start_over) && tutti_stamp_is(lane->ring, lane->stamp))
-            move_cursor(channels, lane, next_lap(channels, lane));
+        if (TUTTI_UNLIKELY(lane->is_at_fork) && !follow_fork(channels, lane))
+            return NULL;
     }
     const char *record = lane->baton == NO_BATON
                              ? in_ring(channels, lane, next_in_ring(channels, lane))

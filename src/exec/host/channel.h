@@ -12,9 +12,10 @@
 
 enum { TUTTI_BATONS = 2 };
 
-/* The receiver's. A sender reads it only when it has to. */
+/* The receiver's, but for `past_fork`. The other end reads it only when it has to. */
 struct tutti_lane_report {
-    _Atomic uint64_t cursor; /* now and then */
+    _Atomic uint64_t cursor;    /* now and then */
+    _Atomic uint64_t past_fork; /* how many messages had begun when the sender last left one */
     _Alignas(TUTTI_LINE_BYTES) _Atomic uint64_t messages;
     _Atomic uint64_t fetches; /* of pieces of loans */
 };
@@ -28,7 +29,7 @@ struct tutti_lane {
     uint64_t stamp;        /* of the next fragment */
     uint64_t messages;     /* that are done at this end */
     uint32_t peers_ring;   /* on the doorbell */
-    bool may_start_over;   /* with the next message */
+    bool is_at_fork;       /* the ring may start over with its next message */
     /* The message under way. */
     size_t done_bytes;
     int baton; /* that it travels in, or -1 */
