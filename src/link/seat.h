@@ -30,8 +30,8 @@ static inline bool tutti_member_shares_gpu(const struct tutti_member *one, const
 }
 
 /* Empty calls never wait, so a rank can make any number ahead of its peers. A run of them takes at most two
- * entries of its history, which therefore covers a third as many other calls. */
-enum { TUTTI_HISTORY_ENTRIES = 512, TUTTI_HISTORY_CALLS = TUTTI_HISTORY_ENTRIES / 3 };
+ * entries of its history, and any other call takes one. */
+enum { TUTTI_HISTORY_ENTRIES = 512 };
 
 /* A signature that other ranks read while it may change. */
 struct tutti_posted_call {

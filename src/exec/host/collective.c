@@ -1,6 +1,7 @@
 #include "exec/host/collective.h"
 
 #include "exec/host/stages.h"
+#include "link/history.h"
 #include "plan/tour.h"
 
 /* From here on, working directly on the buffers saves more than the two extra waits cost, and an exchange of
@@ -303,6 +304,16 @@ static bool start_first_stage(struct tutti_collective *collective, const struct 
     return true;
 }
 
+static enum tutti_progress pass_empty_call(struct tutti_collective *collective)
+{
+    const struct tutti_team *team = collective->runner.team;
+    struct tutti_past_call latest;
+    tutti_history_recall(team, team->rank, 0, &latest);
+    if (!collective->cluster && latest.number == tutti_history_length(team, team->rank))
+        tutti_runner_keep_pace(&collective->runner, false);
+    return TUTTI_DONE;
+}
+
 enum tutti_progress tutti_collective_start(struct tutti_collective *collective, const struct tutti_call *call,
                                            int spins)
 {
@@ -319,7 +330,7 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
         return tutti_runner_advance(&collective->runner, spins);
     }
     if (tutti_signature_is_empty(signature))
-        return TUTTI_DONE;
+        return pass_empty_call(collective);
     if (tutti_shape_of(signature.kind).form == TUTTI_FORM_RAGGED && !collective->cluster)
         return tutti_stage_ragged(collective, call) ? advance_ragged(collective, call, spins) : TUTTI_FAILED;
     return start_first_stage(collective, call, large) ? tutti_collective_advance(collective, call, spins)

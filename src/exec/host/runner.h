@@ -13,8 +13,9 @@ struct tutti_outbox_report {
     _Atomic uint64_t rounds;
 };
 
-/* Keeps a rank that only sends within the calls that its peers can still look up in its history. */
-enum { TUTTI_OUTBOX_ROUNDS_AHEAD = TUTTI_HISTORY_CALLS - 4, TUTTI_OUTBOX_REPORT_ROUNDS = 32 };
+/* Keeps a rank that only sends within the calls that its peers can still look up in its history. Each entry
+ * of that counts as a round or more, unless its call waits for all. */
+enum { TUTTI_OUTBOX_ROUNDS_AHEAD = TUTTI_HISTORY_ENTRIES - 12, TUTTI_OUTBOX_REPORT_ROUNDS = 32 };
 
 /* Every rank takes part in every round, so all count alike and one cursor serves all outboxes. */
 struct tutti_outbox {
@@ -70,8 +71,8 @@ static inline void tutti_runner_start(struct tutti_runner *runner, const struct 
     runner->bases[TUTTI_BASE_OWN + TUTTI_BUFFER_BIAS] = (char *)bias;
 }
 
-/* Counts an outbox round for data that flows one way by other means. Returns false while this rank is too far
- * ahead. */
+/* Counts an outbox round for an empty call, or for data that flows one way by other means. Returns false
+ * while this rank is too far ahead. */
 bool tutti_runner_keep_pace(struct tutti_runner *runner, bool only_sends);
 
 /* Polls a missing stamp `spins` more times before it gives up. The caller rings the doorbell, unless it was
