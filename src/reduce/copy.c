@@ -107,7 +107,7 @@ static __attribute__((noinline)) void copy_long(const struct tutti_fold *fold)
         rest.dest_count--;
         rest.posts = false;
     }
-    if (rest.dest_count)
+    if (rest.dest_count > 1 || (rest.dest_count && rest.dests[0] != rest.sources[0]))
         tutti_fold_split(&rest, copy_strips, copy_pieces, STRIP_BYTES, 1);
 }
 
