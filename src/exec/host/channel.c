@@ -92,8 +92,8 @@ static char *lane_init(struct tutti_lane *lane, const struct tutti_channels *cha
     return lane->ring + channels->ring_bytes;
 }
 
-/* A receiver has time to spare for stores that bypass the cache, and they leave it to the sender. So only
- * what fits a core's own is sure to be better off there. */
+/* A send's receiver has time to spare for stores that bypass the cache, and they leave it to the sender. So
+ * only what fits a core's own is sure to be better off there. */
 static size_t cached_by_receiver(size_t cached_bytes)
 {
     return tutti_min(cached_bytes, tutti_max(cached_bytes / 4, 2 * TUTTI_CORE_CACHE_BYTES));
@@ -114,7 +114,7 @@ bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *tea
                                     capacity / TUTTI_RING_RECORD_SHARE - TUTTI_LINE_BYTES),
         .shares_lines = is_for_collectives,
         .blocks = 2,
-        .cached_bytes = cached_by_receiver(cached_bytes),
+        .cached_bytes = is_for_collectives ? cached_bytes : cached_by_receiver(cached_bytes),
     };
     if (!TUTTI_ARENA_ZEROS(&team->arena, channels->peers, team->size))
         return false;
