@@ -140,16 +140,21 @@ static size_t fragment_bytes(const struct tutti_channels *channels, size_t messa
     return message_bytes <= channels->baton_bytes ? channels->short_fragment_bytes : channels->fragment_bytes;
 }
 
-static size_t next_payload_bytes(const struct tutti_channels *channels, const struct tutti_lane *lane,
-                                 size_t message_bytes)
+/* A tiny message is one fragment, and the code that is compiled for it knows that. */
+TUTTI_INLINE struct tutti_extent next_fragment(const struct tutti_channels *channels,
+                                               const struct tutti_lane *lane, size_t message_bytes,
+                                               bool is_tiny)
 {
-    return tutti_min(message_bytes - lane->done_bytes, fragment_bytes(channels, message_bytes));
+    size_t done_bytes = lane->done_bytes;
+    return is_tiny ? (struct tutti_extent){ 0, message_bytes }
+                   : (struct tutti_extent){ done_bytes, tutti_min(message_bytes - done_bytes,
+                                                                  fragment_bytes(channels, message_bytes)) };
 }
 
 /* In a baton the fragments lie end to end, each but the last with a line for its header. */
-static size_t baton_offset(const struct tutti_channels *channels, size_t done_bytes)
+TUTTI_INLINE size_t baton_offset(const struct tutti_channels *channels, size_t done_bytes)
 {
-    if (done_bytes < channels->short_fragment_bytes)
+    if (done_bytes < TUTTI_LINE_BYTES || done_bytes < channels->short_fragment_bytes)
         return done_bytes;
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a fragment has at least a line */
     return done_bytes + done_bytes / channels->short_fragment_bytes * TUTTI_LINE_BYTES;
@@ -185,15 +190,13 @@ static char *in_ring(const struct tutti_channels *channels, const struct tutti_l
 }
 
 /* Returns whether the message is complete. */
-static bool count_fragment(struct tutti_lane *lane, size_t payload_bytes, size_t message_bytes)
+TUTTI_INLINE bool count_fragment(struct tutti_lane *lane, struct tutti_extent fragment, size_t message_bytes)
 {
+    bool is_last = fragment.offset_bytes + fragment.bytes == message_bytes;
     lane->stamp++;
-    lane->done_bytes += payload_bytes;
-    if (lane->done_bytes < message_bytes)
-        return false;
-    lane->done_bytes = 0;
-    lane->messages++;
-    return true;
+    lane->done_bytes = is_last ? 0 : fragment.offset_bytes + fragment.bytes;
+    lane->messages += is_last;
+    return is_last;
 }
 
 /* ---- Sending ---- */
@@ -211,8 +214,12 @@ static bool grant(struct tutti_channels *channels, size_t *granted_bytes, size_t
     return true;
 }
 
-static int take_baton(struct tutti_channels *channels, struct tutti_channel *channel, size_t message_bytes)
+TUTTI_INLINE int take_baton(struct tutti_channels *channels, struct tutti_channel *channel,
+                            size_t message_bytes)
 {
+    if (!atomic_load_explicit(&channel->holds[0], memory_order_relaxed) &&
+        !atomic_load_explicit(&channel->holds[1], memory_order_relaxed))
+        return NO_BATON;
     size_t bytes = baton_offset(channels, message_bytes) + TUTTI_LINE_BYTES;
     int baton = atomic_load_explicit(&channel->warmest, memory_order_relaxed);
     for (int tries = 0; tries < TUTTI_BATONS; tries++, baton = !baton) {
@@ -225,12 +232,10 @@ static int take_baton(struct tutti_channels *channels, struct tutti_channel *cha
     return NO_BATON;
 }
 
-/* Where the next fragment goes, or NULL while the ring is full. */
-static char *claim(const struct tutti_channels *channels, struct tutti_channel *channel, size_t payload_bytes)
+/* Where the next fragment goes, or NULL while it is full. */
+TUTTI_INLINE char *claim_in_ring(const struct tutti_channels *channels, struct tutti_lane *lane,
+                                 size_t payload_bytes)
 {
-    struct tutti_lane *lane = &channel->out;
-    if (lane->baton != NO_BATON)
-        return channel->batons[lane->baton] + baton_offset(channels, lane->done_bytes);
     if (TUTTI_UNLIKELY(lane->is_at_fork) &&
         atomic_load_explicit(&lane->report->messages, memory_order_acquire) == lane->messages)
         lane->cursor = lane->known_report = next_lap(channels, lane);
@@ -244,36 +249,53 @@ static char *claim(const struct tutti_channels *channels, struct tutti_channel *
     return in_ring(channels, lane, start);
 }
 
-enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer, const char *from,
-                                      size_t message_bytes, uint64_t label)
+TUTTI_INLINE enum tutti_progress put(struct tutti_channels *channels, int peer, const char *from,
+                                     size_t message_bytes, uint64_t label, bool is_tiny)
 {
     struct tutti_channel *channel = &channels->peers[peer];
     struct tutti_lane *lane = &channel->out;
-    if (lane->done_bytes == 0)
-        lane->baton = take_baton(channels, channel, message_bytes);
+    int baton = is_tiny || lane->done_bytes == 0 ? take_baton(channels, channel, message_bytes) : lane->baton;
+    lane->baton = baton;
 
     for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {
-        size_t bytes = next_payload_bytes(channels, lane, message_bytes);
-        bool was_at_fork = lane->is_at_fork;
-        char *record = claim(channels, channel, bytes);
+        struct tutti_extent fragment = next_fragment(channels, lane, message_bytes, is_tiny);
+        bool leaves_fork = baton == NO_BATON && lane->is_at_fork;
+        char *record = baton == NO_BATON
+                           ? claim_in_ring(channels, lane, fragment.bytes)
+                           : channel->batons[baton] + baton_offset(channels, fragment.offset_bytes);
         if (!record)
             return progress;
-        if (bytes)
-            tutti_poster_copy(lane->baton == NO_BATON ? &channel->ring_poster : &channel->baton_poster,
-                              record + payload_offset((uintptr_t)record, bytes), from + lane->done_bytes,
-                              bytes, channels->copy, channels->packer);
+        if (fragment.bytes)
+            tutti_poster_copy(baton == NO_BATON ? &channel->ring_poster : &channel->baton_poster,
+                              record + payload_offset((uintptr_t)record, fragment.bytes),
+                              from + fragment.offset_bytes, fragment.bytes, channels->copy,
+                              is_tiny ? NULL : channels->packer);
         ((struct header *)record)->label = label;
         tutti_stamp_post(record, lane->stamp);
-        if (TUTTI_UNLIKELY(was_at_fork) && lane->baton == NO_BATON)
+        if (TUTTI_UNLIKELY(leaves_fork))
             atomic_store_explicit(&lane->report->past_fork, lane->messages + 1, memory_order_release);
-        if (lane->baton == NO_BATON)
-            tutti_ring_claim_ahead(record, record_end(channels, 0, bytes), 0);
+        if (baton == NO_BATON)
+            tutti_ring_claim_ahead(record, record_end(channels, 0, fragment.bytes), 0);
         tutti_doorbell_ring(channels->team, lane->peers_ring);
-        if (count_fragment(lane, bytes, message_bytes))
+        if (count_fragment(lane, fragment, message_bytes))
             return TUTTI_DONE;
         if (tutti_team_is_interrupted(channels->team))
             return TUTTI_FAILED;
     }
+}
+
+__attribute__((noinline)) static enum tutti_progress
+put_any(struct tutti_channels *channels, int peer, const char *from, size_t message_bytes, uint64_t label)
+{
+    return put(channels, peer, from, message_bytes, label, false);
+}
+
+enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer, const char *from,
+                                      size_t message_bytes, uint64_t label)
+{
+    return tutti_is_tiny(message_bytes, channels->packer)
+               ? put(channels, peer, from, message_bytes, label, true)
+               : put_any(channels, peer, from, message_bytes, label);
 }
 
 enum tutti_progress tutti_channels_send(struct tutti_channels *channels, const struct tutti_call *call)
@@ -299,27 +321,29 @@ static bool follow_fork(const struct tutti_channels *channels, struct tutti_lane
 
 /* The next fragment, or NULL if it has not come. The first one settles where the rest travel. */
 TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutti_channel *channel,
-                              size_t payload_bytes)
+                              struct tutti_extent fragment)
 {
     struct tutti_lane *lane = &channel->in;
-    if (lane->done_bytes == 0) {
-        if (channel->crossing && payload_bytes <= POLLED_BYTES &&
-            payload_offset(0, payload_bytes) == TUTTI_LINE_BYTES)
-            tutti_poll_payload(channel->crossing + TUTTI_LINE_BYTES, payload_bytes + TUTTI_LINE_BYTES - 1);
-        for (lane->baton = TUTTI_BATONS - 1; lane->baton != NO_BATON; lane->baton--)
-            if (tutti_stamp_is(channel->batons[lane->baton], lane->stamp))
-                return channel->batons[lane->baton];
+    int baton = lane->baton;
+    if (fragment.offset_bytes == 0) {
+        if (fragment.bytes <= POLLED_BYTES && payload_offset(0, fragment.bytes) == TUTTI_LINE_BYTES &&
+            channel->crossing)
+            tutti_poll_payload(channel->crossing + TUTTI_LINE_BYTES, fragment.bytes + TUTTI_LINE_BYTES - 1);
+        for (baton = TUTTI_BATONS - 1; baton != NO_BATON; baton--)
+            if (tutti_stamp_is(channel->batons[baton], lane->stamp))
+                return channel->batons[lane->baton = baton];
+        lane->baton = NO_BATON;
         if (TUTTI_UNLIKELY(lane->is_at_fork) && !follow_fork(channels, lane))
             return NULL;
     }
-    const char *record = lane->baton == NO_BATON
+    const char *record = baton == NO_BATON
                              ? in_ring(channels, lane, next_in_ring(channels, lane))
-                             : channel->batons[lane->baton] + baton_offset(channels, lane->done_bytes);
+                             : channel->batons[baton] + baton_offset(channels, fragment.offset_bytes);
     return tutti_stamp_is(record, lane->stamp) ? record : NULL;
 }
 
-static void release_from_ring(const struct tutti_channels *channels, struct tutti_lane *lane,
-                              size_t payload_bytes)
+TUTTI_INLINE void release_from_ring(const struct tutti_channels *channels, struct tutti_lane *lane,
+                                    size_t payload_bytes)
 {
     move_cursor(channels, lane, record_end(channels, next_in_ring(channels, lane), payload_bytes));
     if (tutti_ring_report_is_due(lane->cursor, lane->known_report, channels->ring_bytes)) {
@@ -342,15 +366,16 @@ enum tutti_progress tutti_message_refuse(struct tutti_team *team, struct tutti_s
     return TUTTI_FAILED;
 }
 
-enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer, char *to,
-                                       size_t message_bytes, size_t limit, uint64_t *label, int spins)
+TUTTI_INLINE enum tutti_progress take(struct tutti_channels *channels, int peer, char *to,
+                                      size_t message_bytes, size_t limit, uint64_t *label, int spins,
+                                      bool is_tiny)
 {
     struct tutti_channel *channel = &channels->peers[peer];
     struct tutti_lane *lane = &channel->in;
     for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {
-        size_t bytes = next_payload_bytes(channels, lane, message_bytes);
+        struct tutti_extent fragment = next_fragment(channels, lane, message_bytes, is_tiny);
         const char *record;
-        for (int left = spins; !(record = find(channels, channel, bytes)); tutti_cpu_relax())
+        for (int left = spins; !(record = find(channels, channel, fragment)); tutti_cpu_relax())
             if (left-- == 0)
                 return progress;
         if (TUTTI_UNLIKELY(((const struct header *)record)->label != *label)) {
@@ -358,14 +383,15 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
             return TUTTI_FAILED;
         }
 
-        if (TUTTI_UNLIKELY(lane->done_bytes + bytes > limit))
+        if (TUTTI_UNLIKELY(fragment.offset_bytes + fragment.bytes > limit))
             return progress;
-        if (bytes)
-            tutti_channels_deliver(channels, to + lane->done_bytes,
-                                   record + payload_offset((uintptr_t)record, bytes), bytes, message_bytes);
+        const char *payload = record + payload_offset((uintptr_t)record, fragment.bytes);
+        if (fragment.bytes && !(is_tiny && tutti_copy_if_tiny(to, payload, fragment.bytes, NULL)))
+            tutti_channels_deliver(channels, to + fragment.offset_bytes, payload, fragment.bytes,
+                                   message_bytes);
         if (lane->baton == NO_BATON)
-            release_from_ring(channels, lane, bytes);
-        if (count_fragment(lane, bytes, message_bytes))
+            release_from_ring(channels, lane, fragment.bytes);
+        if (count_fragment(lane, fragment, message_bytes))
             break;
         if (tutti_team_is_interrupted(channels->team))
             return TUTTI_FAILED;
@@ -380,6 +406,21 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
         atomic_store_explicit(&channel->holds[lane->baton], true, memory_order_release);
     }
     return TUTTI_DONE;
+}
+
+__attribute__((noinline)) static enum tutti_progress take_any(struct tutti_channels *channels, int peer,
+                                                              char *to, size_t message_bytes, size_t limit,
+                                                              uint64_t *label, int spins)
+{
+    return take(channels, peer, to, message_bytes, limit, label, spins, false);
+}
+
+enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer, char *to,
+                                       size_t message_bytes, size_t limit, uint64_t *label, int spins)
+{
+    return tutti_is_tiny(message_bytes, channels->packer)
+               ? take(channels, peer, to, message_bytes, limit, label, spins, true)
+               : take_any(channels, peer, to, message_bytes, limit, label, spins);
 }
 
 enum tutti_progress tutti_channels_recv(struct tutti_channels *channels, const struct tutti_call *call,

@@ -212,6 +212,21 @@ TUTTI_INLINE enum tutti_progress advance_ragged(struct tutti_collective *collect
                : TUTTI_STUCK;
 }
 
+static enum tutti_progress start_ragged_here(struct tutti_collective *collective,
+                                             const struct tutti_call *call, int spins)
+{
+    struct tutti_runner *runner = &collective->runner;
+    bool only_sends = (call->signature.kind == TUTTI_SCATTER_V) == (call->signature.root == call->team->rank);
+    if (call->signature.kind != TUTTI_ALL_TO_ALL_V && !tutti_runner_keep_pace(runner, only_sends))
+        return tutti_stage_ragged(collective, call) ? TUTTI_STUCK : TUTTI_FAILED;
+    collective->stage = TUTTI_STAGE_RAGGED;
+    collective->is_paced = true;
+    enum tutti_progress progress = tutti_ragged_try(&collective->ragged, call, runner->stamp);
+    return progress == TUTTI_MOVED ? tutti_max(progress, tutti_ragged_advance(&collective->ragged, call,
+                                                                              spins, &runner->awaited_peer))
+                                   : progress;
+}
+
 /* ---- Between machines ---- */
 
 /* Returns false if the team has failed. */
@@ -323,6 +338,9 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
     collective->runner.packer = call->packer;
     collective->offered = false;
 
+    if (call->extents && tutti_shape_of(signature.kind).form == TUTTI_FORM_RAGGED && !collective->cluster)
+        return start_ragged_here(collective, call, spins);
+
     bool large = tutti_widest_bytes(signature, team->size) >= collective->direct_bytes;
     if (TUTTI_LIKELY(signature.count && !large && !call->flow && !call->extents)) {
         start_data(collective, call, tutti_schedule_cache_get(&collective->schedules, signature, false),
@@ -331,8 +349,6 @@ enum tutti_progress tutti_collective_start(struct tutti_collective *collective, 
     }
     if (tutti_signature_is_empty(signature))
         return pass_empty_call(collective);
-    if (tutti_shape_of(signature.kind).form == TUTTI_FORM_RAGGED && !collective->cluster)
-        return tutti_stage_ragged(collective, call) ? advance_ragged(collective, call, spins) : TUTTI_FAILED;
     return start_first_stage(collective, call, large) ? tutti_collective_advance(collective, call, spins)
                                                       : TUTTI_FAILED;
 }

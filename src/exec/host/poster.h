@@ -31,10 +31,15 @@ TUTTI_INLINE void tutti_fold_run(const struct tutti_fold *fold, tutti_fold_fn ke
 }
 
 /* A copy of less than a line takes less time than describing it to a kernel. */
+TUTTI_INLINE bool tutti_is_tiny(size_t bytes, const struct tutti_packer *packer)
+{
+    return bytes < TUTTI_LINE_BYTES && !packer;
+}
+
 TUTTI_INLINE bool tutti_copy_if_tiny(void *to, const void *from, size_t bytes,
                                      const struct tutti_packer *packer)
 {
-    bool is_tiny = bytes < TUTTI_LINE_BYTES && !packer;
+    bool is_tiny = tutti_is_tiny(bytes, packer);
     if (TUTTI_LIKELY(is_tiny))
         memcpy(to, from, bytes);
     return is_tiny;

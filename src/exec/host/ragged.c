@@ -20,23 +20,39 @@ static char *block_at(const void *buffer, struct tutti_extent extent)
     return extent.bytes ? (char *)buffer + extent.offset_bytes : NULL;
 }
 
-/* Lists the peers on one side of this rank's blocks. It has none unless it is on the other side itself.
- * Ranks start with different peers, so that they don't all queue for the same one. */
-TUTTI_INLINE int list_peers(const struct tutti_call *call, enum tutti_side own, enum tutti_side theirs,
-                            int step, int *peers)
+/* Returns whether the block is tiny, and has been sent or received at once. */
+TUTTI_INLINE bool try_block(struct tutti_courier *courier, const struct tutti_call *call, int peer,
+                            bool sends)
+{
+    struct tutti_extent block = call->extents[sends ? peer : call->team->size + peer];
+    uint64_t label = courier->stamp + block.bytes;
+    return tutti_is_tiny(block.bytes, call->packer) &&
+           (sends
+                ? tutti_channel_put(&courier->channels, peer, block_at(call->send, block), block.bytes, label)
+                : tutti_channel_take(&courier->channels, peer, block_at(call->recv, block), block.bytes,
+                                     SIZE_MAX, &label, 0)) == TUTTI_DONE;
+}
+
+/* Lists the peers on one side of this rank's blocks, but for those that it `tries` with success. It has none
+ * unless it is on the other side itself. Ranks start with different peers, so that they don't all queue for
+ * the same one. */
+TUTTI_INLINE int list_peers(struct tutti_ragged *ragged, const struct tutti_call *call,
+                            struct tutti_shape shape, bool sends, bool tries)
 {
     int rank = call->team->rank, ranks = call->team->size, root = call->signature.root;
-    if (own == TUTTI_SIDE_ROOT && rank != root)
+    int *peers = sends ? ragged->puts : ragged->takes, count = 0;
+    if ((sends ? shape.sources : shape.dests) == TUTTI_SIDE_ROOT && rank != root)
         return 0;
-    if (theirs == TUTTI_SIDE_ROOT) {
+    if ((sends ? shape.dests : shape.sources) == TUTTI_SIDE_ROOT) {
         peers[0] = root;
-        return rank != root;
+        return rank != root && !(tries && try_block(&ragged->courier, call, root, sends));
     }
     for (int i = 0, peer = rank; i < ranks - 1; i++) {
-        peer += step;
-        peers[i] = peer = peer < 0 ? ranks - 1 : peer == ranks ? 0 : peer;
+        peer = sends ? (peer + 1 == ranks ? 0 : peer + 1) : (peer ? peer : ranks) - 1;
+        if (!(tries && try_block(&ragged->courier, call, peer, sends)))
+            peers[count++] = peer;
     }
-    return ranks - 1;
+    return count;
 }
 
 /* One buffer's, with `blocks` in it. A single block is for the root, or from it. */
@@ -73,23 +89,46 @@ static void plan_loans(struct tutti_ragged *ragged, const struct tutti_call *cal
             ragged->debts[ragged->puts[i]].loan.state = TUTTI_LOAN_TO_OFFER;
 }
 
-bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *call, uint64_t stamp)
+TUTTI_INLINE enum tutti_progress start(struct tutti_ragged *ragged, const struct tutti_call *call,
+                                       uint64_t stamp, struct tutti_shape shape, bool tries)
 {
-    call = call->extents ? call : write_out(ragged, call);
     int rank = call->team->rank, ranks = call->team->size;
-    struct tutti_shape shape = tutti_shape_of(call->signature.kind);
+    struct tutti_extent sent = call->extents[rank], received = call->extents[ranks + rank];
+    tutti_courier_begin_call(&ragged->courier, call, stamp, 0);
+    if (TUTTI_UNLIKELY(sent.bytes != received.bytes))
+        return tutti_courier_refuse(&ragged->courier, call, rank, stamp + sent.bytes);
+    ragged->put_count = list_peers(ragged, call, shape, true, tries);
+    char *own_place = block_at(call->recv, received), *own_block = block_at(call->send, sent);
+    bool has_own = own_place == own_block ||
+                   (tries && tutti_copy_if_tiny(own_place, own_block, sent.bytes, call->packer));
+    ragged->take_count = list_peers(ragged, call, shape, false, tries && tutti_shape_has_root(shape));
+    if (tries && has_own && !ragged->put_count && !ragged->take_count)
+        return TUTTI_DONE;
+    ragged->own_done_bytes = has_own ? sent.bytes : 0;
     ragged->detoured = -1;
-    ragged->put_count = list_peers(call, shape.sources, shape.dests, 1, ragged->puts);
-    ragged->take_count = list_peers(call, shape.dests, shape.sources, -1, ragged->takes);
-    tutti_courier_begin_call(&ragged->courier, call, stamp, ragged->put_count + ragged->take_count);
+    ragged->courier.channels.blocks += (size_t)(ragged->put_count + ragged->take_count);
     if (shape.sources == TUTTI_SIDE_ROOT && ragged->put_count)
         plan_loans(ragged, call);
-    struct tutti_extent sent = call->extents[rank], received = call->extents[ranks + rank];
-    ragged->own_done_bytes = block_at(call->send, sent) == block_at(call->recv, received) ? sent.bytes : 0;
-    if (sent.bytes == received.bytes)
-        return true;
-    tutti_courier_refuse(&ragged->courier, call, rank, stamp + sent.bytes);
-    return false;
+    return TUTTI_MOVED;
+}
+
+bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *call, uint64_t stamp)
+{
+    return start(ragged, call->extents ? call : write_out(ragged, call), stamp,
+                 tutti_shape_of(call->signature.kind), false) != TUTTI_FAILED;
+}
+
+enum tutti_progress tutti_ragged_try(struct tutti_ragged *ragged, const struct tutti_call *call,
+                                     uint64_t stamp)
+{
+    switch (call->signature.kind) {
+    case TUTTI_SCATTER_V:
+        return start(ragged, call, stamp, tutti_shape_of(TUTTI_SCATTER_V), true);
+    case TUTTI_GATHER_V:
+        return start(ragged, call, stamp, tutti_shape_of(TUTTI_GATHER_V), true);
+    default:
+        return start(ragged, call, stamp, tutti_shape_of(TUTTI_ALL_TO_ALL_V), true);
+    }
 }
 
 static int keep_untoured(const struct tutti_call *call, const struct tutti_extent *side, size_t short_bytes,

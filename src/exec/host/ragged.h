@@ -29,6 +29,10 @@ bool tutti_ragged_init(struct tutti_ragged *ragged, struct tutti_team *team, cha
 
 /* Returns false if the team has failed. */
 bool tutti_ragged_start(struct tutti_ragged *ragged, const struct tutti_call *call, uint64_t stamp);
+/* In its place for an uneven call on one machine that need not wait to begin. It also moves what tiny blocks
+ * it can. */
+enum tutti_progress tutti_ragged_try(struct tutti_ragged *ragged, const struct tutti_call *call,
+                                     uint64_t stamp);
 /* After the start of an all-to-all whose tour has checked all lengths, and delivered the short pairs. */
 void tutti_ragged_skip_toured(struct tutti_ragged *ragged, const struct tutti_call *call, size_t short_bytes);
 enum tutti_progress tutti_ragged_advance(struct tutti_ragged *ragged, const struct tutti_call *call,
