@@ -8,6 +8,7 @@
 #ifndef TUTTI_MPI_OPERATION_H
 #define TUTTI_MPI_OPERATION_H
 
+#include "api/uneven.h"
 #include "mpi/mirror.h"
 #include "mpi/packer.h"
 #include "mpi/report.h"
@@ -203,41 +204,43 @@ TUTTI_INLINE ncclResult_t tutti_mpi_load(struct tutti_mpi_operation *operation, 
     return ncclSuccess;
 }
 
-TUTTI_INLINE ncclResult_t tutti_mpi_issue_uneven(struct tutti_mpi_operation *operation, enum tutti_kind kind,
-                                                 ncclComm_t comm, cudaStream_t stream)
+TUTTI_INLINE ncclResult_t tutti_mpi_issue_listed_reduction(const struct tutti_mpi_operation *operation,
+                                                           ncclComm_t comm, cudaStream_t stream)
+{
+    const struct tutti_mpi_side *recv = &operation->call.recv;
+    size_t counts[TUTTI_MAX_RANKS];
+    for (int rank = 0; rank < comm->team.size; rank++)
+        counts[rank] = (size_t)tutti_mpi_block(recv, rank).count;
+    return tutti_reduce_scatter_v(operation->input.data, operation->output.data, counts,
+                                  tutti_mpi_type_find(recv->type)->number, operation->op, comm, stream);
+}
+
+TUTTI_INLINE ncclResult_t tutti_mpi_issue_uneven(const struct tutti_mpi_operation *operation,
+                                                 enum tutti_kind kind, const char *function, ncclComm_t comm,
+                                                 cudaStream_t stream)
 {
     const struct tutti_mpi_view *input = &operation->input, *output = &operation->output;
-    const struct tutti_mpi_call *call = &operation->call;
-    int ranks = comm->team.size, root = call->root;
-    size_t lengths[2][TUTTI_MAX_RANKS], places[2][TUTTI_MAX_RANKS];
-    if (kind == TUTTI_REDUCE_SCATTER_V) {
-        for (int rank = 0; rank < ranks; rank++)
-            lengths[0][rank] = (size_t)tutti_mpi_block(&call->recv, rank).count;
-        return tutti_reduce_scatter_v(input->data, output->data, lengths[0],
-                                      tutti_mpi_type_find(call->recv.type)->number, operation->op, comm,
-                                      stream);
-    }
     struct tutti_shape shape = tutti_shape_of(kind);
-    bool has_blocks = !tutti_shape_has_root(shape) || comm->team.rank == root;
-    if (has_blocks && shape.dests == TUTTI_SIDE_EACH)
-        tutti_mpi_view_describe(input, ranks, lengths[0], places[0]);
-    if (has_blocks && shape.sources == TUTTI_SIDE_EACH)
-        tutti_mpi_view_describe(output, ranks, lengths[1], places[1]);
-    switch (kind) {
-    case TUTTI_GATHER_V:
-        return tutti_gather_v(input->data, input->bytes, output->data, lengths[1], places[1], ncclChar, root,
-                              comm, stream);
-    case TUTTI_SCATTER_V:
-        if (has_blocks && call->recv.buffer == MPI_IN_PLACE)
-            lengths[0][root] = 0;
-        return tutti_scatter_v(input->data, lengths[0], places[0], output->data, output->bytes, ncclChar,
-                               root, comm, stream);
-    case TUTTI_ALL_GATHER_V:
-        return tutti_all_gather_v(input->data, output->data, lengths[1], places[1], ncclChar, comm, stream);
-    default:
-        return ncclAlltoAllv(input->data, lengths[0], places[0], output->data, lengths[1], places[1],
-                             ncclChar, comm, stream);
-    }
+    int ranks = comm->team.size, root = tutti_shape_has_root(shape) ? operation->call.root : 0;
+    int peer = tutti_shape_has_root(shape) ? root : comm->team.rank;
+    bool has_blocks = peer == comm->team.rank,
+         keeps_own = kind == TUTTI_SCATTER_V && operation->call.recv.buffer == MPI_IN_PLACE;
+    struct tutti_extent extents[2 * TUTTI_MAX_RANKS];
+    struct tutti_blocks send = { TUTTI_BLOCKS_ONE, input->data, "sendbuff",
+                                 input->bytes,     peer,        .counts_name = "the length of sendbuff" },
+                        recv = { TUTTI_BLOCKS_ONE, output->data, "recvbuff",
+                                 output->bytes,    peer,         .counts_name = "the length of recvbuff" };
+    if (shape.dests == TUTTI_SIDE_EACH)
+        send.form = TUTTI_BLOCKS_WRITTEN,
+        send.count = has_blocks ? tutti_mpi_view_describe(input, ranks, keeps_own ? root : -1, extents) : 0;
+    if (shape.sources == TUTTI_SIDE_EACH)
+        recv.form = TUTTI_BLOCKS_WRITTEN,
+        recv.count = has_blocks ? tutti_mpi_view_describe(output, ranks, -1, extents + ranks) : 0;
+    return tutti_uneven_issue(
+        (struct tutti_arguments){ function, "the length of a block", .kind = kind,
+                                  .count = shape.dests == TUTTI_SIDE_EACH ? recv.count : send.count,
+                                  .datatype = ncclChar, .root = root, .comm = comm, .stream = stream },
+        send, recv, extents);
 }
 
 TUTTI_INLINE ncclResult_t tutti_mpi_issue(struct tutti_mpi_operation *operation, enum tutti_kind kind,
@@ -275,8 +278,16 @@ TUTTI_INLINE ncclResult_t tutti_mpi_issue(struct tutti_mpi_operation *operation,
         return tutti_scan(send, recv, count, type, operation->op, comm, stream);
     case TUTTI_EXSCAN:
         return tutti_exscan(send, recv, count, type, operation->op, comm, stream);
+    case TUTTI_REDUCE_SCATTER_V:
+        return tutti_mpi_issue_listed_reduction(operation, comm, stream);
+    case TUTTI_GATHER_V:
+        return tutti_mpi_issue_uneven(operation, TUTTI_GATHER_V, "tutti_gather_v", comm, stream);
+    case TUTTI_SCATTER_V:
+        return tutti_mpi_issue_uneven(operation, TUTTI_SCATTER_V, "tutti_scatter_v", comm, stream);
+    case TUTTI_ALL_GATHER_V:
+        return tutti_mpi_issue_uneven(operation, TUTTI_ALL_GATHER_V, "tutti_all_gather_v", comm, stream);
     default:
-        return tutti_mpi_issue_uneven(operation, kind, comm, stream);
+        return tutti_mpi_issue_uneven(operation, TUTTI_ALL_TO_ALL_V, "ncclAlltoAllv", comm, stream);
     }
 }
 

@@ -3,8 +3,11 @@
 #ifndef TUTTI_MPI_VIEW_H
 #define TUTTI_MPI_VIEW_H
 
+#include <string.h>
+
 #include "mpi/report.h"
 #include "mpi/types.h"
+#include "plan/collective.h"
 
 /* A buffer as a call describes it. */
 struct tutti_mpi_side {
@@ -164,19 +167,30 @@ TUTTI_INLINE void tutti_mpi_view_close(const struct tutti_mpi_view *view)
         tutti_mpi_view_free(view);
 }
 
-/* Gives the bytes of each of `ranks` blocks, and where in `data` it starts. */
-TUTTI_INLINE void tutti_mpi_view_describe(const struct tutti_mpi_view *view, int ranks, size_t *lengths,
-                                          size_t *places)
+/* Writes where in `data` each of `ranks` blocks is, but for one that it `omits`. Returns where they end. */
+TUTTI_INLINE size_t tutti_mpi_view_describe(const struct tutti_mpi_view *view, int ranks, int omits,
+                                            struct tutti_extent *extents)
 {
-    size_t end = 0;
-    for (int block = 0; block < ranks; block++) {
-        struct tutti_mpi_run run =
-            view->bytes ? tutti_mpi_block(view->side, block) : (struct tutti_mpi_run){ 0 };
-        lengths[block] = run.count ? (size_t)run.count * view->type.bytes : 0;
-        places[block] =
-            view->is_copy || !run.count ? end : (size_t)(run.first - view->hull.first) * view->type.bytes;
-        end += lengths[block];
+    if (!view->bytes) {
+        memset(extents, 0, (size_t)ranks * sizeof *extents);
+        return 0;
     }
+    const struct tutti_mpi_side side = *view->side; /* which no store can alias */
+    size_t element_bytes = view->type.bytes, packed_bytes = 0, end = 0;
+    MPI_Count origin = view->hull.first;
+    bool is_packed = view->is_copy;
+    for (int block = 0; block < ranks; block++) {
+        struct tutti_mpi_run run = tutti_mpi_block(&side, block);
+        struct tutti_extent extent = { is_packed ? packed_bytes
+                                                 : (size_t)(run.first - origin) * element_bytes,
+                                       (size_t)run.count * element_bytes };
+        packed_bytes += extent.bytes;
+        if (!extent.bytes || block == omits)
+            extent = (struct tutti_extent){ 0 };
+        extents[block] = extent;
+        end = tutti_max(end, extent.offset_bytes + extent.bytes);
+    }
+    return end;
 }
 
 #endif

@@ -216,15 +216,14 @@ static enum tutti_progress start_ragged_here(struct tutti_collective *collective
                                              const struct tutti_call *call, int spins)
 {
     struct tutti_runner *runner = &collective->runner;
-    bool only_sends = (call->signature.kind == TUTTI_SCATTER_V) == (call->signature.root == call->team->rank);
-    if (call->signature.kind != TUTTI_ALL_TO_ALL_V && !tutti_runner_keep_pace(runner, only_sends))
+    bool is_root = call->signature.root == call->team->rank;
+    if (call->signature.kind != TUTTI_ALL_TO_ALL_V &&
+        !tutti_runner_keep_pace(runner, is_root == (call->signature.kind == TUTTI_SCATTER_V)))
         return tutti_stage_ragged(collective, call) ? TUTTI_STUCK : TUTTI_FAILED;
     collective->stage = TUTTI_STAGE_RAGGED;
     collective->is_paced = true;
     enum tutti_progress progress = tutti_ragged_try(&collective->ragged, call, runner->stamp);
-    return progress == TUTTI_MOVED ? tutti_max(progress, tutti_ragged_advance(&collective->ragged, call,
-                                                                              spins, &runner->awaited_peer))
-                                   : progress;
+    return progress == TUTTI_MOVED ? tutti_max(progress, advance_ragged(collective, call, spins)) : progress;
 }
 
 /* ---- Between machines ---- */

@@ -49,17 +49,19 @@ static bool outbox_ask_for_room(struct tutti_runner *runner, uint64_t end)
     return true;
 }
 
-TUTTI_INLINE void outbox_finish_round(struct tutti_runner *runner)
+/* Returns whether it has reported. */
+TUTTI_INLINE bool outbox_finish_round(struct tutti_runner *runner)
 {
     struct tutti_outbox *outbox = &runner->outbox;
     if (++outbox->rounds % TUTTI_OUTBOX_REPORT_ROUNDS != 0 &&
         !tutti_ring_report_is_due(outbox->cursor, outbox->reported_cursor, TUTTI_OUTBOX_BYTES))
-        return;
+        return false;
     struct tutti_outbox_report *report = &outbox->reports[runner->team->rank];
     /* Release: this rank's reads of the cells come before their reuse. */
     atomic_store_explicit(&report->cursor, outbox->cursor, memory_order_release);
     atomic_store_explicit(&report->rounds, outbox->rounds, memory_order_relaxed);
     outbox->reported_cursor = outbox->cursor;
+    return true;
 }
 
 bool tutti_runner_keep_pace(struct tutti_runner *runner, bool only_sends)
@@ -67,8 +69,8 @@ bool tutti_runner_keep_pace(struct tutti_runner *runner, bool only_sends)
     struct tutti_outbox *outbox = &runner->outbox;
     if (only_sends && outbox->rounds >= outbox->rounds_limit && !outbox_ask_for_room(runner, outbox->cursor))
         return false;
-    outbox_finish_round(runner);
-    tutti_doorbell_ring(runner->team, TUTTI_RING_FOR_COLLECTIVES);
+    if (outbox_finish_round(runner))
+        tutti_doorbell_ring(runner->team, TUTTI_RING_FOR_COLLECTIVES);
     return true;
 }
 

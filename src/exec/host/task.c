@@ -21,9 +21,9 @@ void tutti_task_keep(struct tutti_task *task, const struct tutti_call *call, str
     tutti_task_issue(task, kept);
 }
 
-TUTTI_INLINE uint32_t ring_of(const struct tutti_call *call)
+TUTTI_INLINE uint32_t ring_of(const struct tutti_host *host, bool is_collective)
 {
-    return tutti_kind_is_collective(call->signature.kind) ? TUTTI_RING_FOR_COLLECTIVES : call->host->own_ring;
+    return is_collective ? TUTTI_RING_FOR_COLLECTIVES : host->own_ring;
 }
 
 TUTTI_INLINE bool is_distant(const struct tutti_call *call)
@@ -31,25 +31,24 @@ TUTTI_INLINE bool is_distant(const struct tutti_call *call)
     return TUTTI_UNLIKELY(call->host->distant) && tutti_team_is_remote(call->team, call->signature.root);
 }
 
-static struct tutti_distant_lane *lane_of(const struct tutti_task *task)
+TUTTI_INLINE struct tutti_distant_lane *lane_of(const struct tutti_task *task)
 {
     return &task->call->host->distant[task->order - task->call->host->transfers];
 }
 
-static enum tutti_progress advance_distant(const struct tutti_task *task)
+static enum tutti_progress advance_distant(struct tutti_distant_lane *lane, const struct tutti_call *call)
 {
-    const struct tutti_call *call = task->call;
     if (call->signature.kind == TUTTI_SEND)
         tutti_call_post(&call->host->channels.peers[call->signature.root].last_sent, call->signature);
-    return tutti_distant_advance(lane_of(task), call);
+    return tutti_distant_advance(lane, call);
 }
 
-__attribute__((noinline)) static void report_done(struct tutti_task *task)
+__attribute__((noinline)) static void report_done(const struct tutti_call *call, uint64_t started_ns,
+                                                  struct tutti_flight *flight)
 {
-    const struct tutti_call *call = task->call;
     if (call->observed.observer)
-        tutti_observer_ran(&call->observed, call->signature, task->started_ns, tutti_now_ns());
-    tutti_flight_end(&task->flight);
+        tutti_observer_ran(&call->observed, call->signature, started_ns, tutti_now_ns());
+    tutti_flight_end(&flight);
 }
 
 /* Acquire: the thread that ran the call before hands over the executor's state. */
@@ -58,7 +57,7 @@ TUTTI_INLINE bool is_its_turn(const struct tutti_task *task)
     return atomic_load_explicit(&task->order->done, memory_order_acquire) == task->place;
 }
 
-TUTTI_INLINE enum tutti_progress advance(struct tutti_task *task, int spins)
+TUTTI_INLINE enum tutti_progress advance_as(struct tutti_task *task, int spins, bool is_collective)
 {
     const struct tutti_call *call = task->call;
     struct tutti_host *host = call->host;
@@ -69,11 +68,11 @@ TUTTI_INLINE enum tutti_progress advance(struct tutti_task *task, int spins)
     if (TUTTI_UNLIKELY(call->observed.observer) && starts)
         task->started_ns = tutti_observer_start_ns(&call->observed);
 
-    if (tutti_kind_is_collective(call->signature.kind))
+    if (is_collective)
         task->progress = starts ? tutti_collective_start(&host->collective, call, spins)
                                 : tutti_collective_advance(&host->collective, call, spins);
     else if (is_distant(call))
-        task->progress = advance_distant(task);
+        task->progress = advance_distant(lane_of(task), call);
     else if (call->signature.kind == TUTTI_SEND)
         task->progress = tutti_channels_send(&host->channels, call);
     else
@@ -81,13 +80,19 @@ TUTTI_INLINE enum tutti_progress advance(struct tutti_task *task, int spins)
 
     if (task->progress == TUTTI_DONE) {
         if (TUTTI_UNLIKELY(call->observed.observer || task->flight))
-            report_done(task);
+            report_done(call, task->started_ns, task->flight);
+        task->flight = NULL;
         atomic_store_explicit(&task->order->done, task->place + 1, memory_order_release);
     }
     /* Not after each post, since a collective's ring wakes every sleeper, and each may take this core. */
     if (task->progress != TUTTI_STUCK)
-        tutti_doorbell_ring(host->team, ring_of(call));
+        tutti_doorbell_ring(host->team, ring_of(host, is_collective));
     return task->progress;
+}
+
+TUTTI_INLINE enum tutti_progress advance(struct tutti_task *task, int spins)
+{
+    return advance_as(task, spins, tutti_kind_is_collective(task->call->signature.kind));
 }
 
 static bool gets_further(void *argument)
@@ -205,7 +210,7 @@ static uint32_t rings_of(const struct tutti_task *tasks, size_t count)
     for (size_t i = 0; i < count; i++) {
         if (tasks[i].call->host != tasks[0].call->host || tasks[i].call->host->distant)
             return 0;
-        rings |= ring_of(tasks[i].call);
+        rings |= ring_of(tasks[i].call->host, tutti_kind_is_collective(tasks[i].call->signature.kind));
     }
     return rings;
 }
@@ -301,21 +306,22 @@ void tutti_task_finish(struct tutti_task *task, struct tutti_burst *burst, bool 
     *first = *first != ncclSuccess ? *first : result;
 }
 
-static enum tutti_progress advance_or_lag(struct tutti_task *task)
-{
-    if (advance(task, 0) >= TUTTI_DONE)
-        return task->progress;
-    lag(task);
-    return advance(task, task->call->host->spins);
-}
-
-ncclResult_t tutti_host_run(const struct tutti_call *call)
+/* The task stays in registers, since only a copy's address is taken. */
+TUTTI_INLINE ncclResult_t run(const struct tutti_call *call, bool is_collective)
 {
     struct tutti_host *host = call->host;
     struct tutti_task task;
     tutti_task_issue(&task, call);
-    enum tutti_progress progress = TUTTI_UNLIKELY(is_its_turn(&task) && may_lag(&task))
-                                       ? advance_or_lag(&task)
-                                       : advance(&task, host->spins);
-    return TUTTI_LIKELY(progress == TUTTI_DONE) ? ncclSuccess : tutti_tasks_run(&task, 1);
+    bool asks_lag = is_collective && task.place >= host->lag.first_place;
+    if (TUTTI_LIKELY(advance_as(&task, asks_lag ? 0 : host->spins, is_collective) == TUTTI_DONE))
+        return ncclSuccess;
+    struct tutti_task waiting = task;
+    if (asks_lag && task.started && may_lag(&waiting))
+        lag(&waiting);
+    return tutti_tasks_run(&waiting, 1);
+}
+
+ncclResult_t tutti_host_run(const struct tutti_call *call)
+{
+    return tutti_kind_is_collective(call->signature.kind) ? run(call, true) : run(call, false);
 }
