@@ -26,7 +26,7 @@ enum { HALF_LINE_BYTES = TUTTI_LINE_BYTES / 2 };
 /* `start` is an address or a cursor, at a line or in its middle. */
 static size_t payload_offset(uint64_t start, size_t payload_bytes)
 {
-    size_t left_bytes = TUTTI_LINE_BYTES - start % TUTTI_LINE_BYTES;
+    size_t left_bytes = TUTTI_LINE_BYTES - (start & HALF_LINE_BYTES);
     return sizeof(struct header) + payload_bytes <= left_bytes ? sizeof(struct header) : left_bytes;
 }
 
@@ -36,6 +36,19 @@ static uint64_t record_end(const struct tutti_channels *channels, uint64_t start
                ? start + HALF_LINE_BYTES
                : tutti_round_up(start + payload_offset(start, payload_bytes) + payload_bytes,
                                 TUTTI_LINE_BYTES);
+}
+
+static uint64_t next_lap(const struct tutti_channels *channels, uint64_t cursor)
+{
+    return (cursor | (channels->ring_bytes - 1)) + 1;
+}
+
+/* Where the record after `end` starts. There is room for any fragment, so that the receiver knows where to
+ * look whatever the length. */
+static uint64_t next_start(const struct tutti_channels *channels, uint64_t end)
+{
+    uint64_t lap_end = next_lap(channels, end);
+    return lap_end - end >= TUTTI_LINE_BYTES + channels->fragment_bytes ? end : lap_end;
 }
 
 /* ---- Layout: each ordered pair of ranks has a report, a ring and a baton ---- */
@@ -83,12 +96,12 @@ static char *lane_init(struct tutti_lane *lane, const struct tutti_channels *cha
     char *start = area + pair * pair_bytes(channels->ring_bytes, channels->baton_bytes);
     *lane = (struct tutti_lane){ .report = (struct tutti_lane_report *)start,
                                  .ring = start + TUTTI_APART_BYTES,
-                                 .cursor = team->control->byte_origin,
+                                 .cursor = next_start(channels, team->control->byte_origin),
                                  .known_report = team->control->byte_origin,
                                  .stamp = tutti_hash_chain(team->key.secret[0], pair) };
     /* Otherwise the pair's pages stay untouched until it talks. */
-    if (lane->cursor && dest == team->rank)
-        lane->report->cursor = lane->cursor;
+    if (lane->known_report && dest == team->rank)
+        lane->report->cursor = lane->known_report;
     return lane->ring + channels->ring_bytes;
 }
 
@@ -160,33 +173,20 @@ TUTTI_INLINE size_t baton_offset(const struct tutti_channels *channels, size_t d
     return done_bytes + done_bytes / channels->short_fragment_bytes * TUTTI_LINE_BYTES;
 }
 
-/* It leaves room for any fragment, so that the receiver knows where to look whatever the length. */
-static uint64_t next_in_ring(const struct tutti_channels *channels, const struct tutti_lane *lane)
-{
-    uint64_t line = lane->cursor - lane->cursor % TUTTI_LINE_BYTES;
-    uint64_t place =
-        tutti_ring_place(line, TUTTI_LINE_BYTES + channels->fragment_bytes, channels->ring_bytes);
-    return place == line ? lane->cursor : place;
-}
-
 /* A new page costs as much as fifty short messages. So when one of those comes to a page, the ring forks: it
  * starts over if it is empty by the next message. */
-static void move_cursor(const struct tutti_channels *channels, struct tutti_lane *lane, uint64_t cursor)
+static void move_cursor(const struct tutti_channels *channels, struct tutti_lane *lane, uint64_t end)
 {
+    uint64_t cursor = next_start(channels, end);
     lane->is_at_fork = (cursor ^ lane->cursor) >= PAGE_BYTES &&
                        cursor - lane->cursor <= TUTTI_LINE_BYTES + POLLED_BYTES &&
                        (cursor & (channels->ring_bytes - 1)) >= LEAST_LAP_BYTES;
     lane->cursor = cursor;
 }
 
-static uint64_t next_lap(const struct tutti_channels *channels, const struct tutti_lane *lane)
+static char *at_cursor(const struct tutti_channels *channels, const struct tutti_lane *lane)
 {
-    return (lane->cursor | (channels->ring_bytes - 1)) + 1;
-}
-
-static char *in_ring(const struct tutti_channels *channels, const struct tutti_lane *lane, uint64_t cursor)
-{
-    return lane->ring + (cursor & (channels->ring_bytes - 1));
+    return lane->ring + (lane->cursor & (channels->ring_bytes - 1));
 }
 
 /* Returns whether the message is complete. */
@@ -238,15 +238,16 @@ TUTTI_INLINE char *claim_in_ring(const struct tutti_channels *channels, struct t
 {
     if (TUTTI_UNLIKELY(lane->is_at_fork) &&
         atomic_load_explicit(&lane->report->messages, memory_order_acquire) == lane->messages)
-        lane->cursor = lane->known_report = next_lap(channels, lane);
-    uint64_t start = next_in_ring(channels, lane), end = record_end(channels, start, payload_bytes);
+        lane->cursor = lane->known_report = next_lap(channels, lane->cursor);
+    uint64_t end = record_end(channels, lane->cursor, payload_bytes);
     if (end - lane->known_report > channels->ring_bytes) {
         lane->known_report = atomic_load_explicit(&lane->report->cursor, memory_order_acquire);
         if (end - lane->known_report > channels->ring_bytes)
             return NULL;
     }
+    char *record = at_cursor(channels, lane);
     move_cursor(channels, lane, end);
-    return in_ring(channels, lane, start);
+    return record;
 }
 
 TUTTI_INLINE enum tutti_progress put(struct tutti_channels *channels, int peer, const char *from,
@@ -315,7 +316,7 @@ static bool follow_fork(const struct tutti_channels *channels, struct tutti_lane
     bool is_past = atomic_load_explicit(&lane->report->past_fork, memory_order_acquire) > lane->messages;
     if (!tutti_stamp_is(lane->ring, lane->stamp))
         return is_past;
-    move_cursor(channels, lane, next_lap(channels, lane));
+    move_cursor(channels, lane, next_lap(channels, lane->cursor));
     return true;
 }
 
@@ -337,7 +338,7 @@ TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutt
             return NULL;
     }
     const char *record = baton == NO_BATON
-                             ? in_ring(channels, lane, next_in_ring(channels, lane))
+                             ? at_cursor(channels, lane)
                              : channel->batons[baton] + baton_offset(channels, fragment.offset_bytes);
     return tutti_stamp_is(record, lane->stamp) ? record : NULL;
 }
@@ -345,7 +346,7 @@ TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutt
 TUTTI_INLINE void release_from_ring(const struct tutti_channels *channels, struct tutti_lane *lane,
                                     size_t payload_bytes)
 {
-    move_cursor(channels, lane, record_end(channels, next_in_ring(channels, lane), payload_bytes));
+    move_cursor(channels, lane, record_end(channels, lane->cursor, payload_bytes));
     if (tutti_ring_report_is_due(lane->cursor, lane->known_report, channels->ring_bytes)) {
         /* Release: the reads of the fragments come before their reuse. */
         atomic_store_explicit(&lane->report->cursor, lane->cursor, memory_order_release);

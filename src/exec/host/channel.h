@@ -24,7 +24,7 @@ struct tutti_lane_report {
 struct tutti_lane {
     char *ring;
     struct tutti_lane_report *report;
-    uint64_t cursor;
+    uint64_t cursor;       /* of the next record */
     uint64_t known_report; /* as last read by the sender, or written by the receiver */
     uint64_t stamp;        /* of the next fragment */
     uint64_t messages;     /* that are done at this end */

@@ -141,6 +141,12 @@ static void pass_scalars(struct tutti_runner *runner, const struct tutti_move *m
     }
 }
 
+static bool copies_own_block(const struct tutti_move *move)
+{
+    return !move->reduces && move->operands[0].base >= TUTTI_BASE_OWN && move->dest_count == 1 &&
+           move->buffer_dests == 1;
+}
+
 TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move *move, int spins)
 {
     const struct tutti_operand *operands = move->operands;
@@ -152,6 +158,8 @@ TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move 
     /* All that does not depend on the peers comes before the wait. */
     for (int i = 0; i < operands_end; i++)
         pointers[i] = locate(runner, &operands[i], turn);
+    if (pointers[0] == pointers[1] && copies_own_block(move) && !runner->packer)
+        return true;
     struct tutti_fold fold = {
         .sources = (const void *const *)pointers,
         .dests = pointers + move->source_count,
