@@ -30,9 +30,17 @@ void tutti_mpi_first_sums_forget(MPI_Comm handle)
     atomic_store_explicit(&counts[TUTTI_MPI_HASH(handle, COUNT_BITS)], 0, memory_order_relaxed);
 }
 
-static bool gather(MPI_Comm handle, const uint64_t *own, int words, uint64_t *all)
+/* MPIs gather fastest among ranks that pair off. A few others are better off with a bitwise or. */
+static bool gather(MPI_Comm handle, int ranks, const uint64_t *own, int words, uint64_t *all)
 {
-    return PMPI_Allgather(own, words, MPI_UINT64_T, all, words, MPI_UINT64_T, handle) == MPI_SUCCESS;
+    enum { MOST_MERGED_WORDS = 32 };
+    int rank = 0;
+    if (ranks % 2 == 0 || ranks * words > MOST_MERGED_WORDS)
+        return PMPI_Allgather(own, words, MPI_UINT64_T, all, words, MPI_UINT64_T, handle) == MPI_SUCCESS;
+    PMPI_Comm_rank(handle, &rank);
+    memset(all, 0, (size_t)ranks * (size_t)words * sizeof *all);
+    memcpy(all + (size_t)rank * (size_t)words, own, (size_t)words * sizeof *own);
+    return PMPI_Allreduce(MPI_IN_PLACE, all, ranks * words, MPI_UINT64_T, MPI_BOR, handle) == MPI_SUCCESS;
 }
 
 bool tutti_mpi_first_sum(const struct tutti_mpi_call *call, bool objects)
@@ -57,13 +65,13 @@ bool tutti_mpi_first_sum(const struct tutti_mpi_call *call, bool objects)
         own[0] = tutti_hash_chain(machine, (count * TUTTI_TYPE_LIMIT + type->number) * TUTTI_OP_COUNT + op);
         memcpy(own + 1, input, bytes);
     }
-    if (!gather(call->handle, own, FIRST_WORDS, shares) || !is_fit)
+    if (!gather(call->handle, ranks, own, FIRST_WORDS, shares) || !is_fit)
         return false;
     for (int rank = 0; rank < ranks; rank++)
         if (shares[rank * FIRST_WORDS] != own[0])
             return false;
     size_t words = tutti_max(1 + tutti_divide_up(bytes, sizeof *own), FIRST_WORDS);
-    if (words > FIRST_WORDS && !gather(call->handle, own, (int)words, shares))
+    if (words > FIRST_WORDS && !gather(call->handle, ranks, own, (int)words, shares))
         return false;
 
     ++*sums;
