@@ -330,3 +330,27 @@ void *tutti_heap_map(const struct tutti_heap_name *name, size_t bytes)
     madvise(base, bytes, MADV_DONTDUMP);
     return base;
 }
+
+size_t tutti_heap_view_bytes(size_t bytes)
+{
+    return tutti_round_up(2 * bytes, 1024 * TUTTI_MIB);
+}
+
+bool tutti_heap_view_cover(struct tutti_heap_view *view, const struct tutti_heap_name *name, size_t bytes)
+{
+    if (view->inode == name->inode && view->bytes >= bytes)
+        return true;
+    struct tutti_heap_view wider = { .bytes = tutti_heap_view_bytes(bytes), .inode = name->inode };
+    wider.base = tutti_heap_map(name, wider.bytes);
+    if (!wider.base)
+        return false;
+    tutti_heap_view_close(view);
+    *view = wider;
+    return true;
+}
+
+void tutti_heap_view_close(const struct tutti_heap_view *view)
+{
+    if (view->base)
+        munmap(view->base, view->bytes);
+}

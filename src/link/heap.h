@@ -39,4 +39,18 @@ void tutti_heap_retire(const void *pointer);
  * process open another's files, as between PID namespaces. */
 void *tutti_heap_map(const struct tutti_heap_name *name, size_t bytes);
 
+/* A mapping of a peer's heap that is kept between calls. It starts as zeros. */
+struct tutti_heap_view {
+    char *base;
+    size_t bytes;
+    uint64_t inode;
+};
+
+/* What a view maps for a heap's first `bytes`. It has room to grow, since a new one has to fault its pages in
+ * again. */
+size_t tutti_heap_view_bytes(size_t bytes);
+/* Maps anew if it has to. Fails as tutti_heap_map() does, and then leaves the view as it was. */
+bool tutti_heap_view_cover(struct tutti_heap_view *view, const struct tutti_heap_name *name, size_t bytes);
+void tutti_heap_view_close(const struct tutti_heap_view *view);
+
 #endif

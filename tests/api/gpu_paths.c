@@ -73,6 +73,30 @@ TUTTI_TEST_RANKS(StagedPath, LongCallsOnDeviceMemoryGoDirect, .min_ranks = 2, .m
     tutti_test_log_end(log);
 }
 
+static void long_messages_run(struct tutti_test_rank *self)
+{
+    struct batch batch = batch_create(self, (struct batch_options){ .misaligned = true, .skewed = true });
+    for (size_t count = 300007; count < 10 * TUTTI_MIB; count *= 5) {
+        batch_add(&batch, (struct tutti_kit_call){ TUTTI_KIT_SEND_RECV, ncclInt32, .count = count });
+        batch_add(&batch, (struct tutti_kit_call){ TUTTI_KIT_ALL_TO_ALL_V, ncclInt32, .count = count });
+    }
+    batch_run(&batch);
+}
+
+ON_EACH_PATH(LongMessages, EXACTLY(3))
+{
+    long_messages_run(self);
+}
+
+TUTTI_TEST_RANKS(StagedPath, LongMessagesOnDeviceMemoryAreLent, EXACTLY(2), GPU,
+                 .layouts = TUTTI_TEST_PROCESSES, .isolated = true, .env = { "TUTTI_GPU_PATH=staged" })
+{
+    struct tutti_test_log *log = tutti_test_log_begin("INFO", "TUNING");
+    long_messages_run(self);
+    TUTTI_ASSERT_CONTAINS(tutti_test_log_text(log), "borrows long messages");
+    tutti_test_log_end(log);
+}
+
 /* Scratch is allocated and pinned while the stream is parked in an earlier call. */
 ON_EACH_PATH(CallsGrowWhileAPeerIsLate, EXACTLY(2), .layouts = TUTTI_TEST_PROCESSES, .isolated = true)
 {

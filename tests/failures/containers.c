@@ -32,6 +32,8 @@ static const char *job_run(struct tutti_test_rank *self)
         batch_create(rank, (struct batch_options){ .memories = MEMORY_BIT(TUTTI_KIT_MEM_ALLOC) });
     batch_add_each_collective(&batch, ncclFloat32, 3);
     batch_add_each_collective(&batch, ncclFloat32, 200000);
+    for (int i = 0; i < 2; i++)
+        batch_add(&batch, CALL(SEND_RECV, Int8, .count = 3 << 20));
     batch_run(&batch);
     batch = batch_create(rank, (struct batch_options){ 0 });
     batch_add(&batch, CALL(SCATTER, Int8, .count = 6 << 20, .root = 2));
@@ -127,6 +129,34 @@ CONTAINER(PidNamespacesAreSeparate)
 {
     namespaces_enter(CLONE_NEWPID);
     TUTTI_ASSERT_EQ(child_wait(child_start(job_run_as_pid_1, self)), 0);
+}
+
+static void lose_a_message_as_pid_1(struct tutti_test_rank *self)
+{
+    enum { BYTES = 3 << 20 };
+    struct tutti_test_log *log = tutti_test_log_begin("INFO", "SHM");
+    struct tutti_test_rank *rank = ranks_join_again(self, NULL);
+    void *block;
+    TUTTI_ASSERT_OK(ncclMemAlloc(&block, BYTES));
+    if (rank->rank == 1)
+        TUTTI_ASSERT_OK(ncclRecv(block, BYTES, ncclChar, 0, rank->comm, NULL));
+    if (rank->rank != 0) {
+        TUTTI_ASSERT_OK(tutti_barrier(rank->comm, NULL));
+        TUTTI_ASSERT_OK(ncclCommDestroy(rank->comm));
+        return;
+    }
+    TUTTI_ASSERT_OK(ncclSend(block, BYTES, ncclChar, 1, rank->comm, NULL));
+    TUTTI_ASSERT_CONTAINS(tutti_test_log_text(log), "messages to rank 1 will be staged");
+    TUTTI_ASSERT_OK(ncclSend(block, 1, ncclChar, 1, rank->comm, NULL));
+    TUTTI_ASSERT_OK(tutti_barrier(rank->comm, NULL));
+    ASSERT_REFUSED(ncclCommFinalize(rank->comm), ncclRemoteError, "rank 1");
+    tutti_test_log_end(log);
+}
+
+CONTAINER(ADeclinedLoanHidesNoLostMessage)
+{
+    namespaces_enter(CLONE_NEWPID);
+    TUTTI_ASSERT_EQ(child_wait(child_start(lose_a_message_as_pid_1, self)), 0);
 }
 
 /* Only one rank hides its files, and all fall back together. */

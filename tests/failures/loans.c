@@ -1,5 +1,4 @@
-/* Long scatters, whose ranks fetch their blocks from the root's memory. containers.c has those that may not.
- */
+/* Long messages that their receivers copy from the sender's memory. containers.c has those that may not. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,4 +94,92 @@ TUTTI_TEST_RANKS(Loans, EndWithTheRootsCall, FAILING)
     TUTTI_ASSERT_OK(ncclCommAbort(self->comm));
     self->comm = NULL;
     free(blocks);
+}
+
+/* ---- From ncclMemAlloc ---- */
+
+static char *shareable_create(size_t bytes, int filling)
+{
+    void *buffer = NULL;
+    TUTTI_ASSERT_OK(ncclMemAlloc(&buffer, bytes));
+    memset(buffer, filling, bytes);
+    return buffer;
+}
+
+TUTTI_TEST_RANKS(Loans, AlternateWithOtherMessages, .min_ranks = 2, .max_ranks = 3, HOST)
+{
+    for (int streams = 0; streams < 2; streams++) {
+        unsigned memories = MEMORY_BIT(TUTTI_KIT_MEM_ALLOC) | (streams ? MEMORY_BIT(TUTTI_KIT_MALLOC) : 0);
+        struct batch batch = batch_create(self, (struct batch_options){ memories, .misaligned = true,
+                                                                        .group_size = 3 * streams,
+                                                                        .streams = streams, .skewed = true });
+        for (size_t count = 5; count < 12 * TUTTI_MIB; count = count < 100 ? 70001 : 3 * count + 1) {
+            batch_add(&batch, CALL(SEND_RECV, Int8, .count = count));
+            batch_add(&batch, CALL(SEND_RECV, Int8, .count = 9));
+            batch_add(&batch, CALL(ALL_TO_ALL_V, Int8, .count = count / 2));
+        }
+        batch_run(&batch);
+    }
+}
+
+/* Rank 0 may overwrite only what it has sent, however soon the others' blocks are on offer. */
+TUTTI_TEST_RANKS(Loans, ToARankThatWorksInPlace, EXACTLY(3), HOST, PROCESSES, .isolated = true)
+{
+    struct tutti_test_log *log = tutti_test_log_begin("INFO", "TUNING");
+    char *blocks = shareable_create(3 * (size_t)BLOCK_BYTES, 'a' + self->rank);
+    char *results = self->rank ? shareable_create(3 * (size_t)BLOCK_BYTES, 0) : blocks;
+    TUTTI_ASSERT_OK(
+        ncclAlltoAllv(blocks, COUNTS, PLACES, results, COUNTS, PLACES, ncclChar, self->comm, NULL));
+    for (int rank = 0; rank < 3; rank++)
+        block_check(results + PLACES[rank], rank);
+    if (!ranks_are_apart())
+        TUTTI_ASSERT_CONTAINS(tutti_test_log_text(log), "borrows long messages");
+    tutti_test_log_end(log);
+    TUTTI_ASSERT_OK(ncclMemFree(blocks));
+    TUTTI_ASSERT_OK(ncclMemFree(self->rank ? results : NULL));
+}
+
+static void shorter_receive_check(struct tutti_test_rank *self, size_t bytes, const char *message)
+{
+    char *block = shareable_create(BLOCK_BYTES, 0);
+    ASSERT_REFUSED(self->rank ? ncclRecv(block, bytes, ncclChar, 0, self->comm, NULL)
+                              : ncclSend(block, BLOCK_BYTES, ncclChar, 1, self->comm, NULL),
+                   ncclInvalidUsage, message);
+    TUTTI_ASSERT_CONTAINS(ncclGetLastError(NULL), "ncclSend(count 6291456,");
+    broken_comm_end(self, ncclInvalidUsage);
+    TUTTI_ASSERT_OK(ncclMemFree(block));
+}
+
+TUTTI_TEST_RANKS(Loans, ToALongReceiveThatDiffers, EXACTLY(2), HOST, PROCESSES, QUIET)
+{
+    shorter_receive_check(self, BLOCK_BYTES - 1, "ncclRecv(count 6291455,");
+}
+
+TUTTI_TEST_RANKS(Loans, ToAShortReceive, EXACTLY(2), HOST, PROCESSES, QUIET)
+{
+    shorter_receive_check(self, 40, "ncclRecv(count 40,");
+}
+
+/* The receiver finds the offer only once the sender has given up, and changed its buffer. */
+TUTTI_TEST_RANKS(Loans, EndWithTheSend, EXACTLY(2), HOST, PROCESSES, QUIET)
+{
+    char *block = shareable_create(BLOCK_BYTES, 'a');
+    if (self->rank == 0) {
+        cudaStream_t stream;
+        TUTTI_ASSERT_OK(tutti_stream_create(&stream));
+        TUTTI_ASSERT_OK(ncclSend(block, BLOCK_BYTES, ncclChar, 1, self->comm, stream));
+        sleep_us(50000);
+        TUTTI_ASSERT_OK(ncclCommRevoke(self->comm, NCCL_REVOKE_DEFAULT));
+        TUTTI_ASSERT(tutti_stream_synchronize(stream) != ncclSuccess);
+        TUTTI_ASSERT_OK(tutti_stream_destroy(stream));
+        memset(block, 'x', BLOCK_BYTES);
+    }
+    tutti_test_barrier();
+    if (self->rank == 1)
+        ASSERT_REFUSED(ncclRecv(block, BLOCK_BYTES, ncclChar, 0, self->comm, NULL), ncclRemoteError,
+                       "rank 0");
+    tutti_test_barrier();
+    TUTTI_ASSERT_OK(ncclCommAbort(self->comm));
+    self->comm = NULL;
+    TUTTI_ASSERT_OK(ncclMemFree(block));
 }

@@ -47,7 +47,7 @@ ncclResult_t tutti_relay_create(struct tutti_cuda *cuda, const struct tutti_fold
     if (!relay)
         return TUTTI_FAIL_ERRNO(ENOMEM, "create a GPU rank");
     *relay = (struct tutti_relay){ .mutex = PTHREAD_MUTEX_INITIALIZER };
-    if (!cuda->team->remote && !cuda->team->one_process)
+    if (tutti_team_local_size(cuda->team) > 1)
         cuda->staging.pinned.kind = TUTTI_SCRATCH_SHAREABLE;
     TUTTI_TRY(tutti_host_create(cuda->team, kernels, &relay->host));
     /* The program needs cores too. */

@@ -5,8 +5,8 @@
 /* What one rank's rings and batons may take, were it to talk to everyone. */
 #define BUDGET_BYTES (4 * TUTTI_MIB)
 /* A long message flows best through a ring that outlasts the receiver's own cache. */
-#define LARGEST_RING_BYTES TUTTI_MIB
-#define LARGEST_BATON_BYTES TUTTI_MIB
+#define LARGEST_RING_BYTES TUTTI_CHANNEL_MOST_BYTES
+#define LARGEST_BATON_BYTES TUTTI_CHANNEL_MOST_BYTES
 /* The batons of sends and receives may together have this many addresses, of which each rank fills only its
  * budget. */
 #define BATON_ADDRESS_BYTES (256 * TUTTI_MIB)
@@ -299,14 +299,6 @@ enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer,
                : put_any(channels, peer, from, message_bytes, label);
 }
 
-enum tutti_progress tutti_channels_send(struct tutti_channels *channels, const struct tutti_call *call)
-{
-    struct tutti_signature signature = call->signature;
-    tutti_call_post(&channels->peers[signature.root].last_sent, signature);
-    return tutti_channel_put(channels, signature.root, call->send, tutti_signature_block_bytes(signature),
-                             tutti_message_label(signature));
-}
-
 /* ---- Receiving ---- */
 
 /* Returns whether the way is known. Until then the next place may be no header's, since a sender that has
@@ -358,7 +350,8 @@ TUTTI_INLINE void release_from_ring(const struct tutti_channels *channels, struc
 enum tutti_progress tutti_message_refuse(struct tutti_team *team, struct tutti_signature receive,
                                          uint64_t label)
 {
-    struct tutti_signature send = { .count = label / TUTTI_TYPE_LIMIT / TUTTI_REFUSAL_COUNTS,
+    struct tutti_signature send = { .count = (label & ~TUTTI_OFFER_LABEL) / TUTTI_TYPE_LIMIT /
+                                             TUTTI_REFUSAL_COUNTS,
                                     .root = team->rank,
                                     .kind = TUTTI_SEND,
                                     .type = label % TUTTI_TYPE_LIMIT,
@@ -388,8 +381,8 @@ TUTTI_INLINE enum tutti_progress take(struct tutti_channels *channels, int peer,
             return progress;
         const char *payload = record + payload_offset((uintptr_t)record, fragment.bytes);
         if (fragment.bytes && !(is_tiny && tutti_copy_if_tiny(to, payload, fragment.bytes, NULL)))
-            tutti_channels_deliver(channels, to + fragment.offset_bytes, payload, fragment.bytes,
-                                   message_bytes);
+            tutti_channels_deliver(channels, channels->packer, to + fragment.offset_bytes, payload,
+                                   fragment.bytes, message_bytes);
         if (lane->baton == NO_BATON)
             release_from_ring(channels, lane, fragment.bytes);
         if (count_fragment(lane, fragment, message_bytes))
@@ -422,18 +415,6 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
     return tutti_is_tiny(message_bytes, channels->packer)
                ? take(channels, peer, to, message_bytes, limit, label, spins, true)
                : take_any(channels, peer, to, message_bytes, limit, label, spins);
-}
-
-enum tutti_progress tutti_channels_recv(struct tutti_channels *channels, const struct tutti_call *call,
-                                        int spins)
-{
-    struct tutti_signature signature = call->signature;
-    uint64_t expected = tutti_message_label(signature), label = expected;
-    enum tutti_progress progress =
-        tutti_channel_take(channels, signature.root, call->recv, tutti_signature_block_bytes(signature),
-                           SIZE_MAX, &label, spins);
-    return TUTTI_LIKELY(label == expected) ? progress
-                                           : tutti_message_refuse(channels->team, signature, label);
 }
 
 /* ---- Reporting ---- */

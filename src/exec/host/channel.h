@@ -12,12 +12,13 @@
 
 enum { TUTTI_BATONS = 2 };
 
-/* The receiver's, but for `past_fork`. The other end reads it only when it has to. */
+/* What the two ends of a direction tell each other. Each reads it only when it has to. */
 struct tutti_lane_report {
-    _Atomic uint64_t cursor;    /* now and then */
+    _Atomic uint64_t cursor;    /* the receiver's, now and then */
     _Atomic uint64_t past_fork; /* how many messages had begun when the sender last left one */
-    _Alignas(TUTTI_LINE_BYTES) _Atomic uint64_t messages;
-    _Atomic uint64_t fetches; /* of pieces of loans */
+    _Atomic uint64_t on_offer;  /* the sender's part in loan.c */
+    _Alignas(TUTTI_LINE_BYTES) _Atomic uint64_t messages; /* that have been received */
+    _Atomic uint64_t pieces, answer;                      /* the receiver's part in loan.c */
 };
 
 /* One direction, as one end sees it. */
@@ -63,16 +64,22 @@ struct tutti_channels {
 };
 
 /* Copies part of a message of `message_bytes` to where it ends up. */
-TUTTI_INLINE void tutti_channels_deliver(const struct tutti_channels *channels, void *to, const void *from,
+TUTTI_INLINE void tutti_channels_deliver(const struct tutti_channels *channels,
+                                         const struct tutti_packer *packer, void *to, const void *from,
                                          size_t bytes, size_t message_bytes)
 {
-    if (tutti_copy_if_tiny(to, from, bytes, channels->packer))
+    if (tutti_copy_if_tiny(to, from, bytes, packer))
         return;
     tutti_fold_run(
         &(struct tutti_fold){ &from, &to, .bytes = bytes, .source_count = 1, .dest_count = 1,
                               .streamed_dests = message_bytes * channels->blocks > channels->cached_bytes },
-        channels->copy, channels->packer);
+        channels->copy, packer);
 }
+
+/* No channel holds more, so a longer message waits for its receiver. */
+#define TUTTI_CHANNEL_MOST_BYTES TUTTI_MIB
+/* A loan's offer has its message's label, with this bit flipped. */
+#define TUTTI_OFFER_LABEL (UINT64_C(1) << 63)
 
 /* A message's count, its sender's refusals, and its type. */
 static inline uint64_t tutti_message_label(struct tutti_signature signature)
@@ -97,10 +104,6 @@ enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer,
 enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer, char *to, size_t bytes,
                                        size_t limit, uint64_t *label, int spins);
 
-/* Each starts or continues a call, once the previous one of its direction and peer is done. */
-enum tutti_progress tutti_channels_send(struct tutti_channels *channels, const struct tutti_call *call);
-enum tutti_progress tutti_channels_recv(struct tutti_channels *channels, const struct tutti_call *call,
-                                        int spins);
 /* Adds the steps of the send or receive that is under way. */
 void tutti_channels_describe_flight(const struct tutti_channels *channels, struct tutti_flight_state *state);
 

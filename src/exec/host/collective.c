@@ -66,8 +66,8 @@ bool tutti_collective_init(struct tutti_collective *collective, struct tutti_tea
 void tutti_collective_free(struct tutti_collective *collective)
 {
     tutti_reach_free(&collective->reach);
-    if (collective->gang)
-        tutti_gang_destroy(collective->gang);
+    tutti_loans_free(&collective->ragged.courier.loans);
+    tutti_gang_destroy(collective->gang);
 }
 
 /* ---- Starting schedules ---- */
@@ -382,7 +382,8 @@ ncclResult_t tutti_collective_examine(struct tutti_collective *collective, struc
 
 void tutti_collective_abandon(struct tutti_collective *collective)
 {
-    tutti_lender_recall(&collective->ragged.courier.lender);
+    for (int peer = 0; peer < collective->runner.team->size; peer++)
+        tutti_loans_recall(&collective->ragged.courier.loans, peer);
     if (collective->offered)
         tutti_reach_withdraw(&collective->reach);
     collective->offered = false;

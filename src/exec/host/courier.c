@@ -1,7 +1,7 @@
 #include "exec/host/courier.h"
 
 /* A label that is further than this from the call's stamp is taken to belong to another call. */
-#define MOST_BYTES TUTTI_LOAN_LABEL
+#define MOST_BYTES (UINT64_C(1) << 40)
 
 /* A remote peer's history, which names both calls, gets this long to arrive. */
 static const uint64_t EXPLANATION_NS = 2 * TUTTI_SECOND_NS;
@@ -9,7 +9,6 @@ static const uint64_t EXPLANATION_NS = 2 * TUTTI_SECOND_NS;
 bool tutti_courier_init(struct tutti_courier *courier, struct tutti_team *team, char *area,
                         tutti_fold_fn copy, size_t cached_bytes)
 {
-    tutti_lender_init(&courier->lender, team);
     if (team->remote) {
         if (!TUTTI_ARENA_ZEROS(&team->arena, courier->lanes, 2 * team->size) ||
             !TUTTI_ARENA_ROOM(&team->arena, courier->scratch, TUTTI_NETWORK_MESSAGE_BYTES))
@@ -17,7 +16,8 @@ bool tutti_courier_init(struct tutti_courier *courier, struct tutti_team *team, 
         for (int i = 0; i < 2 * team->size; i++)
             courier->lanes[i].purpose = TUTTI_LANE_FOR_COLLECTIVES;
     }
-    return tutti_channels_init(&courier->channels, team, area, copy, cached_bytes, true);
+    return tutti_channels_init(&courier->channels, team, area, copy, cached_bytes, true) &&
+           tutti_loans_init(&courier->loans, &courier->channels);
 }
 
 static bool differs_only_in_length(const struct tutti_courier *courier, const struct tutti_call *call,
@@ -30,6 +30,8 @@ enum tutti_progress tutti_courier_refuse(const struct tutti_courier *courier, co
                                          int sender, uint64_t label)
 {
     struct tutti_team *team = call->team;
+    if (differs_only_in_length(courier, call, label ^ TUTTI_OFFER_LABEL))
+        label ^= TUTTI_OFFER_LABEL;
     if (differs_only_in_length(courier, call, label) && !tutti_team_is_interrupted(team))
         tutti_team_fail_uneven(
             team, call->signature, (int[]){ sender, team->rank },
@@ -38,25 +40,6 @@ enum tutti_progress tutti_courier_refuse(const struct tutti_courier *courier, co
         tutti_team_fail(team, ncclInvalidUsage, "rank %d and rank %d disagreed on a collective before %s",
                         sender, team->rank, tutti_signature_describe(call->signature).text);
     return TUTTI_FAILED;
-}
-
-enum tutti_progress tutti_courier_take_other(struct tutti_courier *courier, const struct tutti_call *call,
-                                             int peer, char *to, size_t bytes, uint64_t label)
-{
-    uint64_t lent_label = label - TUTTI_LOAN_LABEL;
-    if (lent_label == courier->stamp + bytes)
-        return tutti_loan_borrow(&courier->channels, peer, to, bytes, lent_label);
-    return tutti_courier_refuse(courier, call, peer,
-                                differs_only_in_length(courier, call, lent_label) ? lent_label : label);
-}
-
-enum tutti_progress tutti_courier_lend(struct tutti_courier *courier, const struct tutti_call *call,
-                                       struct tutti_loan *loan, int peer, const char *from)
-{
-    uint64_t label = courier->stamp + call->extents[peer].bytes;
-    enum tutti_progress progress =
-        tutti_loan_advance(&courier->lender, loan, &courier->channels, peer, from, &label);
-    return progress == TUTTI_FAILED ? tutti_courier_refuse(courier, call, peer, label) : progress;
 }
 
 static enum tutti_progress move_afar(struct tutti_courier *courier, struct tutti_distant_message message)

@@ -12,7 +12,7 @@
 struct tutti_courier {
     struct tutti_channels channels;
     uint64_t stamp;
-    struct tutti_lender lender;
+    struct tutti_loans loans;
 
     /* On several machines. For each peer: outward, then inward. */
     struct tutti_distant_lane *lanes;
@@ -43,13 +43,6 @@ TUTTI_INLINE bool tutti_courier_is_afar(const struct tutti_courier *courier, int
 enum tutti_progress tutti_courier_refuse(const struct tutti_courier *courier, const struct tutti_call *call,
                                          int sender, uint64_t label);
 
-/* For a message with another label than its block's: an offer, or else a wrong one. */
-enum tutti_progress tutti_courier_take_other(struct tutti_courier *courier, const struct tutti_call *call,
-                                             int peer, char *to, size_t bytes, uint64_t label);
-/* In place of a put, until the loan is done or becomes TUTTI_LOAN_NONE. */
-enum tutti_progress tutti_courier_lend(struct tutti_courier *courier, const struct tutti_call *call,
-                                       struct tutti_loan *loan, int peer, const char *from);
-
 /* The two that follow, with a peer on another machine. */
 enum tutti_progress tutti_courier_put_afar(struct tutti_courier *courier, int peer, const char *from,
                                            size_t bytes, bool detours);
@@ -74,9 +67,10 @@ TUTTI_INLINE enum tutti_progress tutti_courier_take(struct tutti_courier *courie
         return tutti_courier_take_from_afar(courier, call, peer, to, bytes, limit);
     uint64_t label = courier->stamp + bytes;
     enum tutti_progress progress =
-        tutti_channel_take(&courier->channels, peer, to, bytes, limit, &label, spins);
-    return progress == TUTTI_FAILED ? tutti_courier_take_other(courier, call, peer, to, bytes, label)
-                                    : progress;
+        bytes < TUTTI_LOAN_LEAST_BYTES
+            ? tutti_channel_take(&courier->channels, peer, to, bytes, limit, &label, spins)
+            : tutti_loans_take(&courier->loans, peer, to, bytes, limit, &label, spins);
+    return progress == TUTTI_FAILED ? tutti_courier_refuse(courier, call, peer, label) : progress;
 }
 
 /* How far the bytes of a put that is not done may be overwritten. */

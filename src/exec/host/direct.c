@@ -123,8 +123,8 @@ bool tutti_direct_start(struct tutti_collective *collective, const struct tutti_
     collective->offered = note->offer.heap_bytes != TUTTI_NO_OFFER;
     note->flows = call->flow;
     note->wants_loans = call->signature.kind == TUTTI_SCATTER &&
-                        tutti_lender_is_willing(&collective->ragged.courier.lender, call,
-                                                tutti_widest_bytes(call->signature, call->team->size));
+                        tutti_loans_suit_scatter(&collective->ragged.courier.loans, call,
+                                                 tutti_widest_bytes(call->signature, call->team->size));
     note->scalar = tutti_call_scalar(call);
     tutti_stage_records(collective, TUTTI_STAGE_NOTES, collective->notes, sizeof *note);
     return true;

@@ -25,6 +25,7 @@ ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_
             tutti_collective_init(&host->collective, team, area, kernels) &&
             tutti_channels_init(&host->channels, team, channels, kernels->copy, host->collective.cached_bytes,
                                 false) &&
+            tutti_loans_init(&host->loans, &host->channels) &&
             (host->desk = tutti_desk_open(host, channels + tutti_channels_area_bytes(team->size, false)))) {
             *created = host;
             return ncclSuccess;
@@ -36,9 +37,12 @@ ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_
 
 ncclResult_t tutti_host_add_threads(struct tutti_host *host, size_t threads)
 {
-    return threads < 2 || (host->collective.gang = tutti_gang_create(threads))
-               ? ncclSuccess
-               : TUTTI_FAIL_ERRNO(ENOMEM, "set up a rank's threads");
+    if (threads < 2)
+        return ncclSuccess;
+    host->collective.gang = host->collective.ragged.courier.loans.gang = tutti_gang_create(threads);
+    host->loans.gang = tutti_gang_create(threads);
+    return host->collective.gang && host->loans.gang ? ncclSuccess
+                                                     : TUTTI_FAIL_ERRNO(ENOMEM, "set up a rank's threads");
 }
 
 struct delivery {
@@ -52,7 +56,8 @@ static bool is_delivered(void *context)
     uint64_t sent = delivery->host->transfers[2 * delivery->peer].done;
     if (tutti_team_is_remote(delivery->host->team, delivery->peer))
         return delivery->host->team->remote->peers[delivery->peer].delivered >= sent;
-    return !sent || delivery->host->channels.peers[delivery->peer].out.report->messages >= sent;
+    return !sent || delivery->host->channels.peers[delivery->peer].out.report->messages >=
+                        sent + tutti_loans_declined(&delivery->host->loans, delivery->peer);
 }
 
 ncclResult_t tutti_host_check_sends(struct tutti_host *host, bool waits)
@@ -76,4 +81,6 @@ void tutti_host_destroy(struct tutti_host *host)
     if (host->desk)
         tutti_desk_close(host->desk);
     tutti_collective_free(&host->collective);
+    tutti_loans_free(&host->loans);
+    tutti_gang_destroy(host->loans.gang);
 }

@@ -26,7 +26,8 @@ static inline void tutti_call_keep(const struct tutti_call *call, struct tutti_c
 size_t tutti_host_area_bytes(int ranks);
 ncclResult_t tutti_host_create(struct tutti_team *team, const struct tutti_fold_kernels *kernels,
                                struct tutti_host **created);
-/* Before its first call. Work on its peers' buffers may then take that many in all. */
+/* Before its first call. Work on its peers' buffers may then take that many in a collective, and as many in
+ * receives, which must all be one thread's. */
 ncclResult_t tutti_host_add_threads(struct tutti_host *host, size_t threads);
 
 /* Runs one call with a NULL stream, to its end. Unless it has to wait long, that takes no lock,

@@ -119,6 +119,8 @@ struct tutti_gang *tutti_gang_create(size_t threads)
 
 void tutti_gang_destroy(struct tutti_gang *gang)
 {
+    if (!gang)
+        return;
     pthread_mutex_lock(&gang->mutex);
     gang->is_closing = true;
     pthread_cond_broadcast(&gang->changed);

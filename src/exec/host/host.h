@@ -29,6 +29,7 @@ struct tutti_host {
     struct tutti_order *transfers; /* for each peer: sends, then receives */
     struct tutti_collective collective;
     struct tutti_channels channels;
+    struct tutti_loans loans;
     struct tutti_distant_lane *distant; /* like `transfers`; NULL on one machine */
     struct tutti_desk *desk;
 };

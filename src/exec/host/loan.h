@@ -1,56 +1,49 @@
-/* loan.h: a long scatter whose ranks fetch their blocks from the root's buffer, through the kernel.
+/* loan.h: long messages that their receiver copies straight from the sender's buffer.
  *
- * A fetch costs as much as the two copies through staging, but none of it falls to the root. The root sends
- * each rank an offer in place of its block, and waits for the answer. Nothing is probed: a rank that cannot
- * fetch declines, and its block then goes the usual way. */
+ * The sender puts an offer in the channel in place of the message, and waits for the answer. Memory of the
+ * heap is mapped, which saves a copy. Other memory can be fetched through the kernel. That costs as much as
+ * the two copies through a ring, so only a scatter's root asks for it, to be spared its share. Nothing is
+ * probed: a rank that cannot borrow declines, and the message then goes the usual way. */
 #ifndef TUTTI_EXEC_HOST_LOAN_H
 #define TUTTI_EXEC_HOST_LOAN_H
 
 #include "exec/host/channel.h"
+#include "exec/host/gang.h"
 
-/* A shorter block is not worth the wait for an answer. */
+/* A shorter message is not worth the wait for an answer. */
 #define TUTTI_LOAN_LEAST_BYTES (64 * TUTTI_KIB)
-/* An offer's label is that of its block, plus this. */
-#define TUTTI_LOAN_LABEL (UINT64_C(1) << 40)
 
-struct tutti_lender {
-    size_t least_bytes;       /* of a scatter that is worth it, or SIZE_MAX */
-    _Atomic uint64_t witness; /* of the call under way: borrowers read it before and after a block */
+struct tutti_loan_pair;
+
+/* Those of one set of channels. */
+struct tutti_loans {
+    struct tutti_channels *channels;
+    struct tutti_loan_pair *pairs; /* by peer */
+    struct tutti_gang *gang;       /* that shares the copies, or NULL */
+    size_t least_scatter_bytes;    /* from which blocks are worth fetching, or SIZE_MAX */
 };
 
-struct tutti_loan {
-    enum { TUTTI_LOAN_NONE, TUTTI_LOAN_TO_OFFER, TUTTI_LOAN_OFFERED } state;
-    uint64_t seen_fetches; /* each new one is progress, so that a long block cannot time out */
-};
+/* Returns false if memory runs out. tutti_loans_free() is due either way. */
+bool tutti_loans_init(struct tutti_loans *loans, struct tutti_channels *channels);
+void tutti_loans_free(struct tutti_loans *loans);
 
-void tutti_lender_init(struct tutti_lender *lender, const struct tutti_team *team);
-
-/* Whether this rank wants loans in a scatter of `bytes` in all. */
-static inline bool tutti_lender_is_willing(const struct tutti_lender *lender, const struct tutti_call *call,
-                                           size_t bytes)
+/* Whether this rank wants blocks fetched in a scatter of `bytes` in all. */
+static inline bool tutti_loans_suit_scatter(const struct tutti_loans *loans, const struct tutti_call *call,
+                                            size_t bytes)
 {
-    return TUTTI_UNLIKELY(bytes >= lender->least_bytes) && !call->packer;
+    return TUTTI_UNLIKELY(bytes >= loans->least_scatter_bytes) && !call->packer;
 }
 
-/* A block that is much of the whole would leave its rank fetching long after the root could have sent it. */
-static inline bool tutti_loan_suits(size_t block_bytes, size_t all_bytes)
-{
-    return block_bytes >= TUTTI_LOAN_LEAST_BYTES && block_bytes <= all_bytes / 3;
-}
+/* As tutti_channel_put() and tutti_channel_take(). A put's buffer must not change until it is done, or
+ * recalled. */
+enum tutti_progress tutti_loans_put(struct tutti_loans *loans, int peer, const char *from, size_t bytes,
+                                    uint64_t label, bool wants_fetch);
+enum tutti_progress tutti_loans_take(struct tutti_loans *loans, int peer, char *to, size_t bytes,
+                                     size_t limit, uint64_t *label, int spins);
+/* After a failure. The peer then accepts nothing that it has copied. */
+void tutti_loans_recall(struct tutti_loans *loans, int peer);
 
-/* Comes before the loans of the call with this stamp. */
-void tutti_lender_begin(struct tutti_lender *lender, uint64_t stamp);
-/* After a failure. No borrower then accepts what it fetches, so the buffer may change. */
-void tutti_lender_recall(struct tutti_lender *lender);
-
-/* Advances the loan of a block with this label. It is done once the block is fetched. A declined
- * one becomes TUTTI_LOAN_NONE. It fails, and gives the label, if the peer's message is not an answer. */
-enum tutti_progress tutti_loan_advance(struct tutti_lender *lender, struct tutti_loan *loan,
-                                       struct tutti_channels *channels, int peer, const char *from,
-                                       uint64_t *label);
-
-/* Takes and answers an offer that has come, for a block with this label. Gives TUTTI_MOVED if it declines. */
-enum tutti_progress tutti_loan_borrow(struct tutti_channels *channels, int peer, char *to, size_t bytes,
-                                      uint64_t label);
+/* How many offers to a peer have been messages of their own, beside the one that they stood for. */
+uint64_t tutti_loans_declined(const struct tutti_loans *loans, int peer);
 
 #endif

@@ -10,7 +10,7 @@ bool tutti_ragged_init(struct tutti_ragged *ragged, struct tutti_team *team, cha
 {
     return TUTTI_ARENA_ZEROS(&team->arena, ragged->takes, team->size) &&
            TUTTI_ARENA_ZEROS(&team->arena, ragged->puts, team->size) &&
-           TUTTI_ARENA_ZEROS(&team->arena, ragged->debts, team->size) &&
+           TUTTI_ARENA_ZEROS(&team->arena, ragged->owes, team->size) &&
            TUTTI_ARENA_ZEROS(&team->arena, ragged->even_extents, 2 * team->size) &&
            tutti_courier_init(&ragged->courier, team, area, copy, cached_bytes);
 }
@@ -76,17 +76,13 @@ static const struct tutti_call *write_out(struct tutti_ragged *ragged, const str
     return &ragged->even_call;
 }
 
-static void plan_loans(struct tutti_ragged *ragged, const struct tutti_call *call)
+/* A block that is much of a scatter would leave its rank fetching long after the root could have sent it. */
+static size_t most_fetched_bytes(const struct tutti_ragged *ragged, const struct tutti_call *call)
 {
     size_t bytes = 0;
     for (int peer = 0; peer < call->team->size; peer++)
         bytes += call->extents[peer].bytes;
-    if (!tutti_lender_is_willing(&ragged->courier.lender, call, bytes))
-        return;
-    tutti_lender_begin(&ragged->courier.lender, ragged->courier.stamp);
-    for (int i = 0; i < ragged->put_count; i++)
-        if (tutti_loan_suits(call->extents[ragged->puts[i]].bytes, bytes))
-            ragged->debts[ragged->puts[i]].loan.state = TUTTI_LOAN_TO_OFFER;
+    return tutti_loans_suit_scatter(&ragged->courier.loans, call, bytes) ? bytes / 3 : 0;
 }
 
 TUTTI_INLINE enum tutti_progress start(struct tutti_ragged *ragged, const struct tutti_call *call,
@@ -107,8 +103,8 @@ TUTTI_INLINE enum tutti_progress start(struct tutti_ragged *ragged, const struct
     ragged->own_done_bytes = has_own ? sent.bytes : 0;
     ragged->detoured = -1;
     ragged->courier.channels.blocks += (size_t)(ragged->put_count + ragged->take_count);
-    if (shape.sources == TUTTI_SIDE_ROOT && ragged->put_count)
-        plan_loans(ragged, call);
+    ragged->most_fetched_bytes =
+        shape.sources == TUTTI_SIDE_ROOT && ragged->put_count ? most_fetched_bytes(ragged, call) : 0;
     return TUTTI_MOVED;
 }
 
@@ -173,12 +169,18 @@ static int next_detoured(const struct tutti_ragged *ragged, const struct tutti_c
     int rank = call->team->rank, ranks = call->team->size;
     for (int turn = 0;; turn++) {
         int peer = (ranks + turn - rank) % ranks;
-        if (ragged->debts[peer].is_owed && needs_detour(ragged, call, peer))
+        if (ragged->owes[peer] && needs_detour(ragged, call, peer))
             return peer;
     }
 }
 
 /* ---- All blocks ---- */
+
+TUTTI_INLINE bool may_lend(const struct tutti_ragged *ragged, const struct tutti_call *call, int peer)
+{
+    return call->extents[peer].bytes >= TUTTI_LOAN_LEAST_BYTES && !call->packer && !is_in_place(call, peer) &&
+           !tutti_courier_is_afar(&ragged->courier, peer);
+}
 
 /* Each of these gives TUTTI_MOVED for anything that it got done. */
 
@@ -191,20 +193,22 @@ static enum tutti_progress put_blocks(struct tutti_ragged *ragged, const struct 
         struct tutti_extent sent = call->extents[peer];
         bool detours = needs_detour(ragged, call, peer), waits = detours && peer != ragged->detoured;
         const char *from = block_at(call->send, sent);
-        struct tutti_loan *loan = &ragged->debts[peer].loan;
         enum tutti_progress progress =
-            waits         ? TUTTI_STUCK
-            : loan->state ? tutti_courier_lend(&ragged->courier, call, loan, peer, from)
-                          : tutti_courier_put(&ragged->courier, peer, from, sent.bytes, detours);
+            waits ? TUTTI_STUCK
+            : may_lend(ragged, call, peer)
+                ? tutti_loans_put(&ragged->courier.loans, peer, from, sent.bytes,
+                                  ragged->courier.stamp + sent.bytes,
+                                  sent.bytes <= ragged->most_fetched_bytes)
+                : tutti_courier_put(&ragged->courier, peer, from, sent.bytes, detours);
         if (progress == TUTTI_FAILED)
             return progress;
         moved |= progress != TUTTI_STUCK;
         wants_scratch |= waits;
-        if ((ragged->debts[peer].is_owed = progress != TUTTI_DONE))
+        if ((ragged->owes[peer] = progress != TUTTI_DONE))
             ragged->puts[left++] = peer;
     }
     ragged->put_count = left;
-    if (wants_scratch && (ragged->detoured < 0 || !ragged->debts[ragged->detoured].is_owed)) {
+    if (wants_scratch && (ragged->detoured < 0 || !ragged->owes[ragged->detoured])) {
         ragged->detoured = next_detoured(ragged, call);
         moved = true;
     }
@@ -222,7 +226,8 @@ static enum tutti_progress copy_own_piece(struct tutti_ragged *ragged, const str
         return TUTTI_FAILED;
     if (done_bytes % OWN_QUIET_BYTES == OWN_QUIET_BYTES - OWN_PIECE_BYTES)
         tutti_doorbell_ring(team, TUTTI_RING_FOR_COLLECTIVES);
-    tutti_channels_deliver(&ragged->courier.channels, block_at(call->recv, received) + done_bytes,
+    tutti_channels_deliver(&ragged->courier.channels, call->packer,
+                           block_at(call->recv, received) + done_bytes,
                            block_at(call->send, sent) + done_bytes, bytes, sent.bytes);
     ragged->own_done_bytes += bytes;
     return TUTTI_MOVED;
@@ -231,7 +236,7 @@ static enum tutti_progress copy_own_piece(struct tutti_ragged *ragged, const str
 /* In place, a block may overwrite only what has been sent. */
 TUTTI_INLINE size_t limit_of(const struct tutti_ragged *ragged, const struct tutti_call *call, int peer)
 {
-    if (!ragged->debts[peer].is_owed || !is_in_place(call, peer))
+    if (!ragged->owes[peer] || !is_in_place(call, peer))
         return SIZE_MAX;
     size_t spent_bytes = tutti_courier_spent_bytes(&ragged->courier, peer);
     return spent_bytes < call->extents[peer].bytes ? spent_bytes : SIZE_MAX;

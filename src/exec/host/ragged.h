@@ -7,17 +7,13 @@
 
 #include "exec/host/courier.h"
 
-struct tutti_debt {
-    bool is_owed; /* the peer has its block still to get, as of the latest put */
-    struct tutti_loan loan;
-};
-
 struct tutti_ragged {
     struct tutti_courier courier;
     size_t own_done_bytes;
     int *takes, *puts, take_count, put_count; /* the peers whose messages are not over */
-    struct tutti_debt *debts;                 /* by peer */
-    int detoured;                             /* the peer whose block may use the courier's scratch, or -1 */
+    bool *owes;                /* by peer: it has its block still to get, as of the latest put */
+    size_t most_fetched_bytes; /* of a block that its receiver is to fetch, or 0 */
+    int detoured;              /* the peer whose block may use the courier's scratch, or -1 */
     /* An even call with its extents written out. */
     struct tutti_call even_call;
     struct tutti_extent *even_extents;

@@ -1,7 +1,5 @@
 #include "exec/host/reach.h"
 
-#include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 bool tutti_reach_init(struct tutti_reach *reach, struct tutti_team *team, void *area)
@@ -10,16 +8,10 @@ bool tutti_reach_init(struct tutti_reach *reach, struct tutti_team *team, void *
     return TUTTI_ARENA_ZEROS(&team->arena, reach->views, team->size);
 }
 
-static void unmap(struct tutti_heap_view *view)
-{
-    if (view->base)
-        munmap(view->base, view->bytes);
-}
-
 void tutti_reach_free(struct tutti_reach *reach)
 {
     for (int rank = 0; reach->views && rank < reach->team->size; rank++)
-        unmap(&reach->views[rank]);
+        tutti_heap_view_close(&reach->views[rank]);
 }
 
 struct tutti_offer tutti_reach_offer(struct tutti_reach *reach, const struct tutti_call *call)
@@ -52,20 +44,17 @@ struct tutti_offer tutti_reach_offer(struct tutti_reach *reach, const struct tut
 
 bool tutti_reach_lacks(const struct tutti_reach *reach, int rank, const struct tutti_offer *offer)
 {
-    return offer->heap_bytes > reach->views[rank].bytes;
+    const struct tutti_heap_view *view = &reach->views[rank];
+    return offer->heap_bytes > view->bytes || (offer->heap_bytes && offer->heap.inode != view->inode);
 }
 
 bool tutti_reach_map(struct tutti_reach *reach, int rank, const struct tutti_offer *offer)
 {
-    /* With room to grow, since a new view has to fault its pages in again. */
-    struct tutti_heap_view view = { .bytes = tutti_round_up(2 * offer->heap_bytes, 1024 * TUTTI_MIB) };
-    if (rank != reach->team->rank) {
-        view.base = tutti_heap_map(&offer->heap, view.bytes);
-        if (!view.base)
-            return false;
-    }
-    unmap(&reach->views[rank]);
-    reach->views[rank] = view;
+    struct tutti_heap_view *view = &reach->views[rank];
+    if (rank != reach->team->rank)
+        return tutti_heap_view_cover(view, &offer->heap, offer->heap_bytes);
+    *view = (struct tutti_heap_view){ .bytes = tutti_heap_view_bytes(offer->heap_bytes),
+                                      .inode = offer->heap.inode };
     return true;
 }
 

@@ -17,11 +17,6 @@ struct tutti_offer {
 };
 #define TUTTI_NO_OFFER UINT64_MAX
 
-struct tutti_heap_view {
-    char *base;
-    size_t bytes;
-};
-
 /* Set while a rank works on its peers' buffers. */
 struct tutti_reach_flag {
     _Alignas(TUTTI_APART_BYTES) atomic_bool reaching;

@@ -43,6 +43,30 @@ static enum tutti_progress advance_distant(struct tutti_distant_lane *lane, cons
     return tutti_distant_advance(lane, call);
 }
 
+TUTTI_INLINE enum tutti_progress advance_send(struct tutti_host *host, const struct tutti_call *call)
+{
+    struct tutti_signature signature = call->signature;
+    size_t bytes = tutti_signature_block_bytes(signature);
+    uint64_t label = tutti_message_label(signature);
+    tutti_call_post(&host->channels.peers[signature.root].last_sent, signature);
+    return TUTTI_LIKELY(bytes <= TUTTI_CHANNEL_MOST_BYTES)
+               ? tutti_channel_put(&host->channels, signature.root, call->send, bytes, label)
+               : tutti_loans_put(&host->loans, signature.root, call->send, bytes, label, false);
+}
+
+TUTTI_INLINE enum tutti_progress advance_receive(struct tutti_host *host, const struct tutti_call *call,
+                                                 int spins)
+{
+    struct tutti_signature signature = call->signature;
+    size_t bytes = tutti_signature_block_bytes(signature);
+    uint64_t expected = tutti_message_label(signature), label = expected;
+    enum tutti_progress progress =
+        TUTTI_LIKELY(bytes <= TUTTI_CHANNEL_MOST_BYTES)
+            ? tutti_channel_take(&host->channels, signature.root, call->recv, bytes, SIZE_MAX, &label, spins)
+            : tutti_loans_take(&host->loans, signature.root, call->recv, bytes, SIZE_MAX, &label, spins);
+    return TUTTI_LIKELY(label == expected) ? progress : tutti_message_refuse(host->team, signature, label);
+}
+
 __attribute__((noinline)) static void report_done(const struct tutti_call *call, uint64_t started_ns,
                                                   struct tutti_flight *flight)
 {
@@ -74,9 +98,9 @@ TUTTI_INLINE enum tutti_progress advance_as(struct tutti_task *task, int spins, 
     else if (is_distant(call))
         task->progress = advance_distant(lane_of(task), call);
     else if (call->signature.kind == TUTTI_SEND)
-        task->progress = tutti_channels_send(&host->channels, call);
+        task->progress = advance_send(host, call);
     else
-        task->progress = tutti_channels_recv(&host->channels, call, spins);
+        task->progress = advance_receive(host, call, spins);
 
     if (task->progress == TUTTI_DONE) {
         if (TUTTI_UNLIKELY(call->observed.observer || task->flight))
@@ -145,6 +169,8 @@ bool tutti_task_visit(struct tutti_task *task, int spins, const struct tutti_sto
 
     if (task->started && tutti_kind_is_collective(task->call->signature.kind))
         tutti_collective_abandon(&host->collective);
+    if (task->started && task->call->signature.kind == TUTTI_SEND)
+        tutti_loans_recall(&host->loans, task->call->signature.root);
     if (task->started && host->distant)
         tutti_remote_stop(host->team->remote);
     if (*first == ncclSuccess)
