@@ -16,7 +16,12 @@ from tables import size_text, table, time_text
 
 ALLREDUCE_SIZES = (1 << 10, 1 << 20, 16 << 20, 256 << 20)
 BANDWIDTH_SIZES = (1 << 10, 64 << 20, 1 << 30)
-MIXED_CALLS = (("allreduce", 1 << 10), ("allreduce", 64 << 20), ("broadcast", 64 << 20))
+MIXED_CALLS = (
+    ("allreduce", 1 << 10),
+    ("allreduce", 64 << 20),
+    ("broadcast", 64 << 20),
+    ("sendrecv", 64 << 20),
+)
 KERNEL_RANKS, KERNEL_SIZES, KERNEL_ALGORITHMS = (2, 4, 8), (1 << 10, 64 << 20), (0, 2, 3)
 PERF_TIME, PERF_BLOCKS = 5, -1  # columns of `tutti perf -A 1`
 LAYOUTS = {"processes": "a process each", "one": "one process"}
