@@ -11,7 +11,7 @@ cmake --build "$1" --parallel
 
 # Left out: what would measure or limit the emulator's own process, and hundreds of emulators at once.
 export GTEST_FILTER='-Binary.*:Scale.M*:Scale.CountPast*:Containers.*:Endurance.AThousand*:Endurance.Sixty*'
-GTEST_FILTER+=':Endurance.TenMillion*:Soak.*:Init.OneRankRunsOutOfMemory:Lateness.AWaitingRank*'
+GTEST_FILTER+=':Endurance.TenMillion*:Soak.*:Init.OneRankRunsOutOfMemory:Lateness.AWaitingRank*:Loans.AreDeclinedUnder*'
 # QEMU 7.2 itself aborts when the child of a process with threads starts one.
 GTEST_FILTER+=':Endurance.KillingEveryRank*:Init.TheFirstRankIsKilled*'
 python3 "$(dirname "$0")/run_tests.py" "$1" -R 'UnitTests$|Fixtures|ApiTests$|FailureTests$'

@@ -59,6 +59,12 @@ void tutti_lateness_publish(const struct tutti_awaited *awaited, int late)
     tutti_unlock(TUTTI_LOCK_TEAMS);
 }
 
+void tutti_lateness_retract(const struct tutti_team *team, struct tutti_signature call)
+{
+    if (tutti_signature_equal(tutti_call_read(&team->seat->waiting_call), call))
+        team->seat->waiting_ns = 0;
+}
+
 static void describe_state(const struct tutti_team *team, int rank, char *text, size_t room)
 {
     const struct tutti_seat *seat = &team->control->seats[rank];

@@ -13,6 +13,8 @@ void tutti_lateness_withdraw(struct tutti_team *team);
 
 /* Says, for a short while, that this rank waits for `late`. */
 void tutti_lateness_publish(const struct tutti_awaited *awaited, int late);
+/* Takes that back, if it was said of this call. */
+void tutti_lateness_retract(const struct tutti_team *team, struct tutti_signature call);
 
 /* The rank that one has lately said it waits for, or one of these. Elsewhere is on another communicator. */
 enum { TUTTI_WAITS_ELSEWHERE = -1, TUTTI_WAITS_NOWHERE = -2 };

@@ -254,3 +254,18 @@ TUTTI_TEST_RANKS(Lateness, AWaitingRankSleepsThroughOthersMessages, EXACTLY(3), 
     TUTTI_ASSERT_MSG(self->rank < 2 || used_ns < 40 * TUTTI_MS_NS, "the wait took %.3f s",
                      (double)used_ns / 1e9);
 }
+
+TUTTI_TEST_RANKS(Lateness, AWaitThatIsOverIsNotReported, EXACTLY(2), PROCESSES, HOST)
+{
+    if (self->rank == 1)
+        sleep_us(150000);
+    TUTTI_ASSERT_OK(tutti_barrier(self->comm, NULL));
+    if (self->rank == 0) {
+        char *report;
+        TUTTI_ASSERT_OK(tutti_process_report(getpid(), 0, &report));
+        TUTTI_ASSERT_CONTAINS(report, "rank 0");
+        TUTTI_ASSERT_LACKS(report, "waits for rank 1");
+        free(report);
+    }
+    tutti_test_barrier();
+}

@@ -1,6 +1,7 @@
 /* Long messages that their receivers copy from the sender's memory. containers.c has those that may not. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "failures/trial.h"
 
@@ -181,5 +182,35 @@ TUTTI_TEST_RANKS(Loans, EndWithTheSend, EXACTLY(2), HOST, PROCESSES, QUIET)
     tutti_test_barrier();
     TUTTI_ASSERT_OK(ncclCommAbort(self->comm));
     self->comm = NULL;
+    TUTTI_ASSERT_OK(ncclMemFree(block));
+}
+
+TUTTI_TEST_RANKS(Loans, HoldUpNoRankThatCouldGoOn, EXACTLY(2), HOST, PROCESSES)
+{
+    enum { BYTES = 256 << 10 };
+    if (ranks_are_apart())
+        TUTTI_TEST_SKIP("needs one machine");
+    char *block = shareable_create(BYTES, 'a' + self->rank);
+    const size_t counts[] = { 0, BYTES }, places[] = { 0, 0 };
+    if (self->rank == 0)
+        tutti_test_barrier();
+    TUTTI_ASSERT_OK(
+        tutti_gather_v(block, counts[self->rank], block, counts, places, ncclChar, 0, self->comm, NULL));
+    if (self->rank == 1)
+        tutti_test_barrier();
+    TUTTI_ASSERT_EQ(block[BYTES - 1], 'b');
+    TUTTI_ASSERT_OK(ncclMemFree(block));
+}
+
+TUTTI_TEST_RANKS(Loans, AreDeclinedUnderALimitOnAddresses, EXACTLY(2), HOST, PROCESSES, .isolated = true)
+{
+    char *block = shareable_create(BLOCK_BYTES, 'a' + self->rank);
+    TUTTI_ASSERT_EQ(setrlimit(RLIMIT_AS, &(struct rlimit){ RLIM_INFINITY / 2, RLIM_INFINITY / 2 }), 0);
+    struct tutti_test_log *log = tutti_test_log_begin("INFO", "TUNING");
+    TUTTI_ASSERT_OK(self->rank ? ncclRecv(block, BLOCK_BYTES, ncclChar, 0, self->comm, NULL)
+                               : ncclSend(block, BLOCK_BYTES, ncclChar, 1, self->comm, NULL));
+    block_check(block, 0);
+    TUTTI_ASSERT_LACKS(tutti_test_log_text(log), "borrows");
+    tutti_test_log_end(log);
     TUTTI_ASSERT_OK(ncclMemFree(block));
 }

@@ -14,6 +14,8 @@
 enum { NO_BATON = -1, PAGE_BYTES = 4 << 10, LEAST_LAP_BYTES = 4 * PAGE_BYTES };
 /* A longer payload takes so long to write that polling it gets in the way. */
 enum { POLLED_BYTES = 512 };
+_Static_assert(LEAST_LAP_BYTES / TUTTI_RING_RECORD_SHARE / 2 > 2 * POLLED_BYTES,
+               "no fork lies within a message");
 
 /* Opens each fragment. A short payload follows in the same cache line, and any other in the next. */
 struct header {
@@ -419,14 +421,15 @@ enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer
 
 /* ---- Reporting ---- */
 
-void tutti_channels_describe_flight(const struct tutti_channels *channels, struct tutti_flight_state *state)
+void tutti_channels_describe_flight(const struct tutti_channels *channels, size_t lent_bytes,
+                                    struct tutti_flight_state *state)
 {
     const struct tutti_channel *channel = &channels->peers[state->peer];
     const struct tutti_lane *lane = state->call.kind == TUTTI_SEND ? &channel->out : &channel->in;
     size_t bytes = tutti_signature_block_bytes(state->call), step_bytes = fragment_bytes(channels, bytes);
     state->posted = tutti_max(1, tutti_divide_up(bytes, step_bytes));
-    state->moved = state->done = lane->done_bytes / step_bytes;
-    if (lane == &channel->out)
+    state->moved = state->done = (lane->done_bytes + lent_bytes) / step_bytes;
+    if (lane == &channel->out && !lent_bytes)
         state->done -= tutti_min(state->done, tutti_divide_up(lane->cursor - lane->report->cursor,
                                                               record_end(channels, 0, step_bytes)));
 }

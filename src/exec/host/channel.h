@@ -18,7 +18,7 @@ struct tutti_lane_report {
     _Atomic uint64_t past_fork; /* how many messages had begun when the sender last left one */
     _Atomic uint64_t on_offer;  /* the sender's part in loan.c */
     _Alignas(TUTTI_LINE_BYTES) _Atomic uint64_t messages; /* that have been received */
-    _Atomic uint64_t pieces, answer;                      /* the receiver's part in loan.c */
+    _Atomic uint64_t borrowed_bytes, answer;              /* the receiver's part in loan.c */
 };
 
 /* One direction, as one end sees it. */
@@ -104,7 +104,8 @@ enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer,
 enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer, char *to, size_t bytes,
                                        size_t limit, uint64_t *label, int spins);
 
-/* Adds the steps of the send or receive that is under way. */
-void tutti_channels_describe_flight(const struct tutti_channels *channels, struct tutti_flight_state *state);
+/* Adds the steps of the send or receive that is under way, of which a loan has moved `lent_bytes`. */
+void tutti_channels_describe_flight(const struct tutti_channels *channels, size_t lent_bytes,
+                                    struct tutti_flight_state *state);
 
 #endif

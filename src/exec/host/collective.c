@@ -197,7 +197,7 @@ bool tutti_stage_data(struct tutti_collective *collective, const struct tutti_ca
 bool tutti_stage_ragged(struct tutti_collective *collective, const struct tutti_call *call)
 {
     collective->stage = TUTTI_STAGE_RAGGED;
-    collective->is_paced = call->signature.kind == TUTTI_ALL_TO_ALL_V || collective->cluster;
+    collective->is_paced = collective->cluster;
     return tutti_ragged_start(&collective->ragged, call, collective->runner.stamp);
 }
 

@@ -1,9 +1,12 @@
 #include "exec/host/loan.h"
 
+#include <errno.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
 
 #include "link/heap.h"
+#include "link/socket.h"
 
 /* Between pieces a borrower serves its other calls, and can be cancelled. */
 #define PIECE_BYTES (4 * TUTTI_MIB)
@@ -23,14 +26,13 @@ struct tutti_loan_pair {
         enum { BETWEEN_MESSAGES, TO_OFFER, OFFERED, PLAIN } state;
         struct offer offer;
         _Atomic uint64_t witness;
-        uint64_t seen_pieces; /* each new one is progress, so that a long message cannot time out */
+        uint64_t seen_bytes; /* borrowed: more is progress, so that a long message cannot time out */
         _Atomic uint64_t declined;
         bool cannot_map; /* the peer */
     } out;
     struct {
         bool has_offer;
         struct offer offer;
-        size_t done_bytes;
         struct tutti_heap_view view;
     } in;
 };
@@ -102,9 +104,9 @@ static enum tutti_progress await_answer(struct tutti_loans *loans, int peer)
     uint64_t answer =
         atomic_load_explicit(&lane->report->answer, memory_order_acquire) - lane->messages * ANSWERS;
     if (answer >= ANSWERS) {
-        uint64_t seen = pair->out.seen_pieces;
-        pair->out.seen_pieces = atomic_load_explicit(&lane->report->pieces, memory_order_relaxed);
-        return pair->out.seen_pieces == seen ? TUTTI_STUCK : TUTTI_MOVED;
+        uint64_t seen = pair->out.seen_bytes;
+        pair->out.seen_bytes = atomic_load_explicit(&lane->report->borrowed_bytes, memory_order_relaxed);
+        return pair->out.seen_bytes == seen ? TUTTI_STUCK : TUTTI_MOVED;
     }
     if (answer == COPIED)
         return TUTTI_DONE;
@@ -164,17 +166,32 @@ static bool finds_witness(const struct tutti_loans *loans, int peer, const struc
            witness == offer->witness;
 }
 
-static bool can_reach(struct tutti_loans *loans, int peer, size_t bytes)
+/* These two give COPIED if the message can be. */
+static enum answer prepare_fetch(const struct tutti_loans *loans, int peer)
+{
+    if (loans->channels->packer)
+        return DECLINED;
+    /* A filter may answer the call by killing the process. */
+    return prctl(PR_GET_SECCOMP) <= 0 && finds_witness(loans, peer, &loans->pairs[peer].in.offer) ? COPIED
+                                                                                                  : BARRED;
+}
+
+static enum answer prepare_view(struct tutti_loans *loans, int peer, size_t bytes)
 {
     const struct offer *offer = &loans->pairs[peer].in.offer;
     struct tutti_heap_view *view = &loans->pairs[peer].in.view;
-    if (offer->witness_place) /* a filter may answer the call by killing the process */
-        return prctl(PR_GET_SECCOMP) <= 0 && finds_witness(loans, peer, offer);
-    bool is_first = !view->base, is_mapped = tutti_heap_view_cover(view, &offer->heap, offer->place + bytes);
-    if (is_first && is_mapped)
+    struct rlimit addresses;
+    bool is_first = !view->base;
+    /* A view takes many, which the program may need. */
+    if (is_first && getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY)
+        return BARRED;
+    errno = 0;
+    if (!tutti_heap_view_cover(view, &offer->heap, offer->place + bytes))
+        return tutti_error_is_shortage(errno) ? DECLINED : BARRED;
+    if (is_first)
         tutti_info(TUTTI_SUBSYS_TUNING, "rank %d borrows long messages from rank %d's heap",
                    loans->channels->team->rank, peer);
-    return is_mapped;
+    return COPIED;
 }
 
 /* An abort may give the buffer back before the thread in the call has noticed. */
@@ -195,7 +212,8 @@ static bool copy_piece(struct tutti_loans *loans, int peer, char *to, struct tut
     if (pair->in.offer.witness_place)
         return fetch(loans, peer, to + piece.offset_bytes, place, piece.bytes);
     tutti_channels_deliver(channels,
-                           loans->gang ? tutti_gang_hire(loans->gang, channels->copy) : channels->packer,
+                           loans->gang && !channels->packer ? tutti_gang_hire(loans->gang, channels->copy)
+                                                            : channels->packer,
                            to + piece.offset_bytes, pair->in.view.base + place, piece.bytes, message_bytes);
     return true;
 }
@@ -212,16 +230,16 @@ static enum tutti_progress give_answer(struct tutti_loans *loans, int peer, enum
 static enum tutti_progress borrow_piece(struct tutti_loans *loans, int peer, char *to, size_t bytes,
                                         size_t limit)
 {
-    size_t *done_bytes = &loans->pairs[peer].in.done_bytes;
-    size_t end = tutti_min(tutti_min(*done_bytes + PIECE_BYTES, bytes), limit);
+    struct tutti_lane_report *report = loans->channels->peers[peer].in.report;
+    size_t done_bytes = report->borrowed_bytes;
+    size_t end = tutti_min(tutti_min(done_bytes + PIECE_BYTES, bytes), limit);
     if (tutti_team_is_interrupted(loans->channels->team))
         return TUTTI_FAILED;
-    if (end <= *done_bytes)
+    if (end <= done_bytes)
         return TUTTI_STUCK;
-    if (!copy_piece(loans, peer, to, (struct tutti_extent){ *done_bytes, end - *done_bytes }, bytes))
+    if (!copy_piece(loans, peer, to, (struct tutti_extent){ done_bytes, end - done_bytes }, bytes))
         return give_answer(loans, peer, DECLINED);
-    *done_bytes = end;
-    loans->channels->peers[peer].in.report->pieces++; /* and so the piece is read before what follows */
+    atomic_exchange(&report->borrowed_bytes, end); /* and so the piece is read before what follows */
     return end < bytes ? TUTTI_MOVED
                        : give_answer(loans, peer, is_still_lent(loans, peer) ? COPIED : DECLINED);
 }
@@ -236,15 +254,25 @@ enum tutti_progress tutti_loans_take(struct tutti_loans *loans, int peer, char *
     enum tutti_progress progress = tutti_channel_take(loans->channels, peer, to, bytes, limit, label, spins);
     if (*label != offers_label)
         return progress;
+    loans->channels->peers[peer].in.report->borrowed_bytes = 0;
     tutti_channel_take(loans->channels, peer, (char *)&pair->in.offer, sizeof pair->in.offer, SIZE_MAX, label,
                        0);
     *label ^= TUTTI_OFFER_LABEL;
-    if (pair->in.offer.witness_place && loans->channels->packer)
-        return give_answer(loans, peer, DECLINED);
-    if (!can_reach(loans, peer, bytes))
-        return give_answer(loans, peer, BARRED);
+    enum answer prospect =
+        pair->in.offer.witness_place ? prepare_fetch(loans, peer) : prepare_view(loans, peer, bytes);
+    if (prospect != COPIED)
+        return give_answer(loans, peer, prospect);
     /* The copy waits for the next turn, so that this rank's own offers go out first. */
     pair->in.has_offer = true;
-    pair->in.done_bytes = 0;
     return TUTTI_MOVED;
+}
+
+size_t tutti_loans_copied_bytes(const struct tutti_loans *loans, int peer, bool sends)
+{
+    const struct tutti_channel *channel = &loans->channels->peers[peer];
+    const struct tutti_lane *lane = sends ? &channel->out : &channel->in;
+    bool is_under_way =
+        sends ? loans->pairs[peer].out.state == OFFERED && lane->report->messages == lane->messages
+              : loans->pairs[peer].in.has_offer;
+    return is_under_way ? lane->report->borrowed_bytes : 0;
 }

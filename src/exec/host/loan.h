@@ -43,6 +43,8 @@ enum tutti_progress tutti_loans_take(struct tutti_loans *loans, int peer, char *
 /* After a failure. The peer then accepts nothing that it has copied. */
 void tutti_loans_recall(struct tutti_loans *loans, int peer);
 
+/* Of the loan that is under way, or 0. */
+size_t tutti_loans_copied_bytes(const struct tutti_loans *loans, int peer, bool sends);
 /* How many offers to a peer have been messages of their own, beside the one that they stood for. */
 uint64_t tutti_loans_declined(const struct tutti_loans *loans, int peer);
 

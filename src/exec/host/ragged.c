@@ -176,10 +176,16 @@ static int next_detoured(const struct tutti_ragged *ragged, const struct tutti_c
 
 /* ---- All blocks ---- */
 
+/* In a call with a root, a sender need not wait for a block that the channel can hold. */
 TUTTI_INLINE bool may_lend(const struct tutti_ragged *ragged, const struct tutti_call *call, int peer)
 {
-    return call->extents[peer].bytes >= TUTTI_LOAN_LEAST_BYTES && !call->packer && !is_in_place(call, peer) &&
-           !tutti_courier_is_afar(&ragged->courier, peer);
+    const struct tutti_channels *channels = &ragged->courier.channels;
+    size_t bytes = call->extents[peer].bytes;
+    return bytes >= TUTTI_LOAN_LEAST_BYTES && !call->packer && !is_in_place(call, peer) &&
+           !tutti_courier_is_afar(&ragged->courier, peer) &&
+           (bytes > tutti_max(channels->ring_bytes, channels->baton_bytes) ||
+            bytes <= ragged->most_fetched_bytes ||
+            !tutti_shape_has_root(tutti_shape_of(call->signature.kind)));
 }
 
 /* Each of these gives TUTTI_MOVED for anything that it got done. */

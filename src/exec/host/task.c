@@ -2,6 +2,7 @@
 
 #include "exec/host/stream.h"
 #include "exec/observer.h"
+#include "link/lateness.h"
 #include "link/presence.h"
 
 bool tutti_call_is_short(const struct tutti_call *call)
@@ -72,6 +73,8 @@ __attribute__((noinline)) static void report_done(const struct tutti_call *call,
 {
     if (call->observed.observer)
         tutti_observer_ran(&call->observed, call->signature, started_ns, tutti_now_ns());
+    if (flight)
+        tutti_lateness_retract(call->team, call->signature);
     tutti_flight_end(&flight);
 }
 
@@ -134,7 +137,10 @@ static void show_flight(struct tutti_task *task)
     else if (is_distant(call))
         tutti_distant_describe_flight(lane_of(task), &state);
     else
-        tutti_channels_describe_flight(&call->host->channels, &state);
+        tutti_channels_describe_flight(
+            &call->host->channels,
+            tutti_loans_copied_bytes(&call->host->loans, state.peer, call->signature.kind == TUTTI_SEND),
+            &state);
     tutti_flight_post(call->team, &task->flight, state);
 }
 
