@@ -119,7 +119,9 @@ static bool should_stream(const struct tutti_collective *collective, const struc
     size_t recv_bytes = block_bytes * (size_t)tutti_side_steps(shape.sources, team->size);
     bool overwrites_input =
         (uintptr_t)call->recv - (uintptr_t)call->send < send_bytes && recv_bytes <= send_bytes;
-    return !overwrites_input && send_bytes + recv_bytes > collective->cached_bytes;
+    /* A gather's root has half of all the ranks' bytes. */
+    size_t least_bytes = call->signature.kind == TUTTI_GATHER ? TUTTI_CACHE_BYTES / 2 : 0;
+    return !overwrites_input && send_bytes + recv_bytes > tutti_max(collective->cached_bytes, least_bytes);
 }
 
 /* The rank whose listed block is the only one that is not empty, or -1. */
