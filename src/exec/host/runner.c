@@ -141,38 +141,32 @@ static void pass_scalars(struct tutti_runner *runner, const struct tutti_move *m
     }
 }
 
-static bool copies_own_block(const struct tutti_move *move)
-{
-    return !move->reduces && move->operands[0].base >= TUTTI_BASE_OWN && move->dest_count == 1 &&
-           move->buffer_dests == 1;
-}
-
-TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move *move, int spins)
+/* Code that is compiled for a tiny copy knows that it has one source and one destination. */
+TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move *move, int spins,
+                           bool is_tiny_copy)
 {
     const struct tutti_operand *operands = move->operands;
-    void **pointers = runner->pointers;
+    void *pair[2], **pointers = is_tiny_copy ? pair : runner->pointers;
     size_t turn = runner->turn;
-    int dests_end = move->source_count + move->dest_count;
-    int operands_end = dests_end + (move->biased ? move->dest_count : 0);
+    int sources = is_tiny_copy ? 1 : move->source_count, dests = is_tiny_copy ? 1 : move->dest_count;
+    bool is_biased = !is_tiny_copy && move->biased;
 
     /* All that does not depend on the peers comes before the wait. */
-    for (int i = 0; i < operands_end; i++)
+    for (int i = 0; i < sources + dests + (is_biased ? dests : 0); i++)
         pointers[i] = locate(runner, &operands[i], turn);
-    if (pointers[0] == pointers[1] && copies_own_block(move) && !runner->packer)
-        return true;
     struct tutti_fold fold = {
         .sources = (const void *const *)pointers,
-        .dests = pointers + move->source_count,
-        .biases = move->biased ? (const void *const *)pointers + dests_end : NULL,
+        .dests = pointers + sources,
+        .biases = is_biased ? (const void *const *)pointers + sources + dests : NULL,
         .scalars = runner->scalars,
         .bytes = tutti_move_bytes(move, runner->done_bytes, runner->schedule->chunk_bytes),
-        .source_count = move->source_count,
-        .dest_count = move->dest_count,
+        .source_count = sources,
+        .dest_count = dests,
         .streamed_dests = runner->streams ? move->buffer_dests : 0,
-        .posts = move->buffer_dests < move->dest_count,
+        .posts = move->buffer_dests < dests,
     };
 
-    for (int i = runner->sources_ready; i < move->source_count; i++) {
+    for (int i = is_tiny_copy ? 0 : runner->sources_ready; i < sources; i++) {
         if (operands[i].base == TUTTI_BASE_CELL &&
             !await_stamp(pointers[i], move->stamp_offset, runner->stamp + move->awaited_stamp, spins)) {
             runner->sources_ready = i;
@@ -181,23 +175,34 @@ TUTTI_INLINE bool try_move(struct tutti_runner *runner, const struct tutti_move 
         }
     }
     runner->sources_ready = 0;
-    if (TUTTI_UNLIKELY(runner->schedule->has_scalars))
+    if (!is_tiny_copy && TUTTI_UNLIKELY(runner->schedule->has_scalars))
         pass_scalars(runner, move);
 
-    if (TUTTI_UNLIKELY(fold.bytes >= TUTTI_POSTER_LEAST_BYTES) && fold.posts && !move->reduces)
+    if (is_tiny_copy) {
+        if (fold.bytes && pair[0] != pair[1])
+            memcpy(pair[1], pair[0], fold.bytes);
+    } else if (TUTTI_UNLIKELY(fold.bytes >= TUTTI_POSTER_LEAST_BYTES) && fold.posts && !move->reduces) {
         tutti_poster_post(
             &runner->posters[2 * operands[1].peer + (runner->done_bytes >= runner->schedule->two_way_bytes)],
             &fold, runner->copy, runner->packer);
-    else
+    } else {
         tutti_fold_run(&fold, move->reduces ? runner->reduce : runner->copy, runner->packer);
+    }
 
-    for (int i = move->source_count + move->buffer_dests; i < dests_end; i++) {
+    for (int i = sources; i < sources + dests && fold.posts; i++) {
         if (operands[i].base == TUTTI_BASE_CELL)
             tutti_stamp_post((char *)pointers[i] + move->stamp_offset, runner->stamp + move->posted_stamp);
-        if (runner->schedule->route == TUTTI_ROUTE_OUTBOX)
+        if (runner->schedule->route == TUTTI_ROUTE_OUTBOX && operands[i].base < TUTTI_BASE_OWN)
             tutti_ring_claim_ahead(pointers[i], runner->schedule->record_bytes, move->stamp_offset);
     }
     return true;
+}
+
+TUTTI_INLINE bool try_any_move(struct tutti_runner *runner, const struct tutti_move *move, int spins)
+{
+    bool is_tiny_copy = !move->reduces && move->dest_count == 1 &&
+                        tutti_is_tiny(move->bytes, runner->packer) && !runner->schedule->has_scalars;
+    return is_tiny_copy ? try_move(runner, move, spins, true) : try_move(runner, move, spins, false);
 }
 
 enum tutti_progress tutti_runner_advance(struct tutti_runner *runner, int spins)
@@ -211,7 +216,7 @@ enum tutti_progress tutti_runner_advance(struct tutti_runner *runner, int spins)
                 break;
             move = schedule->moves;
         }
-        for (; move < end && try_move(runner, move, spins); move++)
+        for (; move < end && try_any_move(runner, move, spins); move++)
             progress = TUTTI_MOVED;
         if (move < end)
             break;
