@@ -178,17 +178,19 @@ static double median(const double *values, const double *divisors, int count)
     return tutti_samples_median(samples, count);
 }
 
-/* An MPI that spins on a shared core waits out whole time slices. Two rounds of that say enough. */
+/* An MPI that spins on a shared core waits out whole time slices, in every round. */
 static bool mpi_stalls(const struct contestant *field, int count, int rounds)
 {
     double least_ns = fmax(STALL_NS, STALL_RATIO * median(field[0].raw_ns, NULL, rounds));
     for (int i = 1; i < count; i++)
-        if (median(field[i].net_ns, NULL, rounds) < least_ns)
-            return false;
+        for (int round = 0; round < rounds; round++)
+            if (field[i].net_ns[round] < least_ns)
+                return false;
     return true;
 }
 
-/* Slow calls may overrun the budget several times over to get a few rounds. */
+/* Slow calls may overrun the budget several times over to get a few rounds. One stalled round may have been
+ * interrupted, and two say enough. */
 static int alternate(struct contestant *field, int count, uint64_t budget_ns)
 {
     uint64_t start_ns = versus_clock_now();
@@ -198,8 +200,8 @@ static int alternate(struct contestant *field, int count, uint64_t budget_ns)
             take_turn(&field[(rounds + i) % count], rounds);
         rounds++;
         uint64_t limit_ns = rounds < FEW_ROUNDS ? 4 * budget_ns : budget_ns;
-        if (rounds == MOST_ROUNDS || versus_clock_now() - start_ns >= limit_ns ||
-            (rounds == 2 && mpi_stalls(field, count, rounds)))
+        bool is_spent = rounds == MOST_ROUNDS || versus_clock_now() - start_ns >= limit_ns;
+        if (rounds <= 2 && mpi_stalls(field, count, rounds) ? rounds == 2 : is_spent)
             return rounds;
     }
 }

@@ -11,12 +11,13 @@ static void need_program(const char *abi)
         TUTTI_TEST_SKIP("needs a build with %s", abi);
 }
 
+/* The larger size comes first, since on a busy machine MPI stalls, and is then given nothing larger. */
 TUTTI_TEST(Bench, ComparesEveryOperationWithOpenMpi, WITH_MPI)
 {
     need_program("openmpi");
     ASSERT_PRINTS(0, "32\n",
                   DRIVER
-                  "--build \"$BUILD\" --peer openmpi --ranks 3 -- -o all -s 8,256K -t 0 -m nccl 2>/dev/null |"
+                  "--build \"$BUILD\" --peer openmpi --ranks 3 -- -o all -s 256K,8 -t 0 -m nccl 2>/dev/null |"
                   "grep -o '[*][*][0-9.]*[*][*] ([0-9.e+-]* / [0-9.e+-]* openmpi)' | wc -l");
 }
 
