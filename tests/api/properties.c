@@ -122,25 +122,37 @@ TUTTI_TEST_RANKS(LongRuns, OneWayUnevenCalls, EXACTLY(4), .layouts = TUTTI_TEST_
     }
 }
 
-/* An empty ring starts over, and one that is not goes on. Mostly short messages come to both at every place.
- */
-TUTTI_TEST_RANKS(LongRuns, BurstsOfSends, EXACTLY(2), .layouts = TUTTI_TEST_PROCESSES, HOST)
+/* Each even rank sends to the next. One message in `rarity` may be long, and more so towards the end. */
+static void bursts_run(struct tutti_test_rank *self, uint64_t messages, uint64_t rarity, size_t most_words)
 {
-    enum { MESSAGES = 20000, MOST_WORDS = 20000 };
-    uint64_t *words = memory_allocate(MOST_WORDS, sizeof *words);
-    for (uint64_t i = 0; i < MESSAGES; i++) {
-        uint64_t random = tutti_kit_random(seed_for(self, 105), i);
-        size_t count = (random >> 32) % (random % 200 ? 16 : MOST_WORDS);
+    uint64_t *words = memory_allocate(most_words, sizeof *words);
+    bool sends = self->rank % 2 == 0;
+    for (uint64_t i = 0; i < messages; i++) {
+        uint64_t random = tutti_kit_random(seed_for(self, 105 + (uint64_t)self->rank / 2), i);
+        size_t count = (random >> 32) % (random % rarity ? 16 : most_words * (i + 1) / messages);
         for (size_t word = 0; word < count; word++)
-            words[word] = self->rank == 0 ? random + word : 0;
+            words[word] = sends ? random + word : 0;
         if (random % 401 == (uint64_t)self->rank)
             sleep_us(200);
-        TUTTI_ASSERT_OK(self->rank == 0 ? ncclSend(words, count, ncclUint64, 1, self->comm, NULL)
-                                        : ncclRecv(words, count, ncclUint64, 0, self->comm, NULL));
+        TUTTI_ASSERT_OK(sends ? ncclSend(words, count, ncclUint64, self->rank + 1, self->comm, NULL)
+                              : ncclRecv(words, count, ncclUint64, self->rank - 1, self->comm, NULL));
         for (size_t word = 0; word < count; word++)
             TUTTI_ASSERT_EQ(words[word], random + word);
     }
     free(words);
+}
+
+/* An empty ring starts over, and one that is not goes on. Mostly short messages come to both at every place.
+ */
+TUTTI_TEST_RANKS(LongRuns, BurstsOfSends, EXACTLY(2), .layouts = TUTTI_TEST_PROCESSES, HOST)
+{
+    bursts_run(self, 20000, 200, 40000);
+}
+
+/* With this many ranks a ring starts short, and grows while earlier messages are still in it. */
+TUTTI_TEST_RANKS(LongRuns, SendsThatGrow, EXACTLY(8), .layouts = TUTTI_TEST_PROCESSES, HOST, EITHER_CORES)
+{
+    bursts_run(self, 300, 3, 150000);
 }
 
 TUTTI_TEST_RANKS(LongRuns, Sends, .min_ranks = 2, .sparse = true)

@@ -6,10 +6,12 @@
 #define BUDGET_BYTES (4 * TUTTI_MIB)
 /* A long message flows best through a ring that outlasts the receiver's own cache. */
 #define LARGEST_RING_BYTES TUTTI_CHANNEL_MOST_BYTES
+/* One ring of each rank, at its longest, leaves most of a last-level cache to the ranks' own buffers. */
+#define LONG_RINGS_BYTES (8 * TUTTI_MIB)
 #define LARGEST_BATON_BYTES TUTTI_CHANNEL_MOST_BYTES
-/* The batons of sends and receives may together have this many addresses, of which each rank fills only its
- * budget. */
-#define BATON_ADDRESS_BYTES (256 * TUTTI_MIB)
+/* The batons of sends and receives may together have this many addresses, and so may their rings. Each rank
+ * fills only its budget. */
+#define ADDRESS_BYTES (256 * TUTTI_MIB)
 
 enum { NO_BATON = -1, PAGE_BYTES = 4 << 10, LEAST_LAP_BYTES = 4 * PAGE_BYTES };
 /* A longer payload takes so long to write that polling it gets in the way. */
@@ -21,7 +23,9 @@ _Static_assert(LEAST_LAP_BYTES / TUTTI_RING_RECORD_SHARE / 2 > 2 * POLLED_BYTES,
 struct header {
     uint64_t stamp;
     uint64_t label;
+    uint64_t lap_bytes; /* the ring's from here on. Only a payload of a line or more leaves room for it */
 };
+enum { SHORT_HEADER_BYTES = offsetof(struct header, lap_bytes) };
 
 enum { HALF_LINE_BYTES = TUTTI_LINE_BYTES / 2 };
 
@@ -29,12 +33,12 @@ enum { HALF_LINE_BYTES = TUTTI_LINE_BYTES / 2 };
 static size_t payload_offset(uint64_t start, size_t payload_bytes)
 {
     size_t left_bytes = TUTTI_LINE_BYTES - (start & HALF_LINE_BYTES);
-    return sizeof(struct header) + payload_bytes <= left_bytes ? sizeof(struct header) : left_bytes;
+    return SHORT_HEADER_BYTES + payload_bytes <= left_bytes ? SHORT_HEADER_BYTES : left_bytes;
 }
 
 static uint64_t record_end(const struct tutti_channels *channels, uint64_t start, size_t payload_bytes)
 {
-    return channels->shares_lines && sizeof(struct header) + payload_bytes <= HALF_LINE_BYTES
+    return channels->shares_lines && SHORT_HEADER_BYTES + payload_bytes <= HALF_LINE_BYTES
                ? start + HALF_LINE_BYTES
                : tutti_round_up(start + payload_offset(start, payload_bytes) + payload_bytes,
                                 TUTTI_LINE_BYTES);
@@ -47,15 +51,17 @@ static uint64_t next_lap(const struct tutti_channels *channels, uint64_t cursor)
 
 /* Where the record after `end` starts. There is room for any fragment, so that the receiver knows where to
  * look whatever the length. */
-static uint64_t next_start(const struct tutti_channels *channels, uint64_t end)
+static uint64_t next_start(const struct tutti_channels *channels, size_t lap_bytes, uint64_t end)
 {
-    uint64_t lap_end = next_lap(channels, end);
-    return lap_end - end >= TUTTI_LINE_BYTES + channels->fragment_bytes ? end : lap_end;
+    size_t offset_bytes = end & (channels->ring_bytes - 1);
+    return offset_bytes + TUTTI_LINE_BYTES + channels->fragment_bytes <= lap_bytes ? end
+                                                                                   : next_lap(channels, end);
 }
 
 /* ---- Layout: each ordered pair of ranks has a report, a ring and a baton ---- */
 
-static size_t ring_bytes(int ranks)
+/* How much of its ring a lane uses at first. */
+static size_t first_lap_bytes(int ranks)
 {
     size_t bytes = LARGEST_RING_BYTES;
     while ((bytes + bytes / 4) * (size_t)ranks > BUDGET_BYTES)
@@ -66,15 +72,30 @@ static size_t ring_bytes(int ranks)
 /* What is left of a pair's share of the budget. */
 static size_t rest_bytes(int ranks)
 {
-    return tutti_round_down(BUDGET_BYTES / (size_t)ranks, TUTTI_APART_BYTES) - ring_bytes(ranks);
+    return tutti_round_down(BUDGET_BYTES / (size_t)ranks, TUTTI_APART_BYTES) - first_lap_bytes(ranks);
 }
 
 /* A collective's peers have about equal needs, and so equal shares. Otherwise most goes to the first to need
  * it. */
+static size_t room_bytes(int ranks, bool is_for_collectives)
+{
+    return is_for_collectives
+               ? 0
+               : tutti_round_down(ADDRESS_BYTES / (size_t)ranks / (size_t)ranks, TUTTI_APART_BYTES);
+}
+
+static size_t ring_bytes(int ranks, bool is_for_collectives)
+{
+    size_t bytes = first_lap_bytes(ranks);
+    size_t most_bytes = tutti_min(LONG_RINGS_BYTES / (size_t)ranks, LARGEST_RING_BYTES);
+    while (2 * bytes <= tutti_min(room_bytes(ranks, is_for_collectives), most_bytes))
+        bytes *= 2;
+    return bytes;
+}
+
 static size_t baton_bytes(int ranks, bool is_for_collectives)
 {
-    size_t room_bytes = is_for_collectives ? 0 : BATON_ADDRESS_BYTES / (size_t)ranks / (size_t)ranks;
-    return tutti_min(tutti_max(tutti_round_down(room_bytes, TUTTI_APART_BYTES), rest_bytes(ranks)),
+    return tutti_min(tutti_max(room_bytes(ranks, is_for_collectives), rest_bytes(ranks)),
                      LARGEST_BATON_BYTES);
 }
 
@@ -86,7 +107,7 @@ static size_t pair_bytes(size_t ring_capacity, size_t baton_capacity)
 size_t tutti_channels_area_bytes(int ranks, bool is_for_collectives)
 {
     return (size_t)ranks * (size_t)ranks *
-           pair_bytes(ring_bytes(ranks), baton_bytes(ranks, is_for_collectives));
+           pair_bytes(ring_bytes(ranks, is_for_collectives), baton_bytes(ranks, is_for_collectives));
 }
 
 /* Returns the pair's baton. */
@@ -96,9 +117,11 @@ static char *lane_init(struct tutti_lane *lane, const struct tutti_channels *cha
     const struct tutti_team *team = channels->team;
     size_t pair = (size_t)source * (size_t)team->size + (size_t)dest;
     char *start = area + pair * pair_bytes(channels->ring_bytes, channels->baton_bytes);
+    size_t lap_bytes = first_lap_bytes(team->size);
     *lane = (struct tutti_lane){ .report = (struct tutti_lane_report *)start,
                                  .ring = start + TUTTI_APART_BYTES,
-                                 .cursor = next_start(channels, team->control->byte_origin),
+                                 .lap_bytes = lap_bytes,
+                                 .cursor = next_start(channels, lap_bytes, team->control->byte_origin),
                                  .known_report = team->control->byte_origin,
                                  .stamp = tutti_hash_chain(team->key.secret[0], pair) };
     /* Otherwise the pair's pages stay untouched until it talks. */
@@ -117,16 +140,17 @@ static size_t cached_by_receiver(size_t cached_bytes)
 bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *team, char *area,
                          tutti_fold_fn copy, size_t cached_bytes, bool is_for_collectives)
 {
-    size_t capacity = ring_bytes(team->size), baton_capacity = baton_bytes(team->size, is_for_collectives);
-    size_t granted_bytes = is_for_collectives ? baton_capacity : capacity / 4;
+    size_t lap_bytes = first_lap_bytes(team->size),
+           baton_capacity = baton_bytes(team->size, is_for_collectives);
+    size_t granted_bytes = is_for_collectives ? baton_capacity : lap_bytes / 4;
     *channels = (struct tutti_channels){
         .team = team,
         .copy = copy,
-        .ring_bytes = capacity,
+        .ring_bytes = ring_bytes(team->size, is_for_collectives),
         .baton_bytes = baton_capacity,
         .spare_bytes = (size_t)team->size * (rest_bytes(team->size) - granted_bytes),
         .fragment_bytes = tutti_min((team->cores.crowded ? 128 : 32) * TUTTI_KIB,
-                                    capacity / TUTTI_RING_RECORD_SHARE - TUTTI_LINE_BYTES),
+                                    lap_bytes / TUTTI_RING_RECORD_SHARE - TUTTI_LINE_BYTES),
         .shares_lines = is_for_collectives,
         .blocks = 2,
         .cached_bytes = is_for_collectives ? cached_bytes : cached_by_receiver(cached_bytes),
@@ -179,7 +203,7 @@ TUTTI_INLINE size_t baton_offset(const struct tutti_channels *channels, size_t d
  * starts over if it is empty by the next message. */
 static void move_cursor(const struct tutti_channels *channels, struct tutti_lane *lane, uint64_t end)
 {
-    uint64_t cursor = next_start(channels, end);
+    uint64_t cursor = next_start(channels, lane->lap_bytes, end);
     lane->is_at_fork = (cursor ^ lane->cursor) >= PAGE_BYTES &&
                        cursor - lane->cursor <= TUTTI_LINE_BYTES + POLLED_BYTES &&
                        (cursor & (channels->ring_bytes - 1)) >= LEAST_LAP_BYTES;
@@ -203,13 +227,13 @@ TUTTI_INLINE bool count_fragment(struct tutti_lane *lane, struct tutti_extent fr
 
 /* ---- Sending ---- */
 
-/* Returns whether this rank may fill a baton that far. */
+/* Returns whether this rank may fill a baton or a ring that far. */
 static bool grant(struct tutti_channels *channels, size_t *granted_bytes, size_t bytes)
 {
     if (TUTTI_LIKELY(bytes <= *granted_bytes))
         return true;
     size_t more_bytes = bytes - *granted_bytes, spare_bytes = channels->spare_bytes;
-    if (bytes > channels->baton_bytes || more_bytes > spare_bytes ||
+    if (more_bytes > spare_bytes ||
         !atomic_compare_exchange_strong(&channels->spare_bytes, &spare_bytes, spare_bytes - more_bytes))
         return false;
     *granted_bytes = bytes;
@@ -223,6 +247,8 @@ TUTTI_INLINE int take_baton(struct tutti_channels *channels, struct tutti_channe
         !atomic_load_explicit(&channel->holds[1], memory_order_relaxed))
         return NO_BATON;
     size_t bytes = baton_offset(channels, message_bytes) + TUTTI_LINE_BYTES;
+    if (bytes > channels->baton_bytes)
+        return NO_BATON;
     int baton = atomic_load_explicit(&channel->warmest, memory_order_relaxed);
     for (int tries = 0; tries < TUTTI_BATONS; tries++, baton = !baton) {
         if (atomic_load_explicit(&channel->holds[baton], memory_order_acquire) &&
@@ -232,6 +258,15 @@ TUTTI_INLINE int take_baton(struct tutti_channels *channels, struct tutti_channe
         }
     }
     return NO_BATON;
+}
+
+/* Batons do not come back to a rank that only sends. Its ring grows instead, to hold two such messages. */
+static void lengthen_laps(struct tutti_channels *channels, struct tutti_lane *lane, size_t message_bytes)
+{
+    size_t wanted_bytes = 2 * (message_bytes + channels->fragment_bytes);
+    size_t allowed_bytes = tutti_min(channels->ring_bytes, lane->lap_bytes + channels->spare_bytes);
+    if (wanted_bytes > lane->lap_bytes && message_bytes <= channels->ring_bytes)
+        grant(channels, &lane->lap_bytes, tutti_min(wanted_bytes, allowed_bytes));
 }
 
 /* Where the next fragment goes, or NULL while it is full. */
@@ -259,6 +294,8 @@ TUTTI_INLINE enum tutti_progress put(struct tutti_channels *channels, int peer, 
     struct tutti_lane *lane = &channel->out;
     int baton = is_tiny || lane->done_bytes == 0 ? take_baton(channels, channel, message_bytes) : lane->baton;
     lane->baton = baton;
+    if (!is_tiny && baton == NO_BATON && lane->done_bytes == 0)
+        lengthen_laps(channels, lane, message_bytes);
 
     for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {
         struct tutti_extent fragment = next_fragment(channels, lane, message_bytes, is_tiny);
@@ -274,6 +311,8 @@ TUTTI_INLINE enum tutti_progress put(struct tutti_channels *channels, int peer, 
                               from + fragment.offset_bytes, fragment.bytes, channels->copy,
                               is_tiny ? NULL : channels->packer);
         ((struct header *)record)->label = label;
+        if (!is_tiny && fragment.bytes >= TUTTI_LINE_BYTES)
+            ((struct header *)record)->lap_bytes = lane->lap_bytes;
         tutti_stamp_post(record, lane->stamp);
         if (TUTTI_UNLIKELY(leaves_fork))
             atomic_store_explicit(&lane->report->past_fork, lane->messages + 1, memory_order_release);
@@ -341,7 +380,7 @@ TUTTI_INLINE void release_from_ring(const struct tutti_channels *channels, struc
                                     size_t payload_bytes)
 {
     move_cursor(channels, lane, record_end(channels, lane->cursor, payload_bytes));
-    if (tutti_ring_report_is_due(lane->cursor, lane->known_report, channels->ring_bytes)) {
+    if (tutti_ring_report_is_due(lane->cursor, lane->known_report, lane->lap_bytes)) {
         /* Release: the reads of the fragments come before their reuse. */
         atomic_store_explicit(&lane->report->cursor, lane->cursor, memory_order_release);
         lane->known_report = lane->cursor;
@@ -385,6 +424,8 @@ TUTTI_INLINE enum tutti_progress take(struct tutti_channels *channels, int peer,
         if (fragment.bytes && !(is_tiny && tutti_copy_if_tiny(to, payload, fragment.bytes, NULL)))
             tutti_channels_deliver(channels, channels->packer, to + fragment.offset_bytes, payload,
                                    fragment.bytes, message_bytes);
+        if (!is_tiny && fragment.bytes >= TUTTI_LINE_BYTES)
+            lane->lap_bytes = ((const struct header *)record)->lap_bytes;
         if (lane->baton == NO_BATON)
             release_from_ring(channels, lane, fragment.bytes);
         if (count_fragment(lane, fragment, message_bytes))
@@ -429,7 +470,11 @@ void tutti_channels_describe_flight(const struct tutti_channels *channels, size_
     size_t bytes = tutti_signature_block_bytes(state->call), step_bytes = fragment_bytes(channels, bytes);
     state->posted = tutti_max(1, tutti_divide_up(bytes, step_bytes));
     state->moved = state->done = (lane->done_bytes + lent_bytes) / step_bytes;
-    if (lane == &channel->out && !lent_bytes)
-        state->done -= tutti_min(state->done, tutti_divide_up(lane->cursor - lane->report->cursor,
-                                                              record_end(channels, 0, step_bytes)));
+    if (lane != &channel->out || lent_bytes)
+        return;
+    uint64_t reported = lane->report->cursor;
+    size_t unread_bytes = lane->cursor - reported;
+    if (next_lap(channels, reported) != next_lap(channels, lane->cursor))
+        unread_bytes -= tutti_min(unread_bytes, channels->ring_bytes - lane->lap_bytes);
+    state->done -= tutti_min(state->done, tutti_divide_up(unread_bytes, record_end(channels, 0, step_bytes)));
 }

@@ -25,6 +25,7 @@ struct tutti_lane_report {
 struct tutti_lane {
     char *ring;
     struct tutti_lane_report *report;
+    size_t lap_bytes;      /* how much of the ring is in use. Cursors skip the rest */
     uint64_t cursor;       /* of the next record */
     uint64_t known_report; /* as last read by the sender, or written by the receiver */
     uint64_t stamp;        /* of the next fragment */
@@ -59,7 +60,7 @@ struct tutti_channels {
     bool shares_lines;
     /* A message is stored past the cache if its length, times its call's `blocks`, exceeds `cached_bytes`. */
     size_t blocks, cached_bytes;
-    _Atomic size_t spare_bytes; /* of this rank's budget, yet to be granted to batons */
+    _Atomic size_t spare_bytes; /* of this rank's budget, yet to be granted to batons and rings */
     struct tutti_channel *peers;
 };
 
