@@ -23,7 +23,7 @@ struct tutti_observed {
  * for bytes that lie scattered. Each has one source and one destination. Only a collective that does not
  * reduce, of host ranks on one machine, may have one. */
 struct tutti_packer {
-    void (*copy)(const struct tutti_packer *packer, const struct tutti_fold *fold);
+    void (*run)(const struct tutti_packer *packer, const struct tutti_fold *fold);
 };
 
 struct tutti_call {

@@ -37,7 +37,7 @@ static void fold_check(struct tutti_gang *gang, uint64_t seed, uint64_t *inputs,
     for (size_t i = 0; i < MOST_OPERANDS; i++)
         dests[i] = shared + i * MOST_BYTES;
     const struct tutti_packer *sharer = tutti_gang_hire(gang, kernel);
-    sharer->copy(sharer, &fold);
+    sharer->run(sharer, &fold);
     TUTTI_ASSERT_BYTES_EQ(shared, alone, (size_t)MOST_OPERANDS * MOST_BYTES);
 }
 

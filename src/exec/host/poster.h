@@ -25,7 +25,7 @@ TUTTI_INLINE void tutti_fold_run(const struct tutti_fold *fold, tutti_fold_fn ke
                                  const struct tutti_packer *packer)
 {
     if (TUTTI_UNLIKELY(packer))
-        packer->copy(packer, fold);
+        packer->run(packer, fold);
     else
         kernel(fold);
 }
