@@ -75,8 +75,8 @@ static size_t rest_bytes(int ranks)
     return tutti_round_down(BUDGET_BYTES / (size_t)ranks, TUTTI_APART_BYTES) - first_lap_bytes(ranks);
 }
 
-/* A collective's peers have about equal needs, and so equal shares. Otherwise most goes to the first to need
- * it. */
+/* The addresses that a pair may have beyond its share, for a rank to fill as the need arises. A collective's
+ * peers have about equal needs, and so keep to their shares. */
 static size_t room_bytes(int ranks, bool is_for_collectives)
 {
     return is_for_collectives
@@ -240,11 +240,16 @@ static bool grant(struct tutti_channels *channels, size_t *granted_bytes, size_t
     return true;
 }
 
+TUTTI_INLINE bool holds_a_baton(const struct tutti_channel *channel)
+{
+    return atomic_load_explicit(&channel->holds[0], memory_order_relaxed) ||
+           atomic_load_explicit(&channel->holds[1], memory_order_relaxed);
+}
+
 TUTTI_INLINE int take_baton(struct tutti_channels *channels, struct tutti_channel *channel,
                             size_t message_bytes)
 {
-    if (!atomic_load_explicit(&channel->holds[0], memory_order_relaxed) &&
-        !atomic_load_explicit(&channel->holds[1], memory_order_relaxed))
+    if (!holds_a_baton(channel))
         return NO_BATON;
     size_t bytes = baton_offset(channels, message_bytes) + TUTTI_LINE_BYTES;
     if (bytes > channels->baton_bytes)
@@ -260,7 +265,8 @@ TUTTI_INLINE int take_baton(struct tutti_channels *channels, struct tutti_channe
     return NO_BATON;
 }
 
-/* Batons do not come back to a rank that only sends. Its ring grows instead, to hold two such messages. */
+/* Batons do not come back to a rank that only sends. Its ring grows instead, towards two of any message that
+ * it could hold. */
 static void lengthen_laps(struct tutti_channels *channels, struct tutti_lane *lane, size_t message_bytes)
 {
     size_t wanted_bytes = 2 * (message_bytes + channels->fragment_bytes);
@@ -294,7 +300,7 @@ TUTTI_INLINE enum tutti_progress put(struct tutti_channels *channels, int peer, 
     struct tutti_lane *lane = &channel->out;
     int baton = is_tiny || lane->done_bytes == 0 ? take_baton(channels, channel, message_bytes) : lane->baton;
     lane->baton = baton;
-    if (!is_tiny && baton == NO_BATON && lane->done_bytes == 0)
+    if (!is_tiny && baton == NO_BATON && lane->done_bytes == 0 && !holds_a_baton(channel))
         lengthen_laps(channels, lane, message_bytes);
 
     for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {

@@ -98,8 +98,9 @@ size_t tutti_channels_area_bytes(int ranks, bool is_for_collectives);
 bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *team, char *area,
                          tutti_fold_fn copy, size_t cached_bytes, bool is_for_collectives);
 
-/* These start or continue a message, once the previous one of its direction is done. A take stops short of
- * byte `limit`. It fails, and gives the message's label, if that is not `*label`. */
+/* These start or continue a message, once the previous one of its direction is done. Even a stuck put has
+ * started it. A take stops short of byte `limit`. It fails, and gives the message's label, if that is not
+ * `*label`. */
 enum tutti_progress tutti_channel_put(struct tutti_channels *channels, int peer, const char *from,
                                       size_t bytes, uint64_t label);
 enum tutti_progress tutti_channel_take(struct tutti_channels *channels, int peer, char *to, size_t bytes,
