@@ -11,7 +11,7 @@
 /* The cache that a machine's ranks can count on: this much in all, or for each core. What processors report
  * is often that of the whole socket. */
 #define TUTTI_CACHE_BYTES (32 * TUTTI_MIB)
-#define TUTTI_CORE_CACHE_BYTES (2 * TUTTI_MIB)
+#define TUTTI_CORE_CACHE_BYTES (4 * TUTTI_MIB)
 
 struct tutti_cores {
     bool crowded;  /* some ranks have to share a core */

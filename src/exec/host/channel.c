@@ -134,7 +134,7 @@ static char *lane_init(struct tutti_lane *lane, const struct tutti_channels *cha
  * only what fits a core's own is sure to be better off there. */
 static size_t cached_by_receiver(size_t cached_bytes)
 {
-    return tutti_min(cached_bytes, tutti_max(cached_bytes / 4, 2 * TUTTI_CORE_CACHE_BYTES));
+    return tutti_min(cached_bytes, tutti_max(cached_bytes / 2, TUTTI_CORE_CACHE_BYTES));
 }
 
 bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *team, char *area,

@@ -32,12 +32,11 @@ static size_t direct_bytes(const struct tutti_team *team)
                                                               : SIZE_MAX;
 }
 
-/* Of buffers up to twice its size, a cache keeps enough to beat stores that bypass it. */
+/* A rank's share of the cache. */
 static size_t cached_bytes(const struct tutti_team *team)
 {
     size_t ranks = (size_t)tutti_team_local_size(team);
-    return 2 *
-           tutti_max(TUTTI_CACHE_BYTES / ranks, TUTTI_CORE_CACHE_BYTES / (1 + (size_t)team->cores.sharers));
+    return tutti_max(TUTTI_CACHE_BYTES / ranks, TUTTI_CORE_CACHE_BYTES / (1 + (size_t)team->cores.sharers));
 }
 
 bool tutti_collective_init(struct tutti_collective *collective, struct tutti_team *team, char *area,
@@ -121,7 +120,9 @@ static bool should_stream(const struct tutti_collective *collective, const struc
         (uintptr_t)call->recv - (uintptr_t)call->send < send_bytes && recv_bytes <= send_bytes;
     /* A gather's root has half of all the ranks' bytes. */
     size_t least_bytes = call->signature.kind == TUTTI_GATHER ? TUTTI_CACHE_BYTES / 2 : 0;
-    return !overwrites_input && send_bytes + recv_bytes > tutti_max(collective->cached_bytes, least_bytes);
+    /* A broadcast's receivers pass no source, but the root's goes through the cache too. */
+    size_t bytes = call->signature.kind == TUTTI_BROADCAST ? 2 * recv_bytes : send_bytes + recv_bytes;
+    return !overwrites_input && bytes > tutti_max(collective->cached_bytes, least_bytes);
 }
 
 /* The rank whose listed block is the only one that is not empty, or -1. */
