@@ -21,6 +21,7 @@ NEEDS = {
     "MPICH": "test -e build/lib/libtutti_mpich.so && hash mpiexec.mpich",
     "Open MPI's OpenSHMEM": "hash oshcc oshrun",
     "machines": "scripts/with_machines.sh 0 test -e /run/netns/m0",
+    "AVX2": "grep -qw avx2 /proc/cpuinfo",
     "nvcc": "hash nvcc",
     "GPU": "TUTTI_DEVICE=auto tutti info | grep '^GPUs  *[1-9]'",
     "PyTorch": "hash torchrun",
@@ -43,7 +44,6 @@ NOT_RUN = {
     "pip install .": "it installs packages; the Python tests install the same tree by a wheel and a git URL",
     "srun --mpi=pmix -N 2 -n 8 tutti perf all_reduce": "it needs Slurm",
     "bench/versus_gpu.py --nccl /path/to/libnccl.so.2": "it needs a GPU and NVIDIA's NCCL, and takes minutes",
-    "build/bench/fold types": "it is a benchmark with no smaller size",
 }
 
 RIGHT = r"values : 0 OK"
@@ -456,6 +456,7 @@ RATIO = r"\*\*\d+\.\d+\*\*"
 SMALLEST = "--sizes 64 --seconds 0"
 
 BENCHMARKS = [
+    Case("performance: kernels", [Step("build/bench/fold types avx2", r"float32 +sum +[1-9]")], ["AVX2"]),
     Case("performance: puts", [Step("tutti run * build/bench/put_signal", "bytes: put")]),
     Case(
         "performance: MPI",
