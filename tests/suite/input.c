@@ -56,6 +56,24 @@ TUTTI_TEST(Input, LosesNothingAfterAByteThatIsNotUtf8)
            "printf 'g:\\n  a:\\n# caf\\xe9\\n  b:\\n' >g.yaml; tutti suite --list g.yaml");
 }
 
+TUTTI_TEST(Input, ReadsQuotedTextAsYamlDefinesIt)
+{
+    PRINTS(0,
+           "g: a '' b\ng: ''''''''''''\\n\ng: c\\d\ng: e  f\ng: g h\ng: i j\n"
+           "g: \"/\\A\xc3\xa9\xe2\x98\x83\xf0\x9f\x98\x80\xf0\x9f\x98\x80\xc2\xa0\n",
+           "cat >g.yaml <<'END'\n"
+           "g:\n"
+           "  'a '''' b':\n"
+           "  '''''''''''''''''''''''''\\n':\n"
+           "  ? \"c\\\\\\\n    d\"\n"
+           "  ? \"e\\ \n    f\"\n"
+           "  ? 'g  \n    h'\n"
+           "  ? \"i \\\n    j\"\n"
+           "  \"\\\"\\/\\\\\\x41\\u00e9\\u2603\\U0001F600\\ud83d\\ude00\\_\":\n"
+           "END\n"
+           "tutti suite --list g.yaml");
+}
+
 TUTTI_TEST(Input, WarnsOfUnknownKeys)
 {
     PRINTS(0, "tutti: warning: plan.json:1: the key 'timeuot' is not known here, and is ignored\ns: t\n",

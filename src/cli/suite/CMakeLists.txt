@@ -5,7 +5,7 @@ endif()
 
 # Everything that turns files into the model, which tests/fuzz/plans.c covers.
 add_library(tutti_suite_readers STATIC files.c levels.c load.c map.c matrix.c model.c node.c parse.c paths.c place.c
-    pool.c runner.c runner_build.c runner_values.c select.c testlist.c text.c words.c)
+    pool.c runner.c runner_build.c runner_values.c select.c testlist.c text.c unquote.c words.c)
 target_link_libraries(tutti_suite_readers PUBLIC tutti_cli_support tutti_kit tutti_fyaml)
 
 target_sources(tutti_command PRIVATE bandwidth.c baseline.c build_folder.c command.c console.c coverage.c evidence.c

@@ -6,11 +6,12 @@
 #include "cli/args.h"
 #include "cli/suite/files.h"
 #include "cli/suite/node.h"
+#include "cli/suite/unquote.h"
 
 enum { MOST_DEPTH = 64, MOST_NODES = 4000000, MOST_RESULT_MIB = 256, TAB_COLUMNS = 8 };
 
 struct parser {
-    const char *file;
+    const char *file, *text;
     struct tutti_map *anchors;
     struct level {
         struct tutti_node *node;
@@ -105,10 +106,16 @@ static struct tutti_node *create(struct parser *parser, struct fy_event *event, 
 
 static void take_scalar(struct parser *parser, struct fy_event *event)
 {
-    const char *text = text_of(event->scalar.value);
-    bool is_plain = !event->scalar.value || fy_token_scalar_style(event->scalar.value) == FYSS_PLAIN;
-    text = text ? text : "";
-    bool is_null = is_plain && (!*text || strcmp(text, "null") == 0 || strcmp(text, "~") == 0);
+    struct fy_token *token = event->scalar.value;
+    enum fy_scalar_style style = token ? fy_token_scalar_style(token) : FYSS_PLAIN;
+    const char *text;
+    if (style == FYSS_SINGLE_QUOTED || style == FYSS_DOUBLE_QUOTED) {
+        size_t start = fy_token_start_mark(token)->input_pos, end = fy_token_end_mark(token)->input_pos;
+        text = tutti_unquote(style == FYSS_SINGLE_QUOTED ? '\'' : '"', parser->text + start, end - start);
+    } else {
+        text = token ? text_of(token) : "";
+    }
+    bool is_null = style == FYSS_PLAIN && (!*text || strcmp(text, "null") == 0 || strcmp(text, "~") == 0);
     struct tutti_node content = { .kind = is_null ? TUTTI_NODE_NULL : TUTTI_NODE_TEXT, .text = text };
     attach(parser, create(parser, event, content), text_of(event->scalar.anchor));
 }
@@ -200,14 +207,14 @@ const struct tutti_node *tutti_node_parse(const char *file, const char *text, st
     struct parser parser = { .file = file, .anchors = anchors };
     if (!text[strspn(text, TUTTI_BLANKS)])
         fail(&parser, (struct tutti_place){ file, 0 }, "the file is empty");
-    text = make_parsable(file, text);
+    parser.text = make_parsable(file, text);
     struct fy_diag *diagnostics =
         fy_diag_create(&(struct fy_diag_cfg){ .output_fn = discard, .level = FYET_ERROR });
     struct fy_parse_cfg settings = { .flags = FYPCF_QUIET | FYPCF_SLOPPY_FLOW_INDENTATION |
                                               (anchors ? FYPCF_JSON_NONE : FYPCF_JSON_FORCE),
                                      .diag = diagnostics };
     struct fy_parser *source = diagnostics ? fy_parser_create(&settings) : NULL;
-    if (!source || fy_parser_set_string(source, text, strlen(text)))
+    if (!source || fy_parser_set_string(source, parser.text, strlen(parser.text)))
         tutti_die("out of memory");
     fy_diag_set_collect_errors(diagnostics, true);
 
