@@ -299,10 +299,9 @@ static void refuse_calls(struct calls *calls)
 
 static ncclResult_t submit_one_sided(const struct group *group, bool waits, ncclResult_t result)
 {
-    for (const struct tutti_one_sided *call = group->one_sided;
-         call < group->one_sided + group->one_sided_count && result == ncclSuccess; call++)
-        if ((call->call.request.kind == TUTTI_REQUEST_WAIT) == waits)
-            result = tutti_one_sided_submit(call);
+    for (size_t i = 0; i < group->one_sided_count && result == ncclSuccess; i++)
+        if ((group->one_sided[i].call.request.kind == TUTTI_REQUEST_WAIT) == waits)
+            result = tutti_one_sided_submit(&group->one_sided[i]);
     return result;
 }
 

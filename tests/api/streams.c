@@ -108,15 +108,110 @@ TUTTI_TEST_RANKS(HostStreams, ShortCallsRunWhileTheProgramIsAway, EXACTLY(2), HO
     cudaStream_t stream;
     TUTTI_ASSERT_OK(tutti_stream_create(&stream));
     for (int turn = 0; turn < 40; turn++) {
-        int value = self->rank ? -1 : turn;
-        TUTTI_ASSERT_OK(self->rank ? ncclRecv(&value, 1, ncclInt, 0, self->comm, NULL)
-                                   : ncclSend(&value, 1, ncclInt, 1, self->comm, stream));
+        int value = -1;
+        if (self->rank == 0) {
+            TUTTI_ASSERT_OK(ncclRecv(&value, 1, ncclInt, 1, self->comm, stream));
+            TUTTI_ASSERT_OK(ncclSend(&value, 1, ncclInt, 1, self->comm, stream));
+        }
+        tutti_test_barrier();
+        if (self->rank == 1) {
+            TUTTI_ASSERT_OK(ncclSend(&turn, 1, ncclInt, 0, self->comm, NULL));
+            TUTTI_ASSERT_OK(ncclRecv(&value, 1, ncclInt, 0, self->comm, NULL));
+        }
         tutti_test_barrier();
         TUTTI_ASSERT_OK(tutti_stream_synchronize(stream));
         TUTTI_ASSERT_EQ(value, turn);
         sleep_us(turn % 4 ? 0 : 30 * turn);
     }
     TUTTI_ASSERT_OK(tutti_stream_destroy(stream));
+}
+
+TUTTI_TEST_RANKS(HostStreams, AShortCallThatNeedNotWaitIsDoneOnReturn, EXACTLY(2), HOST)
+{
+    cudaStream_t stream;
+    int value = self->rank ? -1 : 7;
+    TUTTI_ASSERT_OK(tutti_stream_create(&stream));
+    for (int rank = 0; rank < 2; rank++) {
+        if (self->rank == rank) {
+            TUTTI_ASSERT_OK(ncclBcast(&value, 1, ncclInt, 0, self->comm, stream));
+            TUTTI_ASSERT_EQ(value, 7);
+            TUTTI_ASSERT_OK(tutti_stream_query(stream));
+        }
+        tutti_test_barrier();
+    }
+    TUTTI_ASSERT_OK(tutti_stream_destroy(stream));
+}
+
+/* Each rank's calls start before the next rank has made its own, and the program then reuses their lists. */
+TUTTI_TEST_RANKS(HostStreams, ACallThatHasToWaitGoesOnInTheQueue, EXACTLY(2), HOST)
+{
+    cudaStream_t stream;
+    TUTTI_ASSERT_OK(tutti_stream_create(&stream));
+    for (int listed = 0; listed < 2; listed++) {
+        int sent[2] = { 1 + self->rank, 1 + self->rank }, received[3] = { 0 }, passed = 0, peer = !self->rank;
+        size_t counts[2] = { 1, 1 }, places[2] = { 2, 0 }, sent_places[2] = { 0, 1 };
+        for (int rank = 0; rank < 2; rank++, tutti_test_barrier()) {
+            if (self->rank != rank)
+                continue;
+            TUTTI_ASSERT_OK(ncclGroupStart());
+            TUTTI_ASSERT_OK(ncclRecv(&passed, 1, ncclInt, peer, self->comm, stream));
+            TUTTI_ASSERT_OK(ncclSend(sent, 1, ncclInt, peer, self->comm, stream));
+            TUTTI_ASSERT_OK(
+                listed ? tutti_all_gather_v(sent, received, counts, places, ncclInt, self->comm, stream)
+                       : ncclAlltoAllv(sent, counts, sent_places, received, counts, places, ncclInt,
+                                       self->comm, stream));
+            TUTTI_ASSERT_OK(ncclGroupEnd());
+            counts[0] = counts[1] = places[0] = places[1] = SIZE_MAX;
+        }
+        TUTTI_ASSERT_OK(tutti_stream_synchronize(stream));
+        TUTTI_ASSERT_EQ(passed, 1 + peer);
+        TUTTI_ASSERT_EQ(100 * received[0] + 10 * received[1] + received[2], 201);
+    }
+    TUTTI_ASSERT_OK(tutti_stream_destroy(stream));
+}
+
+enum { TALLIES = 4096, TALLY_TURNS = 2000 };
+
+struct tallies {
+    cudaStream_t stream;
+    int counts[TALLIES];
+};
+
+static void tallies_add(void *argument)
+{
+    for (int i = TALLIES; i-- > 0;)
+        ((struct tallies *)argument)->counts[i]++;
+}
+
+static void *tallies_add_in_turns(void *argument)
+{
+    struct tallies *tallies = argument;
+    for (int turn = 0; turn < TALLY_TURNS; turn++) {
+        TUTTI_ASSERT_OK(tutti_stream_call(tallies->stream, tallies_add, tallies));
+        TUTTI_ASSERT_OK(tutti_stream_synchronize(tallies->stream));
+    }
+    return NULL;
+}
+
+/* Only the stream keeps the two threads' additions apart. */
+TUTTI_TEST_RANKS(HostStreams, RunOneThingAtATimeForTwoThreads, EXACTLY(1), HOST)
+{
+    static struct tallies tallies;
+    int ones[TALLIES], calls = 0;
+    for (int i = 0; i < TALLIES; i++)
+        ones[i] = 1, tallies.counts[i] = 0;
+    pthread_t thread;
+    TUTTI_ASSERT_OK(tutti_stream_create(&tallies.stream));
+    TUTTI_ASSERT_EQ(pthread_create(&thread, NULL, tallies_add_in_turns, &tallies), 0);
+    for (; pthread_tryjoin_np(thread, NULL); calls++) {
+        TUTTI_ASSERT_OK(ncclAllReduceWithBias(ones, tallies.counts, TALLIES, ncclInt, ncclSum, self->comm,
+                                              tallies.stream, tallies.counts));
+        if (calls % 4 == 0)
+            TUTTI_ASSERT_OK(tutti_stream_synchronize(tallies.stream));
+    }
+    TUTTI_ASSERT_OK(tutti_stream_destroy(tallies.stream));
+    for (int i = 0; i < TALLIES; i++)
+        TUTTI_ASSERT_EQ(tallies.counts[i], TALLY_TURNS + calls);
 }
 
 static void thread_note(void *thread)

@@ -153,7 +153,8 @@ static void add_call(struct batch *batch, const struct tutti_call *original)
 {
     batch->has_long_call |= !tutti_call_is_short(original);
     original->host->queued++;
-    tutti_task_keep(&batch->tasks[batch->count], original, &batch->calls[batch->count], &batch->free_extents);
+    tutti_task_issue(&batch->tasks[batch->count], original);
+    tutti_task_keep(&batch->tasks[batch->count], &batch->calls[batch->count], &batch->free_extents);
     batch->count++;
 }
 
@@ -184,9 +185,12 @@ static ncclResult_t queue_batches(const struct tutti_call *calls, size_t count, 
 static ncclResult_t run_locally(const struct tutti_call *calls, size_t count)
 {
     struct tutti_task tasks[LOCAL_TASKS];
-    for (size_t i = 0; i < count; i++)
-        tutti_task_issue(&tasks[i], &calls[i]);
-    return tutti_tasks_run(tasks, count);
+    const struct tutti_call *last = &calls[count - 1];
+    size_t left = tutti_tasks_start(tasks, calls, count - 1);
+    if (!left && !tutti_team_is_interrupted(last->team))
+        return tutti_host_run(last);
+    tutti_task_issue(&tasks[left], last);
+    return tutti_tasks_run(tasks, left + 1);
 }
 
 /* One rank's collectives run in order anyway, so each may spin, and no wait has to look at the others. */

@@ -341,8 +341,10 @@ ncclResult_t tutti_desk_add_group(struct tutti_desk *desk, const struct tutti_ca
     struct tutti_call *kept = (struct tutti_call *)(ticket + 1);
     ticket->tasks = (struct tutti_task *)(kept + count);
     struct tutti_extent *free_extents = (struct tutti_extent *)(ticket->tasks + count);
-    for (size_t i = 0; i < count; i++)
-        tutti_task_keep(&ticket->tasks[i], &calls[i], &kept[i], &free_extents);
+    for (size_t i = 0; i < count; i++) {
+        tutti_task_issue(&ticket->tasks[i], &calls[i]);
+        tutti_task_keep(&ticket->tasks[i], &kept[i], &free_extents);
+    }
     pthread_mutex_lock(&desk->mutex);
     desk->holders++;
     TAILQ_INSERT_TAIL(&desk->groups, ticket, link);

@@ -54,7 +54,7 @@ ncclResult_t tutti_host_queue_one_sided(struct tutti_host *host, const struct tu
     *queued = (struct queued_call){ { .run = run }, host, *call };
     tutti_lock(TUTTI_LOCK_STREAMS);
     host->queued++;
-    tutti_stream_push(stream, &queued->work, false);
+    tutti_stream_push(stream, &queued->work, NULL);
     tutti_unlock(TUTTI_LOCK_STREAMS);
     return ncclSuccess;
 }

@@ -60,13 +60,13 @@ static struct series *push_series(const struct tutti_call *call, size_t room, si
 }
 
 /* Once one is full, the next has room for more calls like these. */
-static struct series *series_for(const struct tutti_call *calls, size_t count)
+static struct series *series_for(const struct tutti_call *calls, size_t count, bool may_join)
 {
     size_t extents = 0;
     for (size_t i = 0; i < count; i++)
         extents += tutti_call_extent_count(&calls[i]);
     struct series *last = (struct series *)tutti_stream_last(calls->stream);
-    bool goes_on = last && last->work.run == run && last->host == calls->host;
+    bool goes_on = may_join && last && last->work.run == run && last->host == calls->host;
     if (goes_on && last->count + count <= last->room &&
         extents <= (size_t)(last->extents_end - last->free_extents))
         return last;
@@ -75,22 +75,68 @@ static struct series *series_for(const struct tutti_call *calls, size_t count)
     return push_series(calls, room, room / tutti_max(count, 1) * extents);
 }
 
-ncclResult_t tutti_host_queue(const struct tutti_call *calls, size_t count)
+/* Takes in the `count` tasks of a group, which follow the series' last. */
+TUTTI_INLINE void add_group(struct series *series, size_t count)
 {
-    tutti_lock(TUTTI_LOCK_STREAMS);
-    struct series *series = series_for(calls, count);
-    for (size_t i = 0; series && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         size_t index = series->count++;
         series->joined |= (uint64_t)(i + 1 < count) << index;
-        tutti_task_keep(&series->tasks[index], &calls[i], &series->calls[index], &series->free_extents);
-        calls->host->queued++;
-        if (!tutti_call_is_short(&calls[i]))
-            tutti_stream_wake(calls->stream);
+        tutti_task_keep(&series->tasks[index], &series->calls[index], &series->free_extents);
     }
-    tutti_unlock(TUTTI_LOCK_STREAMS);
-    if (series)
-        return ncclSuccess;
+    series->host->queued += count;
+}
+
+static ncclResult_t fail_to_queue(const struct tutti_call *calls, size_t count)
+{
     ncclResult_t result = TUTTI_FAIL_ERRNO(ENOMEM, "queue a call");
     tutti_calls_fail(calls, count, result);
     return result;
+}
+
+static ncclResult_t queue(const struct tutti_call *calls, size_t count, bool are_short)
+{
+    tutti_lock(TUTTI_LOCK_STREAMS);
+    struct series *series = series_for(calls, count, true);
+    if (series) {
+        for (size_t i = 0; i < count; i++)
+            tutti_task_issue(&series->tasks[series->count + i], &calls[i]);
+        add_group(series, count);
+    }
+    if (!are_short)
+        tutti_stream_wake(calls->stream);
+    tutti_unlock(TUTTI_LOCK_STREAMS);
+    return series ? ncclSuccess : fail_to_queue(calls, count);
+}
+
+/* Releases the stream, and leaves it what would have to wait. */
+static ncclResult_t start_on_held_stream(const struct tutti_call *calls, size_t count)
+{
+    struct tutti_task tasks[TUTTI_MOST_QUEUED_AT_ONCE];
+    size_t left = tutti_tasks_start(tasks, calls, count);
+    if (!left) {
+        tutti_stream_release(calls->stream);
+        return ncclSuccess;
+    }
+    tutti_lock(TUTTI_LOCK_STREAMS);
+    struct series *series = series_for(calls, count, false);
+    if (series) {
+        memcpy(series->tasks, tasks, left * sizeof *tasks);
+        add_group(series, left);
+    }
+    tutti_stream_release(calls->stream);
+    tutti_unlock(TUTTI_LOCK_STREAMS);
+    if (series)
+        return ncclSuccess;
+    ncclResult_t result = fail_to_queue(calls, count);
+    tutti_tasks_run(tasks, left); /* they fail, and take back what they have offered */
+    return result;
+}
+
+ncclResult_t tutti_host_queue(const struct tutti_call *calls, size_t count)
+{
+    bool are_short = true;
+    for (size_t i = 0; i < count; i++)
+        are_short &= tutti_call_is_short(&calls[i]);
+    return are_short && tutti_stream_hold(calls->stream) ? start_on_held_stream(calls, count)
+                                                         : queue(calls, count, are_short);
 }

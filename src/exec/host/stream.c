@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/thread.h"
+#include "base/yield.h"
 
 /* A stream's thread looks in at every tick, and sleeps after some in which nothing was pushed. Ticks cost
  * a core some microseconds each, so the ranks that share one share this rate too. */
@@ -15,7 +16,9 @@ static const uint64_t TICK_NS = 200 * TUTTI_US_NS, LONGEST_TICK_NS = 2 * TUTTI_M
 /* Guarded by TUTTI_LOCK_STREAMS. */
 struct host_stream {
     struct tutti_work *first, *last;
-    bool is_running; /* some thread is, and will come to what is pushed meanwhile */
+    bool is_running;            /* some thread is, and will come to what is pushed meanwhile */
+    atomic_bool is_busy;        /* it has work, or is running. Read without the lock too */
+    const void *_Atomic holder; /* stands for a thread. Written without the lock */
     bool is_closing;
     int ticks_left;
     uint64_t tick_ns;
@@ -31,6 +34,7 @@ static struct host_stream *_Atomic streams;
 /* The one of them that was last looked for, so that most calls find theirs without the lock. */
 static const struct host_stream *_Atomic latest;
 atomic_bool tutti_streams_have_left_work;
+static _Thread_local __attribute__((tls_model("initial-exec"))) char this_thread;
 
 bool tutti_stream_is_host(cudaStream_t stream)
 {
@@ -60,6 +64,24 @@ static bool is_unattended(const struct host_stream *queue)
     return queue->first && !queue->is_running;
 }
 
+/* A pusher sets `is_busy` before anyone looks for a holder, so one of the two sees the other. */
+bool tutti_stream_hold(cudaStream_t stream)
+{
+    struct host_stream *queue = (struct host_stream *)stream;
+    if (queue->is_busy ||
+        !atomic_compare_exchange_strong(&queue->holder, &(const void *){ NULL }, &this_thread))
+        return false;
+    if (!queue->is_busy)
+        return true;
+    tutti_stream_release(stream);
+    return false;
+}
+
+void tutti_stream_release(cudaStream_t stream)
+{
+    atomic_store_explicit(&((struct host_stream *)stream)->holder, NULL, memory_order_release);
+}
+
 struct tutti_work *tutti_stream_last(cudaStream_t stream)
 {
     return ((struct host_stream *)stream)->last;
@@ -73,9 +95,14 @@ void tutti_stream_wake(cudaStream_t stream)
 void tutti_stream_push(cudaStream_t stream, struct tutti_work *work, const struct tutti_cores *cores)
 {
     struct host_stream *queue = (struct host_stream *)stream;
-    work->next = NULL;
-    *(queue->last ? &queue->last->next : &queue->first) = work;
-    queue->last = work;
+    struct tutti_work **place =
+        queue->last && queue->holder != &this_thread ? &queue->last->next : &queue->first;
+    work->next = *place;
+    *place = work;
+    if (!work->next)
+        queue->last = work;
+    if (!queue->is_busy)
+        queue->is_busy = true;
     if (cores)
         queue->tick_ns = tutti_min(TICK_NS * (1 + (uint64_t)cores->sharers), LONGEST_TICK_NS);
     if (!cores || !queue->ticks_left)
@@ -104,6 +131,10 @@ void tutti_streams_wake_all(void)
 static void run_queue(struct host_stream *queue, bool is_own_thread)
 {
     queue->is_running = true;
+    for (; queue->holder; tutti_lock(TUTTI_LOCK_STREAMS)) {
+        tutti_unlock(TUTTI_LOCK_STREAMS);
+        tutti_yield();
+    }
     for (struct tutti_work *work; (work = queue->first) && (is_own_thread || work->suits_any_thread);) {
         queue->first = work->next;
         if (!queue->first)
@@ -115,6 +146,7 @@ static void run_queue(struct host_stream *queue, bool is_own_thread)
         }
     }
     queue->is_running = false;
+    atomic_store_explicit(&queue->is_busy, queue->first != NULL, memory_order_release);
     pthread_cond_broadcast(queue->first ? &queue->pushed : &queue->emptied);
 }
 
@@ -189,21 +221,16 @@ ncclResult_t tutti_stream_call(cudaStream_t stream, void (*function)(void *), vo
     return ncclSuccess;
 }
 
-static bool is_busy(const struct host_stream *queue)
-{
-    return queue->first || queue->is_running;
-}
-
 static ncclResult_t take_result(struct host_stream *queue, bool waits)
 {
     tutti_lock(TUTTI_LOCK_STREAMS);
     wake_all_but(waits ? queue : NULL);
     if (waits && is_unattended(queue))
         run_queue(queue, false);
-    while (waits && is_busy(queue))
+    while (waits && queue->is_busy)
         tutti_lock_wait(TUTTI_LOCK_STREAMS, &queue->emptied);
-    ncclResult_t result = is_busy(queue) ? ncclInProgress : queue->failure;
-    if (!is_busy(queue) && result != ncclSuccess) {
+    ncclResult_t result = queue->is_busy ? ncclInProgress : queue->failure;
+    if (!queue->is_busy && result != ncclSuccess) {
         tutti_error_set(queue->message);
         queue->failure = ncclSuccess;
     }

@@ -1,7 +1,8 @@
 /* stream.h: host streams, each a queue of work with a thread of its own.
  *
- * Waking that thread takes far longer than a short call. So a thread that synchronizes runs the calls itself,
- * and short ones are left for that, or for the stream's next tick. */
+ * Waking that thread takes far longer than a short call. So on an idle stream the caller starts one itself. A
+ * thread that synchronizes runs the queue, and short calls are left for that, or for the stream's next tick.
+ */
 #ifndef TUTTI_EXEC_HOST_STREAM_H
 #define TUTTI_EXEC_HOST_STREAM_H
 
@@ -21,6 +22,11 @@ struct tutti_work {
 
 /* Whether tutti_stream_create() made it, in this process. */
 bool tutti_stream_is_host(cudaStream_t stream);
+
+/* Takes an idle stream, with no lock, for work that never waits. What other threads push meanwhile starts
+ * after the release, and after what this one pushes before that. */
+bool tutti_stream_hold(cudaStream_t stream);
+void tutti_stream_release(cudaStream_t stream);
 
 /* These three need TUTTI_LOCK_STREAMS held. `cores` are those of short work's rank, and NULL for other work.
  */

@@ -5,23 +5,6 @@
 #include "link/lateness.h"
 #include "link/presence.h"
 
-bool tutti_call_is_short(const struct tutti_call *call)
-{
-    size_t bytes = tutti_signature_block_bytes(call->signature);
-    if (tutti_kind_is_collective(call->signature.kind))
-        bytes *= (size_t)call->team->size;
-    for (size_t i = 0; i < tutti_call_extent_count(call); i++)
-        bytes += call->extents[i].bytes;
-    return bytes <= 64 * TUTTI_KIB;
-}
-
-void tutti_task_keep(struct tutti_task *task, const struct tutti_call *call, struct tutti_call *kept,
-                     struct tutti_extent **room)
-{
-    tutti_call_keep(call, kept, room);
-    tutti_task_issue(task, kept);
-}
-
 TUTTI_INLINE uint32_t ring_of(const struct tutti_host *host, bool is_collective)
 {
     return is_collective ? TUTTI_RING_FOR_COLLECTIVES : host->own_ring;
@@ -120,6 +103,17 @@ TUTTI_INLINE enum tutti_progress advance_as(struct tutti_task *task, int spins, 
 TUTTI_INLINE enum tutti_progress advance(struct tutti_task *task, int spins)
 {
     return advance_as(task, spins, tutti_kind_is_collective(task->call->signature.kind));
+}
+
+size_t tutti_tasks_start(struct tutti_task *tasks, const struct tutti_call *calls, size_t count)
+{
+    struct tutti_task *task = tasks;
+    for (const struct tutti_call *call = calls; call < calls + count; call++) {
+        tutti_task_issue(task, call);
+        task +=
+            call->host->distant || tutti_team_is_interrupted(call->team) || advance(task, 0) != TUTTI_DONE;
+    }
+    return (size_t)(task - tasks);
 }
 
 static bool gets_further(void *argument)
@@ -304,53 +298,58 @@ ncclResult_t tutti_tasks_run(struct tutti_task *tasks, size_t count)
 
 /* ---- Calls that have their thread to themselves ---- */
 
-/* Whether it should be tried without spinning, and then lag(). */
-TUTTI_INLINE bool may_lag(const struct tutti_task *task)
+/* Ask only in its turn. Such a task is first tried without spinning. */
+TUTTI_INLINE bool may_lag(const struct tutti_task *task, bool is_collective)
 {
-    struct tutti_host *host = task->call->host;
-    if (TUTTI_LIKELY(task->order != &host->collectives || task->place < host->lag.first_place))
-        return false;
-    struct tutti_shape shape = tutti_shape_of(task->call->signature.kind);
-    bool is_fit = host->spins && !host->distant && (tutti_shape_has_root(shape) || tutti_shape_scans(shape));
-    if (!is_fit)
-        tutti_lag_restart(&host->lag, task->place, tutti_now_ns());
-    return is_fit;
+    return is_collective && task->place >= task->call->host->lag.first_place;
 }
 
-static void lag(const struct tutti_task *task)
+TUTTI_INLINE bool try_alone(struct tutti_task *task, bool is_collective)
 {
-    if (tutti_lag_is_due(&task->call->host->lag, task->place, tutti_now_ns()))
+    return is_its_turn(task) && advance_as(task, may_lag(task, is_collective) ? 0 : task->call->host->spins,
+                                           is_collective) == TUTTI_DONE;
+}
+
+static void lag_if_due(const struct tutti_task *task)
+{
+    struct tutti_host *host = task->call->host;
+    struct tutti_shape shape = tutti_shape_of(task->call->signature.kind);
+    if (!host->spins || host->distant || !(tutti_shape_has_root(shape) || tutti_shape_scans(shape)))
+        tutti_lag_restart(&host->lag, task->place, tutti_now_ns());
+    else if (tutti_lag_is_due(&host->lag, task->place, tutti_now_ns()))
         tutti_spin_for(TUTTI_LAG_NS);
+}
+
+TUTTI_INLINE ncclResult_t await_alone(struct tutti_task *task, bool is_collective)
+{
+    if (task->started && may_lag(task, is_collective))
+        lag_if_due(task);
+    return tutti_tasks_run(task, 1);
 }
 
 void tutti_task_finish(struct tutti_task *task, struct tutti_burst *burst, bool is_last, ncclResult_t *first)
 {
+    bool is_collective = tutti_kind_is_collective(task->call->signature.kind);
     burst_go_on(burst, task->call, is_last);
-    bool lags = is_its_turn(task) && may_lag(task), is_over = lags && tutti_task_visit(task, 0, NULL, first);
-    if (lags && !is_over)
-        lag(task);
-    is_over = is_over || tutti_task_visit(task, task->call->host->spins, NULL, first);
-    if (!is_over || is_last)
+    bool is_done = task->progress != TUTTI_FAILED && !tutti_team_is_interrupted(task->call->team) &&
+                   try_alone(task, is_collective);
+    if (!is_done || is_last)
         burst_end(burst);
-    if (is_over)
+    if (is_done)
         return;
-    ncclResult_t result = tutti_tasks_run(task, 1);
+    ncclResult_t result = await_alone(task, is_collective);
     *first = *first != ncclSuccess ? *first : result;
 }
 
 /* The task stays in registers, since only a copy's address is taken. */
 TUTTI_INLINE ncclResult_t run(const struct tutti_call *call, bool is_collective)
 {
-    struct tutti_host *host = call->host;
     struct tutti_task task;
     tutti_task_issue(&task, call);
-    bool asks_lag = is_collective && task.place >= host->lag.first_place;
-    if (TUTTI_LIKELY(advance_as(&task, asks_lag ? 0 : host->spins, is_collective) == TUTTI_DONE))
+    if (TUTTI_LIKELY(try_alone(&task, is_collective)))
         return ncclSuccess;
     struct tutti_task waiting = task;
-    if (asks_lag && task.started && may_lag(&waiting))
-        lag(&waiting);
-    return tutti_tasks_run(&waiting, 1);
+    return await_alone(&waiting, is_collective);
 }
 
 ncclResult_t tutti_host_run(const struct tutti_call *call)

@@ -28,12 +28,28 @@ static inline void tutti_task_issue(struct tutti_task *task, const struct tutti_
 }
 
 /* Whether it is over in about the time of a switch to another thread. */
-bool tutti_call_is_short(const struct tutti_call *call);
+static inline bool tutti_call_is_short(const struct tutti_call *call)
+{
+    size_t bytes = tutti_signature_block_bytes(call->signature);
+    if (tutti_kind_is_collective(call->signature.kind))
+        bytes *= (size_t)call->team->size;
+    for (size_t i = 0; i < tutti_call_extent_count(call); i++)
+        bytes += call->extents[i].bytes;
+    return bytes <= 64 * TUTTI_KIB;
+}
 
-/* tutti_task_issue() for a copy of the call, which it makes in `kept`. Its extents go to `*room`, which moves
- * on. */
-void tutti_task_keep(struct tutti_task *task, const struct tutti_call *call, struct tutti_call *kept,
-                     struct tutti_extent **room);
+/* Has the task go on with a copy of its call, which it makes in `kept`. The extents go to `*room`, which
+ * moves on. */
+static inline void tutti_task_keep(struct tutti_task *task, struct tutti_call *kept,
+                                   struct tutti_extent **room)
+{
+    tutti_call_keep(task->call, kept, room);
+    task->call = kept;
+}
+
+/* Issues the calls, and advances each once unless its team spans machines. Returns how many are not done,
+ * whose tasks are the first. */
+size_t tutti_tasks_start(struct tutti_task *tasks, const struct tutti_call *calls, size_t count);
 
 /* Advances it once. If it is stuck and `overdue`, which times the wait, is not NULL, looks for a reason.
  * Returns whether it is over, and then keeps its failure in `first` unless there was one before. */
