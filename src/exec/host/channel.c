@@ -14,6 +14,8 @@
 #define ADDRESS_BYTES (256 * TUTTI_MIB)
 
 enum { NO_BATON = -1, PAGE_BYTES = 4 << 10, LEAST_LAP_BYTES = 4 * PAGE_BYTES };
+/* Below this, a message's second fragment costs more than it lets the two ends overlap. */
+enum { UNSPLIT_BYTES = 32 << 10 };
 /* A longer payload takes so long to write that polling it gets in the way. */
 enum { POLLED_BYTES = 512 };
 _Static_assert(LEAST_LAP_BYTES / TUTTI_RING_RECORD_SHARE / 2 > 2 * POLLED_BYTES,
@@ -157,7 +159,6 @@ bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *tea
     };
     if (!TUTTI_ARENA_ZEROS(&team->arena, channels->peers, team->size))
         return false;
-    channels->short_fragment_bytes = channels->fragment_bytes / 2;
     for (int peer = 0; peer < team->size; peer++) {
         struct tutti_channel *channel = &channels->peers[peer];
         /* Both ends number the batons alike. A rank has only one with itself. */
@@ -176,7 +177,8 @@ bool tutti_channels_init(struct tutti_channels *channels, struct tutti_team *tea
 /* Small fragments let the receiver start sooner, and large ones cost fewer stamps. */
 static size_t fragment_bytes(const struct tutti_channels *channels, size_t message_bytes)
 {
-    return message_bytes <= channels->baton_bytes ? channels->short_fragment_bytes : channels->fragment_bytes;
+    size_t bytes = channels->fragment_bytes >> (message_bytes <= channels->baton_bytes);
+    return message_bytes <= bytes ? tutti_min(bytes, UNSPLIT_BYTES) : bytes;
 }
 
 /* A tiny message is one fragment, and the code that is compiled for it knows that. */
@@ -191,12 +193,14 @@ TUTTI_INLINE struct tutti_extent next_fragment(const struct tutti_channels *chan
 }
 
 /* In a baton the fragments lie end to end, each but the last with a line for its header. */
-TUTTI_INLINE size_t baton_offset(const struct tutti_channels *channels, size_t done_bytes)
+TUTTI_INLINE size_t baton_offset(const struct tutti_channels *channels, size_t done_bytes,
+                                 size_t message_bytes)
 {
-    if (done_bytes < TUTTI_LINE_BYTES || done_bytes < channels->short_fragment_bytes)
+    size_t step_bytes = fragment_bytes(channels, message_bytes);
+    if (done_bytes < TUTTI_LINE_BYTES || done_bytes < step_bytes)
         return done_bytes;
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a fragment has at least a line */
-    return done_bytes + done_bytes / channels->short_fragment_bytes * TUTTI_LINE_BYTES;
+    return done_bytes + done_bytes / step_bytes * TUTTI_LINE_BYTES;
 }
 
 /* A new page costs as much as fifty short messages. So when one of those comes to a page, the ring forks: it
@@ -251,7 +255,7 @@ TUTTI_INLINE int take_baton(struct tutti_channels *channels, struct tutti_channe
 {
     if (!holds_a_baton(channel))
         return NO_BATON;
-    size_t bytes = baton_offset(channels, message_bytes) + TUTTI_LINE_BYTES;
+    size_t bytes = baton_offset(channels, message_bytes, message_bytes) + TUTTI_LINE_BYTES;
     if (bytes > channels->baton_bytes)
         return NO_BATON;
     int baton = atomic_load_explicit(&channel->warmest, memory_order_relaxed);
@@ -306,9 +310,9 @@ TUTTI_INLINE enum tutti_progress put(struct tutti_channels *channels, int peer, 
     for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {
         struct tutti_extent fragment = next_fragment(channels, lane, message_bytes, is_tiny);
         bool leaves_fork = baton == NO_BATON && lane->is_at_fork;
-        char *record = baton == NO_BATON
-                           ? claim_in_ring(channels, lane, fragment.bytes)
-                           : channel->batons[baton] + baton_offset(channels, fragment.offset_bytes);
+        char *record = baton == NO_BATON ? claim_in_ring(channels, lane, fragment.bytes)
+                                         : channel->batons[baton] +
+                                               baton_offset(channels, fragment.offset_bytes, message_bytes);
         if (!record)
             return progress;
         if (fragment.bytes)
@@ -361,7 +365,7 @@ static bool follow_fork(const struct tutti_channels *channels, struct tutti_lane
 
 /* The next fragment, or NULL if it has not come. The first one settles where the rest travel. */
 TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutti_channel *channel,
-                              struct tutti_extent fragment)
+                              struct tutti_extent fragment, size_t message_bytes)
 {
     struct tutti_lane *lane = &channel->in;
     int baton = lane->baton;
@@ -376,9 +380,9 @@ TUTTI_INLINE const char *find(const struct tutti_channels *channels, struct tutt
         if (TUTTI_UNLIKELY(lane->is_at_fork) && !follow_fork(channels, lane))
             return NULL;
     }
-    const char *record = baton == NO_BATON
-                             ? at_cursor(channels, lane)
-                             : channel->batons[baton] + baton_offset(channels, fragment.offset_bytes);
+    const char *record = baton == NO_BATON ? at_cursor(channels, lane)
+                                           : channel->batons[baton] +
+                                                 baton_offset(channels, fragment.offset_bytes, message_bytes);
     return tutti_stamp_is(record, lane->stamp) ? record : NULL;
 }
 
@@ -416,7 +420,8 @@ TUTTI_INLINE enum tutti_progress take(struct tutti_channels *channels, int peer,
     for (enum tutti_progress progress = TUTTI_STUCK;; progress = TUTTI_MOVED) {
         struct tutti_extent fragment = next_fragment(channels, lane, message_bytes, is_tiny);
         const char *record;
-        for (int left = spins; !(record = find(channels, channel, fragment)); tutti_cpu_relax())
+        for (int left = spins; !(record = find(channels, channel, fragment, message_bytes));
+             tutti_cpu_relax())
             if (left-- == 0)
                 return progress;
         if (TUTTI_UNLIKELY(((const struct header *)record)->label != *label)) {

@@ -55,7 +55,7 @@ struct tutti_channels {
     struct tutti_team *team;
     tutti_fold_fn copy;
     const struct tutti_packer *packer; /* of the collective under way, or NULL */
-    size_t ring_bytes, baton_bytes, fragment_bytes, short_fragment_bytes;
+    size_t ring_bytes, baton_bytes, fragment_bytes;
     /* Two of the shortest records go in one. That pays only where readers hang back, as in lag.h. */
     bool shares_lines;
     /* A message is stored past the cache if its length, times its call's `blocks`, exceeds `cached_bytes`. */
