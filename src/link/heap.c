@@ -331,9 +331,11 @@ void *tutti_heap_map(const struct tutti_heap_name *name, size_t bytes)
     return base;
 }
 
+/* Views lie end to end, and ranks tend to allocate alike. Without the odd page, a fold's blocks would share
+ * their addresses' low 30 bits, and AMD's first cache level would keep only one of them at a time. */
 size_t tutti_heap_view_bytes(size_t bytes)
 {
-    return tutti_round_up(2 * bytes, 1024 * TUTTI_MIB);
+    return tutti_round_up(2 * bytes, 1024 * TUTTI_MIB) + page_bytes();
 }
 
 bool tutti_heap_view_cover(struct tutti_heap_view *view, const struct tutti_heap_name *name, size_t bytes)
