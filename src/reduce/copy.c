@@ -3,13 +3,13 @@
 
 enum { STRIP_BYTES = TUTTI_STRIP_VECTORS * TUTTI_VECTOR_BYTES };
 
-/* Copies from `offset` to `end`, a whole number of strips, reading each once. */
+/* Goes as tutti_fold_strips() does, and reads each strip once. */
 static void copy_strips(const struct tutti_fold *fold, size_t offset, size_t end)
 {
     const struct tutti_fold unaliased = *fold;
     const void *source = fold->sources[0];
     struct tutti_stretch at = { offset, TUTTI_STRIP_VECTORS, TUTTI_VECTOR_BYTES };
-    for (; at.offset < end; at.offset += STRIP_BYTES) {
+    for (size_t step = tutti_strip_step(offset, end, STRIP_BYTES); at.offset != end; at.offset += step) {
         tutti_vector strip[TUTTI_STRIP_VECTORS];
         tutti_stretch_load(at, source, strip);
         for (int d = 0; d < unaliased.dest_count; d++)

@@ -158,7 +158,13 @@ TUTTI_INLINE void tutti_stretch_fold(struct tutti_rule rule, struct tutti_stretc
     } while (fold.biases && d < fold.dest_count);
 }
 
-/* Folds from `offset` to `end`, a whole number of strips. */
+/* Unsigned, so that adding it goes down too. `end` may lie a strip below 0. */
+TUTTI_INLINE size_t tutti_strip_step(size_t offset, size_t end, size_t strip_bytes)
+{
+    return (ptrdiff_t)(end - offset) < 0 ? -strip_bytes : strip_bytes;
+}
+
+/* Folds the strips from the one at `offset`, up or down, and stops before the one at `end`. */
 TUTTI_INLINE void tutti_fold_strips(struct tutti_rule rule, struct tutti_fold fold, size_t offset, size_t end)
 {
     struct tutti_scaling scaling = tutti_scaling_prepare(rule, fold.source_count);
@@ -170,7 +176,8 @@ TUTTI_INLINE void tutti_fold_strips(struct tutti_rule rule, struct tutti_fold fo
         scaling.weights = weights;
     }
     struct tutti_stretch at = { offset, tutti_strip_vectors(rule), TUTTI_VECTOR_BYTES };
-    for (; at.offset < end; at.offset += at.vectors * at.bytes)
+    for (size_t step = tutti_strip_step(offset, end, at.vectors * at.bytes); at.offset != end;
+         at.offset += step)
         tutti_stretch_fold(rule, at, fold, scaling);
 }
 
@@ -190,6 +197,22 @@ typedef void (*tutti_range_fn)(const struct tutti_fold *fold, size_t offset, siz
 /* Below this, the pieces that it takes to reach a line boundary cost more than they save. */
 #define TUTTI_ALIGNED_FROM_BYTES (4 * TUTTI_KIB)
 
+/* A load waits for an earlier store to the same place in another page, and streamed stores to several blocks
+ * stay pending for long. So a walk takes up to three times as long if a destination is a little ahead of a
+ * source, in the direction that it goes. */
+static inline bool tutti_fold_suits_going_down(const struct tutti_fold *fold)
+{
+    enum { PAGE_BYTES = 4096, PENDING_BYTES = 1024 };
+    int votes = 0;
+    for (int d = 0; d < fold->streamed_dests; d++) {
+        for (int s = 0; s < fold->source_count; s++) {
+            size_t lead_bytes = ((uintptr_t)fold->dests[d] - (uintptr_t)fold->sources[s]) % PAGE_BYTES;
+            votes += (lead_bytes && lead_bytes < PENDING_BYTES) - (lead_bytes > PAGE_BYTES - PENDING_BYTES);
+        }
+    }
+    return votes > 0;
+}
+
 /* Splits the blocks into a head that ends on a line of the first destination, strips, and a tail. There is
  * no head if that line starts within an element, which is `width` bytes. */
 static __attribute__((noinline, unused)) void tutti_fold_split(const struct tutti_fold *fold,
@@ -206,7 +229,9 @@ static __attribute__((noinline, unused)) void tutti_fold_split(const struct tutt
 
     if (head > 0)
         pieces(fold, 0, head);
-    if (tail > head)
+    if (TUTTI_UNLIKELY(fold->streamed_dests > 1) && tutti_fold_suits_going_down(fold))
+        strips(fold, tail - strip_bytes, head - strip_bytes);
+    else if (tail > head)
         strips(fold, head, tail);
     if (bytes > tail)
         pieces(fold, tail, bytes);
