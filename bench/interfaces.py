@@ -158,6 +158,13 @@ def beside_gloo(device: str, options: Namespace) -> Timer:
 BEYOND_MPI = frozenset({*OTHER_TYPES, *OTHER_OPERATORS, "bias"})
 INTERFACES = {
     "api": Interface("The C API", API, beside_mpis, traits_beyond_peer=BEYOND_MPI),
+    "allocated": Interface(
+        "The C API on buffers of ncclMemAlloc",
+        replace(API, fixed_cells=()),
+        partial(beside_mpis, extra=["--memory", "nccl"]),
+        has_lifetime=False,
+        traits_beyond_peer=BEYOND_MPI,
+    ),
     "layer": Interface("The MPI layer", LAYER, partial(beside_mpis, extra=["--layer"]), has_lifetime=False),
     "shmem": Interface("OpenSHMEM", SHMEM, beside_open_shmem),
     "torch": Interface("torch.distributed", TORCH, partial(beside_gloo, "cpu")),

@@ -11,7 +11,7 @@ from tables import size_text
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 760, 330, 56, 16, 56, 34
 LEAST_RATIO, MOST_RATIO = 1 / 8, 16
 # Told apart with any colour vision.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#f0e442")
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#f0e442", "#999999")
 
 
 def text(x: float, y: float, words: str, anchor: str = "start") -> str:

@@ -55,7 +55,7 @@ static double time_us(void (*step)(size_t), size_t bytes)
         step(bytes);
     uint64_t elapsed_ns = settle() - started_ns;
     require(tutti_kit_buffer_download(tutti_kit_buffer_slice(ring.received, bytes - 1, 1), &last));
-    if (last != (char)ring.previous)
+    if (last != 1 + ring.previous % 100)
         tutti_die("rank %d did not get its %zu bytes", ring.rank, bytes);
     return (double)elapsed_ns / 1e3 / (double)steps;
 }
@@ -73,7 +73,7 @@ int main(void)
         require(tutti_kit_stream_create(&ring.stream, true));
     require(tutti_kit_buffer_create(&ring.sent, TUTTI_KIT_MEM_ALLOC, MOST_BYTES, is_gpu));
     require(tutti_kit_buffer_create(&ring.received, TUTTI_KIT_MEM_ALLOC, MOST_BYTES, is_gpu));
-    require(tutti_kit_buffer_fill(ring.sent, ring.rank));
+    require(tutti_kit_buffer_fill(ring.sent, 1 + ring.rank % 100));
     require(ncclCommWindowRegister(ring.comm, ring.received.data, MOST_BYTES, &ring.window, 0));
 
     for (size_t i = 0; i < TUTTI_COUNT_OF(sizes); i++) {

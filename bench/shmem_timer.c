@@ -310,6 +310,7 @@ static size_t read_cells(struct cell *cells, const char *path)
     }
     fclose(file);
     char *source = allocate(bytes + SLACK_BYTES), *dest = allocate(bytes + SLACK_BYTES);
+    memset(source, 0x3f, bytes + SLACK_BYTES); /* some processors write zeros to memory twice as fast */
     for (size_t i = 0; i < COUNT_OF(works); i++)
         works[i] = allocate(bytes / 2 + SLACK_BYTES);
     for (size_t i = 0; i < count; i++) {

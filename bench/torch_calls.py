@@ -44,11 +44,12 @@ def collectives(group: Any, size: int, traits: Traits) -> dict[str, Callable[[],
     rank, ranks = dist.get_rank(), dist.get_world_size()
     elements = max(size // traits.dtype.itemsize, 1)
 
-    def zeros(count: int = elements) -> Any:
-        return torch.zeros(count + traits.is_unaligned, dtype=traits.dtype)[int(traits.is_unaligned) :]
+    def filled(count: int = elements) -> Any:
+        """Not with zeros, which some processors write to memory twice as fast."""
+        return torch.ones(count + traits.is_unaligned, dtype=traits.dtype)[int(traits.is_unaligned) :]
 
     def part(blocks: int = 1) -> Any:
-        return zeros(max(elements // ranks, 1) * blocks)
+        return filled(max(elements // ranks, 1) * blocks)
 
     def parts() -> Any:
         return [part() for _ in range(ranks)]
@@ -83,9 +84,9 @@ def collectives(group: Any, size: int, traits: Traits) -> dict[str, Callable[[],
     gather_single = getattr(dist, "all_gather_single", dist.all_gather_into_tensor)
     scatter_single = getattr(dist, "reduce_scatter_single", dist.reduce_scatter_tensor)
     return {
-        "all_reduce": lambda: rootless(dist.all_reduce, zeros(), traits.op),
-        "reduce": lambda: rooted(dist.reduce, zeros(), traits.op),
-        "broadcast": lambda: rooted(dist.broadcast, zeros()),
+        "all_reduce": lambda: rootless(dist.all_reduce, filled(), traits.op),
+        "reduce": lambda: rooted(dist.reduce, filled(), traits.op),
+        "broadcast": lambda: rooted(dist.broadcast, filled()),
         "all_gather": lambda: rootless(dist.all_gather, parts(), part()),
         "all_gather_into_tensor": lambda: rootless(gather_single, part(ranks), part()),
         "reduce_scatter": lambda: rootless(dist.reduce_scatter, part(), parts(), traits.op),
@@ -94,7 +95,7 @@ def collectives(group: Any, size: int, traits: Traits) -> dict[str, Callable[[],
         "scatter": lambda: listed(dist.scatter, part(), parts()),
         "all_to_all": lambda: rootless(dist.all_to_all, parts(), parts()),
         "all_to_all_single": lambda: rootless(dist.all_to_all_single, part(ranks), part(ranks)),
-        "send_recv": lambda: ping_pong(zeros()),
+        "send_recv": lambda: ping_pong(filled()),
         "barrier": lambda: rootless(dist.barrier),
     }
 

@@ -67,6 +67,8 @@ void versus_cell_check(const struct versus_cell *cell)
     if (cell->is_skewed &&
         (cell->is_derived || index < VERSUS_EVEN_OPERATIONS || index >= VERSUS_DATA_OPERATIONS))
         tutti_die_of_usage("only an uneven call of a plain type can be skewed");
+    if (cell->in_place && cell->operation->origin == VERSUS_RANK_BEFORE)
+        tutti_die_of_usage("sendrecv cannot be in place, since its receive would overwrite what it sends");
     if (cell->manner == VERSUS_VARIED &&
         (cell->is_derived || cell->in_place || index >= VERSUS_EVEN_OPERATIONS))
         tutti_die_of_usage("only an even call of a plain type can be varied, and not in place");

@@ -43,6 +43,16 @@ TUTTI_TEST(Bench, SweepsTheLayer, WITH_MPI)
                   FAMILIES("--interface layer --ranks 2 --cells 28"));
 }
 
+TUTTI_TEST(Bench, SweepsBuffersOfNcclMemAlloc, WITH_MPI)
+{
+    need_program("openmpi");
+    ASSERT_PRINTS(0, "allocated,nccl\n",
+                  "python3 $SOURCE/bench/sweep.py --build $BUILD --peer openmpi --seed 1 --interface "
+                  "allocated --ranks 2 "
+                  "--cells 4 --largest 1000000 --seconds 0 --retimes 0 --csv cells &>log || cat log\n"
+                  "awk -F '[,\\r]' 'NR > 1 { print $12 \",\" $10 }' cells | sort -u");
+}
+
 TUTTI_TEST(Bench, SweepsOpenShmem, WITH_MPI)
 {
     if (shell_run("command -v oshcc").status != 0)
