@@ -66,6 +66,13 @@ static size_t page_bytes(void)
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
+/* Mappings lie end to end, and their sizes tend to be round. But of the addresses that share their low 28
+ * bits, AMD's first cache level holds only one at a time, and a fold goes through several blocks in step. */
+static size_t odd_pages_for(size_t bytes)
+{
+    return tutti_round_up(bytes, page_bytes()) | page_bytes();
+}
+
 /* Puts the block in the first gap that holds it. */
 static ncclResult_t place(struct block *block)
 {
@@ -99,7 +106,7 @@ ncclResult_t tutti_heap_allocate(size_t bytes, void **pointer)
         bytes / page_bytes() < (size_t)sysconf(_SC_PHYS_PAGES) ? malloc(sizeof *block) : NULL;
     if (!block)
         return TUTTI_FAIL_ERRNO(ENOMEM, "allocate %zu bytes", bytes);
-    *block = (struct block){ .bytes = tutti_round_up(bytes, page_bytes()), .process = tutti_process_id() };
+    *block = (struct block){ .bytes = odd_pages_for(bytes), .process = tutti_process_id() };
 
     tutti_lock(TUTTI_LOCK_HEAP);
     ncclResult_t result = place(block);
@@ -331,11 +338,9 @@ void *tutti_heap_map(const struct tutti_heap_name *name, size_t bytes)
     return base;
 }
 
-/* Views lie end to end, and ranks tend to allocate alike. Without the odd page, a fold's blocks would share
- * their addresses' low 30 bits, and AMD's first cache level would keep only one of them at a time. */
 size_t tutti_heap_view_bytes(size_t bytes)
 {
-    return tutti_round_up(2 * bytes, 1024 * TUTTI_MIB) + page_bytes();
+    return odd_pages_for(tutti_round_up(2 * bytes, 1024 * TUTTI_MIB));
 }
 
 bool tutti_heap_view_cover(struct tutti_heap_view *view, const struct tutti_heap_name *name, size_t bytes)
