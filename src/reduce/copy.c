@@ -70,18 +70,17 @@ TUTTI_INLINE void copy_pieces(const struct tutti_fold *fold, size_t offset, size
     } while (++dest < dests_end);
 }
 
-/* ThreadSanitizer has to see the accesses. */
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 /* The string instruction takes whole lines without fetching what was in them. That repays its slow start
  * early where other cores hold those lines: a vector loop can then take several times as long. */
-enum { STRING_FROM_BYTES = 2048, STRING_POSTS_FROM_BYTES = 512 };
-
-static bool copy_string(char *to, const char *from, size_t bytes, bool posts)
+TUTTI_INLINE bool repays_string(size_t bytes, bool posts)
 {
-    if (bytes < (posts ? STRING_POSTS_FROM_BYTES : STRING_FROM_BYTES))
-        return false;
-    if (to == from)
-        return true;
+    return bytes >= (posts ? 512 : 2048);
+}
+
+/* ThreadSanitizer has to see the accesses. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+static bool copy_string(char *to, const char *from, size_t bytes)
+{
     /* With the destination just further into a page than the source, Zen 3 takes up to 30 times as long. */
     if (((uintptr_t)to - (uintptr_t)from - 1) % (4 * TUTTI_KIB) < TUTTI_LINE_BYTES - 1)
         return false;
@@ -92,29 +91,44 @@ static bool copy_string(char *to, const char *from, size_t bytes, bool posts)
     return true;
 }
 #else
-static bool copy_string(char *to, const char *from, size_t bytes, bool posts)
+static bool copy_string(char *to, const char *from, size_t bytes)
 {
-    (void)to, (void)from, (void)bytes, (void)posts;
+    (void)to, (void)from, (void)bytes;
     return false;
 }
 #endif
 
+/* Returns false if strips would be faster. */
+TUTTI_INLINE bool copy_through_cache(char *to, const char *from, size_t bytes, bool posts)
+{
+    if (to == from)
+        return true;
+    if (repays_string(bytes, posts))
+        return copy_string(to, from, bytes);
+    memcpy(to, from, bytes);
+    return true;
+}
+
 static __attribute__((noinline)) void copy_long(const struct tutti_fold *fold)
 {
-    struct tutti_fold rest = *fold;
-    while (rest.dest_count > rest.streamed_dests &&
-           copy_string(rest.dests[rest.dest_count - 1], rest.sources[0], rest.bytes, rest.posts)) {
-        rest.dest_count--;
-        rest.posts = false;
-    }
-    if (rest.dest_count > 1 || (rest.dest_count && rest.dests[0] != rest.sources[0]))
+    int left = fold->dest_count;
+    while (left > fold->streamed_dests &&
+           copy_through_cache(fold->dests[left - 1], fold->sources[0], fold->bytes,
+                              fold->posts && left == fold->dest_count))
+        left--;
+    if (left > 1 || (left && fold->dests[0] != fold->sources[0])) {
+        struct tutti_fold rest = *fold;
+        rest.dest_count = left;
         tutti_fold_split(&rest, copy_strips, copy_pieces, STRIP_BYTES, 1);
+    }
 }
 
 void TUTTI_PATH_COPY(const struct tutti_fold *fold)
 {
     if (TUTTI_LIKELY(fold->bytes < STRIP_BYTES))
         copy_pieces(fold, 0, fold->bytes);
+    else if (fold->dest_count == 1 && !fold->streamed_dests && !repays_string(fold->bytes, fold->posts))
+        copy_through_cache(fold->dests[0], fold->sources[0], fold->bytes, fold->posts);
     else
         copy_long(fold);
 }
