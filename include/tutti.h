@@ -128,9 +128,9 @@ ncclResult_t tutti_reduce_scatter_v(const void *sendbuff, void *recvbuff, const 
  *
  * On a host rank a call with a NULL stream returns when this rank's part is done. With a host stream
  * it never waits for a peer, and the calls run in order, on the stream's own thread or on one that
- * synchronizes it. On an idle stream and one machine, the caller does what it can of a short call (up to
- * 64 KiB). Otherwise that goes on within about 0.3 ms, or sooner if the program synchronizes or queries a
- * stream, or waits in a collective, a send or a receive. */
+ * synchronizes it. On an idle stream, a short call may also start, or finish, before it returns. What is left
+ * of one goes on within about 0.3 ms, or sooner if the program synchronizes or queries a stream, or waits in
+ * a collective, a send or a receive. */
 
 ncclResult_t tutti_stream_create(cudaStream_t *stream);
 /* Queues function(argument) for the stream's thread. It may make no call but those of tutti_device.h for

@@ -34,10 +34,10 @@ ncclResult_t tutti_host_add_threads(struct tutti_host *host, size_t threads);
  * allocation or system call. */
 ncclResult_t tutti_host_run(const struct tutti_call *call);
 enum { TUTTI_MOST_QUEUED_AT_ONCE = 64 };
-/* Queues a call, or a small group, of one rank on one host stream. */
+/* Gives a host stream a call, or a small group, of one rank. If it is idle, short ones start at once. */
 ncclResult_t tutti_host_queue(const struct tutti_call *calls, size_t count);
-/* Runs a group, which may span ranks and communicators. Calls on host streams are queued, and the rest
- * are done on return. */
+/* Runs a group, which may span ranks and communicators. Calls on host streams wait for no peer, and the
+ * rest are done on return. */
 ncclResult_t tutti_host_submit(const struct tutti_call *calls, size_t count);
 /* Until it is called with NULL, a group of this thread's that one rank would run without a stream becomes
  * `*ticket` instead. */
