@@ -3,6 +3,7 @@
 #include <semaphore.h>
 
 #include "support/batch.h"
+#include "support/comms.h"
 
 static void gate_wait(void *gate)
 {
@@ -128,9 +129,12 @@ TUTTI_TEST_RANKS(HostStreams, ShortCallsRunWhileTheProgramIsAway, EXACTLY(2), HO
 
 TUTTI_TEST_RANKS(HostStreams, AShortCallThatNeedNotWaitIsDoneOnReturn, EXACTLY(2), HOST)
 {
+    if (ranks_are_apart())
+        TUTTI_TEST_SKIP("needs one machine");
     cudaStream_t stream;
     int value = self->rank ? -1 : 7;
     TUTTI_ASSERT_OK(tutti_stream_create(&stream));
+    tutti_test_barrier(); /* a root waits for a peer that has yet to set up its outbox */
     for (int rank = 0; rank < 2; rank++) {
         if (self->rank == rank) {
             TUTTI_ASSERT_OK(ncclBcast(&value, 1, ncclInt, 0, self->comm, stream));
