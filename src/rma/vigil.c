@@ -165,6 +165,21 @@ static uint64_t observe(struct tutti_stopwatch *watch, uint64_t *seen, uint64_t 
     return tutti_stopwatch_tick(watch);
 }
 
+/* A neighbour that dies between drawing a ticket and filling its slot leaves a gap in this rank's inbox. All
+ * later messages wait behind that, though their senders and their receiver are well. */
+static void examine_inbox(struct tutti_rma *rma, struct tutti_vigil *vigil)
+{
+    struct tutti_team *team = rma->team;
+    uint64_t fetched = rma->proxy->fetched;
+    bool awaits_slot = rma->view.state->has_proxy &&
+                       tutti_word_peek(&tutti_rma_inbox_of(rma, team->rank)->tickets) != fetched;
+    if (observe(&vigil->gaping, &vigil->gap, awaits_slot ? fetched + 1 : 0) < ASKING_NS)
+        return;
+    for (int rank = 0; rank < team->size; rank++)
+        if (!tutti_team_is_remote(team, rank) && tutti_team_has_failed(team, rank))
+            tutti_team_require(&(struct tutti_awaited){ team, rank, WAIT }, rank, tutti_never, NULL);
+}
+
 static bool is_carried(void *proxy)
 {
     return tutti_parcel_is_done(&((struct tutti_proxy *)proxy)->parcel);
@@ -192,6 +207,8 @@ void tutti_vigil_keep(struct tutti_rma *rma, struct tutti_vigil *vigil)
     if (blocked_ns && proxy->is_sending)
         tutti_remote_require(&(struct tutti_awaited){ rma->team, proxy->blocked_on, WAIT }, &proxy->parcel,
                              blocked_ns, is_carried, proxy);
+
+    examine_inbox(rma, vigil);
 
     proxy->is_catching_up = false;
     if (tutti_now_ns() - vigil->reported_ns > FORGETTING_NS)

@@ -10,8 +10,8 @@
 struct tutti_vigil {
     int suspect, suspicions; /* a peer that is gone, and the reports since of a wait that may need it */
     int next_asked;
-    uint64_t reported_ns, parked_on, carried;
-    struct tutti_stopwatch parked, blocked;
+    uint64_t reported_ns, parked_on, carried, gap;
+    struct tutti_stopwatch parked, blocked, gaping;
 };
 
 /* These three need the rma's mutex held. The first comes every few milliseconds. */
